@@ -1,0 +1,109 @@
+// Package condition reads and writes nswatcher's conditions on a Namespace.
+package condition
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/trace"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/internal/fission"
+)
+
+// Prefix starts the type of each of our conditions. The admission policy relies on it.
+const Prefix = "Fission"
+
+// Every managed namespace has the first three. The others stand only while something is wrong.
+const (
+	Provisioned corev1.NamespaceConditionType = Prefix + "Provisioned"
+	Routed      corev1.NamespaceConditionType = Prefix + "Routed"
+	Ready       corev1.NamespaceConditionType = Prefix + "Ready"
+	Workloads   corev1.NamespaceConditionType = Prefix + "Workloads"
+	Sidecars    corev1.NamespaceConditionType = Prefix + "Sidecars"
+)
+
+// Shard is the type of the condition that a component's failing shard adds.
+func Shard(c fission.Component) corev1.NamespaceConditionType {
+	return corev1.NamespaceConditionType(Prefix + c.Title() + "Shard")
+}
+
+// Condition is a Namespace's condition.
+type Condition = corev1.NamespaceCondition
+
+// True makes a condition that holds.
+func True(kind corev1.NamespaceConditionType, reason, message string) Condition {
+	return Condition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message}
+}
+
+// False makes a condition that does not hold.
+func False(kind corev1.NamespaceConditionType, reason, message string) Condition {
+	return Condition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message}
+}
+
+// Unknown makes a condition that nobody can vouch for.
+func Unknown(kind corev1.NamespaceConditionType, reason, message string) Condition {
+	return Condition{Type: kind, Status: corev1.ConditionUnknown, Reason: reason, Message: message}
+}
+
+// Find returns the zero Condition when the namespace has none of that type.
+func Find(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) Condition {
+	return find(namespace.Status.Conditions, kind)
+}
+
+func find(conditions []Condition, kind corev1.NamespaceConditionType) Condition {
+	for _, c := range conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return Condition{}
+}
+
+// IsTrue reports whether the namespace has the condition, and it holds.
+func IsTrue(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) bool {
+	return Find(namespace, kind).Status == corev1.ConditionTrue
+}
+
+// IsOurs tells our conditions from those of Kubernetes.
+func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), Prefix) }
+
+// Blocker picks the condition that best explains why a namespace is not Ready. A silent sidecar comes
+// first, since what it last wrote may be stale; then the earliest step that has failed.
+func Blocker(conditions []Condition) (Condition, bool) {
+	failing := slices.DeleteFunc(slices.Clone(conditions), func(c Condition) bool {
+		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue
+	})
+	if len(failing) == 0 {
+		return Condition{}, false
+	}
+	ranks := map[corev1.NamespaceConditionType]int{Sidecars: -3, Provisioned: -2, Routed: -1}
+	return slices.MinFunc(failing, func(a, b Condition) int {
+		return cmp.Or(cmp.Compare(ranks[a.Type], ranks[b.Type]), cmp.Compare(a.Type, b.Type))
+	}), true
+}
+
+var tracePattern = regexp.MustCompile(` Trace ([0-9a-f]{32})\.$`)
+
+// WithTrace ends a message with the trace to open, in place of any other.
+func WithTrace(message string, id trace.TraceID) string {
+	if !id.IsValid() {
+		return message
+	}
+	return WithoutTrace(message) + " Trace " + id.String() + "."
+}
+
+// WithoutTrace undoes WithTrace.
+func WithoutTrace(message string) string { return tracePattern.ReplaceAllString(message, "") }
+
+// Trace reads the id that WithTrace left, which is how a trace crosses from pod to pod.
+func Trace(c Condition) trace.TraceID {
+	match := tracePattern.FindStringSubmatch(c.Message)
+	if match == nil {
+		return trace.TraceID{}
+	}
+	id, _ := trace.TraceIDFromHex(match[1])
+	return id
+}

@@ -1,0 +1,57 @@
+package fission
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/internal/mirror"
+)
+
+// GroupVersion is that of all of Fission's kinds.
+var GroupVersion = schema.GroupVersion{Group: "fission.io", Version: "v1"}
+
+// Kind ties one of Fission's resources to the fields that are read from it.
+type Kind[Spec any] struct {
+	Name     string
+	Resource string
+}
+
+// Client decodes the kind as Object[Spec] and List[Spec].
+func (k Kind[Spec]) Client(config *rest.Config) (*rest.RESTClient, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypeWithName(GroupVersion.WithKind(k.Name), &Object[Spec]{})
+	scheme.AddKnownTypeWithName(GroupVersion.WithKind(k.Name+"List"), &List[Spec]{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/apis", &GroupVersion
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a client for %s: %w", k.Resource, err)
+	}
+	return client, nil
+}
+
+// Mirror watches the kind in all namespaces, without labels, annotations and owners.
+func (k Kind[Spec]) Mirror(config *rest.Config) (*mirror.Mirror[*Object[Spec]], error) {
+	client, err := k.Client(config)
+	if err != nil {
+		return nil, err
+	}
+	return mirror.New(mirror.Select(client, k.Resource, metav1.NamespaceAll, "", ""), &Object[Spec]{}, func(o *Object[Spec]) {
+		o.Labels, o.Annotations, o.OwnerReferences = nil, nil, nil
+	}), nil
+}
+
+// Reference addresses an Event to an object of this kind.
+func (k Kind[Spec]) Reference(o *Object[Spec]) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: GroupVersion.String(), Kind: k.Name, Namespace: o.Namespace, Name: o.Name, UID: o.UID}
+}

@@ -1,0 +1,65 @@
+package fission
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Component is one of Fission's Deployments that gets the sidecar.
+type Component struct {
+	// Name is the suffix of the component's ServiceAccount, and of our objects for it.
+	Name string
+	// Container is the name of the host container.
+	Container string
+	// Svc is the value of the label "svc" on the pods and on their Deployment.
+	Svc string
+	// Sharded is false where one process must serve all namespaces.
+	Sharded bool
+	// Scraped is true where Fission's monitors read the host's metrics.
+	Scraped bool
+}
+
+// The components.
+var (
+	Executor    = Component{Name: "executor", Container: "executor", Svc: "executor", Sharded: true, Scraped: true}
+	Router      = Component{Name: "router", Container: "router", Svc: "router", Sharded: true, Scraped: true}
+	BuilderMgr  = Component{Name: "buildermgr", Container: "buildermgr", Svc: "buildermgr", Sharded: true, Scraped: true}
+	Timer       = Component{Name: "timer", Container: "timer", Svc: "timer", Sharded: true}
+	KubeWatcher = Component{Name: "kubewatcher", Container: "kubewatcher", Svc: "kubewatcher", Sharded: true}
+	Kafka       = Component{Name: "kafka", Container: "mqtrigger", Svc: "mqtrigger", Sharded: true, Scraped: true}
+	KEDA        = Component{Name: "keda", Container: "mqtrigger-keda", Svc: "mqtrigger-keda", Sharded: true}
+	Canary      = Component{Name: "canaryconfig", Container: "canaryconfig", Svc: "canaryconfig", Sharded: true}
+	Storage     = Component{Name: "storagesvc", Container: "storagesvc", Svc: "storagesvc"}
+
+	Components = []Component{Executor, Router, BuilderMgr, Timer, KubeWatcher, Kafka, KEDA, Canary, Storage}
+)
+
+// SvcLabel tells Fission's pods apart.
+const SvcLabel = "svc"
+
+// Account is the component's ServiceAccount in Fission's namespace.
+func (c Component) Account() string { return "fission-" + c.Name }
+
+// Title is the name with a capital, for use inside a condition's type.
+func (c Component) Title() string { return strings.ToUpper(c.Name[:1]) + c.Name[1:] }
+
+// ComponentNamed finds a component by its Name.
+func ComponentNamed(name string) (Component, bool) {
+	for _, c := range Components {
+		if c.Name == name {
+			return c, true
+		}
+	}
+	return Component{}, false
+}
+
+// ComponentOf finds the component that a pod or a Deployment with these labels belongs to.
+func ComponentOf(set labels.Set) (Component, bool) {
+	for _, c := range Components {
+		if c.Svc == set[SvcLabel] {
+			return c, true
+		}
+	}
+	return Component{}, false
+}

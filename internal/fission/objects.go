@@ -1,0 +1,103 @@
+// Package fission describes the parts of Fission that nswatcher reads, without importing it.
+package fission
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Object is a Fission object cut down to the fields in Spec. Never write one back.
+type Object[Spec any] struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              Spec `json:"spec"`
+}
+
+// DeepCopyObject shares the maps and slices inside Spec, which nobody changes.
+func (o *Object[Spec]) DeepCopyObject() runtime.Object {
+	return &Object[Spec]{TypeMeta: o.TypeMeta, ObjectMeta: *o.DeepCopy(), Spec: o.Spec}
+}
+
+// List is a list of Objects.
+type List[Spec any] struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata"`
+	Items           []Object[Spec] `json:"items"`
+}
+
+// DeepCopyObject copies as Object's does.
+func (l *List[Spec]) DeepCopyObject() runtime.Object {
+	list := &List[Spec]{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: make([]Object[Spec], len(l.Items))}
+	for i := range l.Items {
+		l.Items[i].DeepCopyInto(&list.Items[i].ObjectMeta)
+		list.Items[i].TypeMeta, list.Items[i].Spec = l.Items[i].TypeMeta, l.Items[i].Spec
+	}
+	return list
+}
+
+// The objects that more than one package reads.
+type (
+	HTTPTrigger = Object[HTTPTriggerSpec]
+	Function    = Object[FunctionSpec]
+	Environment = Object[EnvironmentSpec]
+)
+
+// Their kinds.
+var (
+	HTTPTriggers = Kind[HTTPTriggerSpec]{Name: "HTTPTrigger", Resource: "httptriggers"}
+	Functions    = Kind[FunctionSpec]{Name: "Function", Resource: "functions"}
+	Environments = Kind[EnvironmentSpec]{Name: "Environment", Resource: "environments"}
+)
+
+// HTTPTriggerSpec is what decides a trigger's route.
+type HTTPTriggerSpec struct {
+	Host          string            `json:"host"`
+	RelativeURL   string            `json:"relativeurl"`
+	Prefix        string            `json:"prefix,omitempty"`
+	Method        string            `json:"method"`
+	Methods       []string          `json:"methods,omitempty"`
+	Function      FunctionReference `json:"functionref"`
+	CreateIngress bool              `json:"createingress"`
+	Ingress       IngressConfig     `json:"ingressconfig"`
+}
+
+// FunctionReference names one function, or several by weight.
+type FunctionReference struct {
+	Type    string         `json:"type"`
+	Name    string         `json:"name"`
+	Weights map[string]int `json:"functionweights"`
+}
+
+// IngressConfig is what a trigger's Ingress claims.
+type IngressConfig struct {
+	Path string `json:"path"`
+	Host string `json:"host"`
+}
+
+// FunctionSpec is what decides whether a function needs pods before it is called.
+type FunctionSpec struct {
+	Invoke struct {
+		Execution struct {
+			ExecutorType string `json:"ExecutorType"`
+			MinScale     int    `json:"MinScale"`
+		} `json:"ExecutionStrategy"`
+	} `json:"InvokeStrategy"`
+}
+
+// KeepsPods reports whether the function has pods while nobody calls it.
+func (f FunctionSpec) KeepsPods() bool {
+	execution := f.Invoke.Execution
+	return execution.MinScale > 0 && (execution.ExecutorType == "newdeploy" || execution.ExecutorType == "container")
+}
+
+// EnvironmentSpec is what decides whether an environment needs pods.
+type EnvironmentSpec struct {
+	Version  int `json:"version"`
+	PoolSize int `json:"poolsize"`
+	Builder  struct {
+		Image string `json:"image"`
+	} `json:"builder"`
+}
+
+// KeepsPool reports whether the executor keeps warm pods. Below version 3 it ignores the pool size.
+func (e EnvironmentSpec) KeepsPool() bool { return e.Version < 3 || e.PoolSize > 0 }

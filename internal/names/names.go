@@ -1,0 +1,75 @@
+// Package names holds the labels, annotations, ports and paths that users and
+// nswatcher's own parts must agree on. They are public: none may change.
+package names
+
+// Product is the name of the binary, the sidecar container and the ConfigMap of settings.
+const Product = "nswatcher"
+
+// Labels and annotations.
+const (
+	// ManagedByLabel has the value Product on everything that nswatcher creates.
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+	// AnnotationPrefix starts each of nswatcher's annotations.
+	AnnotationPrefix = "nswatcher.fission.io/"
+	// OwnedAnnotation marks an object as ours even after its label is stripped.
+	OwnedAnnotation = AnnotationPrefix + "owned"
+	// OffboardAnnotation, set to OffboardConfirmed on a Namespace, lets a paused offboarding go on.
+	OffboardAnnotation = AnnotationPrefix + "offboard"
+	OffboardConfirmed  = "confirmed"
+	// TraceAnnotation carries the trace id on an Event.
+	TraceAnnotation = AnnotationPrefix + "trace-id"
+)
+
+// The accounts that Fission gives to function pods and builder pods.
+const (
+	FetcherAccount = "fission-fetcher"
+	BuilderAccount = "fission-builder"
+)
+
+// Ports inside an injected pod.
+const (
+	// FissionPort is the target of the router's and the executor's Services.
+	FissionPort = 8888
+	// MovedRouterPort is where the host router listens once the bridge has FissionPort.
+	MovedRouterPort = 8887
+	// GatewayPort leads from router shards to executor shards.
+	GatewayPort = 8890
+	// AdminPort serves the sidecar's probes, metrics and list of shards.
+	AdminPort = 8891
+	// FissionMetricsPort is what Fission's own monitors scrape.
+	FissionMetricsPort = 8080
+	// MovedMetricsPort is where the host serves metrics once the sidecar has FissionMetricsPort.
+	MovedMetricsPort = 8892
+	// FirstShardPort and LastShardPort bound the shards' ports, below the kernel's ephemeral range.
+	FirstShardPort = 20000
+	LastShardPort  = 29999
+)
+
+// GatewayService selects the executor's pods, ready or not, on GatewayPort.
+const GatewayService = "nswatcher-executor"
+
+// Paths on AdminPort.
+const (
+	LivePath    = "/healthz"
+	ReadyPath   = "/readyz"
+	MetricsPath = "/metrics"
+	ShardsPath  = "/shards"
+)
+
+// Files in the volume that the init container, the sidecar and the host share.
+const (
+	SharedDir     = "/nswatcher-shared"
+	SharedBinary  = SharedDir + "/nswatcher"
+	ControlSocket = SharedDir + "/control.sock"
+)
+
+// Variables that injection gives the sidecar beside the host's own.
+const (
+	SettingsEnv     = "NSWATCHER_SETTINGS"
+	PodNameEnv      = "NSWATCHER_POD_NAME"
+	PodNamespaceEnv = "NSWATCHER_POD_NAMESPACE"
+	PodUIDEnv       = "NSWATCHER_POD_UID"
+	PodIPEnv        = "NSWATCHER_POD_IP"
+	// HostPrunerEnv keeps the value that PRUNE_ENABLED had before injection turned it off.
+	HostPrunerEnv = "NSWATCHER_HOST_PRUNER"
+)

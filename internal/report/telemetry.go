@@ -1,0 +1,121 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"k8s.io/klog/v2"
+
+	"nswatcher/internal/version"
+)
+
+const (
+	endpointEnv = "OTEL_EXPORTER_OTLP_ENDPOINT"
+	// flushTimeout is all that an absent collector can add to a shutdown.
+	flushTimeout = 500 * time.Millisecond
+)
+
+// StartLogging sends all logs, client-go's too, to stderr as JSON, with the trace id where there is one.
+func StartLogging(level slog.Level) {
+	logger := slog.New(traceHandler{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})})
+	slog.SetDefault(logger)
+	klog.SetSlogLogger(logger)
+}
+
+type traceHandler struct{ slog.Handler }
+
+func (h traceHandler) Handle(ctx context.Context, line slog.Record) error {
+	if id := TraceID(ctx); id.IsValid() {
+		line.AddAttrs(slog.String("trace_id", id.String()))
+	}
+	return h.Handler.Handle(ctx, line)
+}
+
+func (h traceHandler) WithAttrs(attributes []slog.Attr) slog.Handler {
+	return traceHandler{h.Handler.WithAttrs(attributes)}
+}
+
+// StartTracing exports spans to where the process's OTEL_* variables, which are Fission's, and then
+// overrides say. It changes those variables. Call the result to flush.
+func StartTracing(ctx context.Context, service string, overrides map[string]string) (func(), error) {
+	if err := adoptEnvironment(overrides); err != nil {
+		return nil, fmt.Errorf("setting the OTEL_* variables: %w", err)
+	}
+	about, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.version", version.Version)),
+		resource.WithFromEnv())
+	if err != nil {
+		slog.Warn("some of OTEL_RESOURCE_ATTRIBUTES is ignored", "error", err)
+	}
+	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(about), sdktrace.WithIDGenerator(rootedIDs{})}
+	if exporter, err := newExporter(ctx); err != nil {
+		slog.Warn("spans are not exported", "error", err)
+	} else if exporter != nil {
+		options = append(options, sdktrace.WithBatcher(exporter))
+	}
+	provider := sdktrace.NewTracerProvider(options...)
+	otel.SetTracerProvider(provider)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("exporting spans", "error", err) }))
+	return func() {
+		flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+		defer cancel()
+		_ = provider.Shutdown(flush)
+	}, nil
+}
+
+func adoptEnvironment(overrides map[string]string) error {
+	// Fission samples a tenth of its many calls. Onboardings are few, and each condition names its trace.
+	variables := map[string]string{
+		"OTEL_TRACES_SAMPLER":     "parentbased_always_on",
+		"OTEL_BSP_SCHEDULE_DELAY": "1000",
+		"OTEL_BSP_MAX_QUEUE_SIZE": "8192",
+		"OTEL_SERVICE_NAME":       "",
+	}
+	if overrides[endpointEnv] != "" {
+		// Fission's credentials are for Fission's collector.
+		variables["OTEL_EXPORTER_OTLP_HEADERS"], variables["OTEL_EXPORTER_OTLP_INSECURE"] = "", ""
+	}
+	for name, value := range overrides {
+		variables[name] = value
+	}
+	// Fission takes a bare host:port, where the standard wants a URL.
+	if endpoint := cmp.Or(overrides[endpointEnv], os.Getenv(endpointEnv)); endpoint != "" && !strings.Contains(endpoint, "://") {
+		variables[endpointEnv] = "https://" + endpoint
+		if cmp.Or(overrides["OTEL_EXPORTER_OTLP_INSECURE"], os.Getenv("OTEL_EXPORTER_OTLP_INSECURE")) == "true" {
+			variables[endpointEnv] = "http://" + endpoint
+		}
+	}
+	for name, value := range variables {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newExporter returns nil when no collector is named. The protocol defaults to Fission's, gRPC.
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv(endpointEnv)) == "" ||
+		os.Getenv("OTEL_TRACES_EXPORTER") == "none" || os.Getenv("OTEL_SDK_DISABLED") == "true" {
+		return nil, nil //nolint:nilnil // No exporter is a valid choice.
+	}
+	switch protocol := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "grpc"); protocol {
+	case "grpc":
+		return otlptracegrpc.New(ctx)
+	case "http/protobuf":
+		return otlptracehttp.New(ctx)
+	default:
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q: use grpc or http/protobuf", protocol)
+	}
+}

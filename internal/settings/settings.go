@@ -1,0 +1,155 @@
+// Package settings is the one document that carries the chart's values to the
+// injector, the sidecars and the commands.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+)
+
+// ConfigMapKey is where the document stands in the ConfigMap named names.Product.
+const ConfigMapKey = "settings.json"
+
+// Mode says how much of the serving nswatcher takes on.
+type Mode string
+
+// The modes.
+const (
+	// Auto serves namespaces in the way that the installed Fission needs.
+	Auto Mode = "auto"
+	// ProvisionOnly is for a build of Fission that watches namespaces itself.
+	ProvisionOnly Mode = "provision-only"
+)
+
+// Settings mirrors the chart values of the same names.
+type Settings struct {
+	Mode Mode `json:"mode"`
+	// Selector is one or more key=value terms, joined by commas.
+	Selector            string   `json:"selector"`
+	ProtectedNamespaces []string `json:"protectedNamespaces,omitempty"`
+	Workers             int      `json:"workers"`
+	// FissionVersion overrides the version read from Fission's binary.
+	FissionVersion string      `json:"fissionVersion,omitempty"`
+	LogLevel       slog.Level  `json:"logLevel"`
+	Accounts       Accounts    `json:"accounts"`
+	Offboarding    Offboarding `json:"offboarding"`
+	Shards         Shards      `json:"shards"`
+	Routes         Routes      `json:"routes"`
+	Pruner         Pruner      `json:"pruner"`
+	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
+	Telemetry map[string]string `json:"telemetry,omitempty"`
+}
+
+// Accounts is what the fetcher's and the builder's ServiceAccounts are given.
+type Accounts struct {
+	ImagePullSecrets []string          `json:"imagePullSecrets,omitempty"`
+	Annotations      map[string]string `json:"annotations,omitempty"`
+}
+
+// Offboarding pauses when at least PauseCount namespaces, and PausePercent of all, are leaving.
+type Offboarding struct {
+	GracePeriod  metav1.Duration `json:"gracePeriod"`
+	PauseCount   int             `json:"pauseCount"`
+	PausePercent int             `json:"pausePercent"`
+}
+
+// Shards bounds the Fission processes of one sidecar.
+type Shards struct {
+	MemoryBudget resource.Quantity `json:"memoryBudget"`
+	MemoryCap    resource.Quantity `json:"memoryCap"`
+	SleepAfter   metav1.Duration   `json:"sleepAfter"`
+}
+
+// Routes bounds the router bridge. The counts are for each namespace.
+type Routes struct {
+	MaxTriggers  int             `json:"maxTriggers"`
+	MaxHeld      int             `json:"maxHeld"`
+	HoldTimeout  metav1.Duration `json:"holdTimeout"`
+	Confine      bool            `json:"confine"`
+	DrainDelay   metav1.Duration `json:"drainDelay"`
+	DrainTimeout metav1.Duration `json:"drainTimeout"`
+}
+
+// Pruner governs the removal of archives that no Package refers to.
+type Pruner struct {
+	// Enabled follows Fission's own setting when nil.
+	Enabled *bool `json:"enabled,omitempty"`
+	// Interval follows Fission's own when zero.
+	Interval    metav1.Duration `json:"interval"`
+	GracePeriod metav1.Duration `json:"gracePeriod"`
+}
+
+// Default equals the chart's default values.
+func Default() Settings {
+	return Settings{
+		Mode:        Auto,
+		Selector:    "fission.io/managed=true",
+		Workers:     16,
+		Offboarding: Offboarding{GracePeriod: duration(5 * time.Minute), PauseCount: 5, PausePercent: 50},
+		Shards: Shards{
+			MemoryBudget: resource.MustParse("768Mi"),
+			MemoryCap:    resource.MustParse("128Mi"),
+			SleepAfter:   duration(10 * time.Minute),
+		},
+		Routes: Routes{
+			MaxTriggers:  1000,
+			MaxHeld:      256,
+			HoldTimeout:  duration(10 * time.Second),
+			DrainDelay:   duration(5 * time.Second),
+			DrainTimeout: duration(20 * time.Second),
+		},
+		Pruner: Pruner{GracePeriod: duration(time.Hour)},
+	}
+}
+
+func duration(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
+
+// Parse lays a JSON or YAML document over the defaults, and rejects unknown keys.
+func Parse(document []byte) (Settings, error) {
+	s := Default()
+	if err := yaml.UnmarshalStrict(document, &s); err != nil {
+		return Settings{}, fmt.Errorf("reading nswatcher's settings: %w", err)
+	}
+	if err := s.validate(); err != nil {
+		return Settings{}, fmt.Errorf("nswatcher's settings: %w", err)
+	}
+	return s, nil
+}
+
+// Labels is the selector of valid settings, as the labels that a namespace must carry.
+func (s Settings) Labels() labels.Set {
+	set, _ := labels.ConvertSelectorToLabelsMap(s.Selector)
+	return set
+}
+
+func (s Settings) validate() error {
+	var faults []error
+	need := func(ok bool, format string, values ...any) {
+		if !ok {
+			faults = append(faults, fmt.Errorf(format, values...))
+		}
+	}
+	set, err := labels.ConvertSelectorToLabelsMap(s.Selector)
+	need(err == nil && len(set) > 0, "selector %q must be key=value terms joined by commas, such as fission.io/managed=true", s.Selector)
+	need(s.Mode == Auto || s.Mode == ProvisionOnly, "mode %q must be %s or %s", s.Mode, Auto, ProvisionOnly)
+	need(s.Workers > 0, "workers must be at least 1")
+	need(s.Offboarding.GracePeriod.Duration >= 0, "offboarding.gracePeriod must not be negative")
+	need(s.Offboarding.PauseCount > 0, "offboarding.pauseCount must be at least 1")
+	need(s.Offboarding.PausePercent >= 0 && s.Offboarding.PausePercent <= 100, "offboarding.pausePercent must be from 0 to 100")
+	need(s.Shards.MemoryCap.Sign() > 0, "shards.memoryCap must be above zero")
+	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
+	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
+	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
+	need(s.Routes.MaxHeld > 0, "routes.maxHeld must be at least 1")
+	need(s.Routes.HoldTimeout.Duration > 0, "routes.holdTimeout must be above zero")
+	need(s.Pruner.Interval.Duration >= 0, "pruner.interval must not be negative")
+	need(s.Pruner.GracePeriod.Duration > 0, "pruner.gracePeriod must be above zero, or an upload is deleted before its Package exists")
+	return errors.Join(faults...)
+}
