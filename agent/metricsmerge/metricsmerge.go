@@ -1,0 +1,145 @@
+// Package metricsmerge answers Fission's own monitors with the metrics of the host and of its shards.
+package metricsmerge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+)
+
+const (
+	// shardLabel names the namespace on a shard's series. Adding the series up instead would make
+	// counters fall whenever one shard restarts, and quantiles cannot be added at all.
+	shardLabel = "shard"
+
+	maxShardWait  = 3 * time.Second
+	maxShardBytes = 8 << 20
+	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
+)
+
+var shardFailures = promauto.NewCounter(prometheus.CounterOpts{
+	Name: "nswatcher_shard_scrape_failures_total",
+	Help: "Times that a shard was left out of a scrape of Fission's metrics.",
+})
+
+// A scrape is rare, and an idle connection for each shard is not worth its memory.
+var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
+
+// Handler serves the metrics at host, unchanged, and Fission's own from each shard. Addresses are
+// host:port, and shards maps a namespace to one. A shard that fails is left out. If the host fails,
+// so does the scrape, so that "up" keeps its meaning.
+func Handler(host string, shards func() map[string]string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		shardCtx, cancel := context.WithTimeout(r.Context(), shardWait(r))
+		defer cancel()
+		fromShards := make(chan prometheus.Gatherers, 1)
+		go func() { fromShards <- scrapeShards(shardCtx, shards()) }()
+
+		fromHost, err := scrape(r.Context(), host, math.MaxInt64)
+		if err != nil {
+			http.Error(w, "reading the metrics of Fission's container: "+err.Error(), http.StatusBadGateway)
+			return
+		}
+		all := append(prometheus.Gatherers{fixed(fromHost)}, <-fromShards...)
+		promhttp.HandlerFor(all, promhttp.HandlerOpts{
+			ErrorHandling:     promhttp.ContinueOnError,
+			ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+			EnableOpenMetrics: true,
+		}).ServeHTTP(w, r)
+	})
+}
+
+// shardWait leaves half of the scraper's patience for the answer.
+func shardWait(r *http.Request) time.Duration {
+	seconds, err := strconv.ParseFloat(r.Header.Get(timeoutHeader), 64)
+	if err == nil && seconds > 0 && seconds/2 < maxShardWait.Seconds() {
+		return time.Duration(seconds / 2 * float64(time.Second))
+	}
+	return maxShardWait
+}
+
+func scrapeShards(ctx context.Context, addresses map[string]string) prometheus.Gatherers {
+	var (
+		scrapes  sync.WaitGroup
+		lock     sync.Mutex
+		answered prometheus.Gatherers
+	)
+	for namespace, address := range addresses {
+		scrapes.Go(func() {
+			families, err := scrape(ctx, address, maxShardBytes)
+			if err != nil {
+				shardFailures.Inc()
+				slog.WarnContext(ctx, "a shard's metrics are left out of this scrape", "namespace", namespace, "error", err)
+				return
+			}
+			families = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return !isFissions(family.GetName()) })
+			addShardLabel(families, namespace)
+			lock.Lock()
+			defer lock.Unlock()
+			answered = append(answered, fixed(families))
+		})
+	}
+	scrapes.Wait()
+	return answered
+}
+
+// isFissions leaves out the Go runtime's and client-go's metrics, which are most of each answer.
+func isFissions(name string) bool {
+	return strings.HasPrefix(name, "fission_") || strings.HasPrefix(name, "http_requests_")
+}
+
+func addShardLabel(families []*dto.MetricFamily, namespace string) {
+	pair := &dto.LabelPair{Name: new(shardLabel), Value: &namespace}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			metric.Label = append(metric.Label, pair)
+		}
+	}
+}
+
+func scrape(ctx context.Context, address string, maxBytes int64) ([]*dto.MetricFamily, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", string(expfmt.NewFormat(expfmt.TypeProtoDelim)))
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered %s", address, response.Status)
+	}
+
+	var families []*dto.MetricFamily
+	decoder := expfmt.NewDecoder(http.MaxBytesReader(nil, response.Body, maxBytes), expfmt.ResponseFormat(response.Header))
+	for {
+		family := &dto.MetricFamily{}
+		if err := decoder.Decode(family); errors.Is(err, io.EOF) {
+			return families, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("reading the answer of %s: %w", address, err)
+		}
+		families = append(families, family)
+	}
+}
+
+func fixed(families []*dto.MetricFamily) prometheus.Gatherer {
+	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })
+}
