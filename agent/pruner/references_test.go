@@ -1,0 +1,109 @@
+package pruner
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+	"pgregory.net/rapid"
+)
+
+const someName = "0b7e2a52-5f3c-4d0e-9a11-6c2f8d4e7a90"
+
+func TestEveryWayToNameAnArchiveCounts(t *testing.T) {
+	for name, link := range map[string]string{
+		"local store":       "http://storagesvc.fission/v1/archive?id=%2Ffission%2Ffission-functions%2F" + someName,
+		"a tenant's folder": "http://storagesvc.fission/v1/archive?id=%2Ffission%2Ffission-functions%2F_tenant_%2Fa%2F" + someName,
+		"the CLI on S3":     "https://bucket.s3.amazonaws.com/archives/" + someName,
+		"malformed":         "http://[storage/%zz;?id=" + someName,
+		"escaped hyphens":   "?id=" + strings.ReplaceAll(someName, "-", "%2D"),
+		"after a near miss": "aaaaaaaa-aaaa-aaaa-aaaa-aaaa" + someName,
+	} {
+		assert.Contains(t, packageSpec{Source: archive{URL: link}}.mentions(), archiveName(someName), name)
+		assert.Contains(t, packageSpec{Deployment: archive{URL: link}}.mentions(), archiveName(someName), name)
+	}
+	assert.Empty(t, packageSpec{Source: archive{URL: "https://example.com/code.zip"}}.mentions())
+}
+
+func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		id := rapid.String().Draw(t, "folder") + "/" + someName
+		var escaped strings.Builder
+		for _, b := range []byte(id) {
+			spellings := []string{url.QueryEscape(string([]byte{b})), fmt.Sprintf("%%%02x", b), fmt.Sprintf("%%%02X", b)}
+			escaped.WriteString(rapid.SampledFrom(spellings).Draw(t, "spelling"))
+		}
+		query, err := url.ParseQuery("id=" + escaped.String())
+		require.NoError(t, err)
+		name, isArchive := nameOf(query.Get("id"))
+		require.True(t, isArchive)
+		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.mentions(), name)
+	})
+}
+
+func TestOnlyUploadsAreArchives(t *testing.T) {
+	for _, id := range []string{"", "/", "lost+found", someName + ".bak", "copy-of-" + someName, someName + "/index.html"} {
+		_, isArchive := nameOf(id)
+		assert.False(t, isArchive, id)
+	}
+}
+
+func page(next, id string) string {
+	return fmt.Sprintf(`{"apiVersion":"fission.io/v1","kind":"PackageList","metadata":{"resourceVersion":"7","continue":%q},
+		"items":[{"metadata":{"name":"p"},"spec":{"deployment":{"url":%q}}}]}`, next, referenceTo(id).Deployment.URL)
+}
+
+// listWithSecondPage lists from an API server whose first page is sound.
+func listWithSecondPage(t *testing.T, status int, body string) (sets.Set[archiveName], error) {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "/apis/fission.io/v1/packages", r.URL.Path, "the list spans all namespaces")
+		assert.False(t, r.URL.Query().Has("resourceVersion"), "the list may not come from a stale cache")
+		w.Header().Set("Content-Type", "application/json")
+		if r.URL.Query().Get("continue") == "" {
+			_, _ = io.WriteString(w, page("more", archiveID(1)))
+			return
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}))
+	defer server.Close()
+	client, err := packages.Client(&rest.Config{Host: server.URL})
+	require.NoError(t, err)
+	return listReferences(t.Context(), client)
+}
+
+func TestAllPagesAreRead(t *testing.T) {
+	referenced, err := listWithSecondPage(t, http.StatusOK, page("", archiveID(2)))
+	require.NoError(t, err)
+	first, _ := nameOf(archiveID(1))
+	second, _ := nameOf(archiveID(2))
+	assert.Equal(t, sets.New(first, second), referenced)
+}
+
+func TestAPartialListIsNoList(t *testing.T) {
+	whole := page("", archiveID(2))
+	for name, second := range map[string]struct {
+		status int
+		body   string
+	}{
+		"expired":      {http.StatusGone, `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}`},
+		"forbidden":    {http.StatusForbidden, ""},
+		"cut short":    {http.StatusOK, whole[:len(whole)/2]},
+		"empty":        {http.StatusOK, ""},
+		"empty object": {http.StatusOK, "{}"},
+		"a status":     {http.StatusOK, `{"apiVersion":"v1","kind":"Status","status":"Success"}`},
+	} {
+		referenced, err := listWithSecondPage(t, second.status, second.body)
+		require.Error(t, err, name)
+		assert.Nil(t, referenced, name)
+	}
+}

@@ -1,0 +1,135 @@
+package pruner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+var (
+	archivesGauge = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "nswatcher_pruner_archives",
+		Help: "Files in Fission's store at the last pruning round: referenced, orphaned or foreign.",
+	}, []string{"state"})
+	deletionsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "nswatcher_pruner_deletions_total",
+		Help: "Attempts to delete an orphaned archive.",
+	}, []string{"result"})
+)
+
+type store interface {
+	List(ctx context.Context) ([]string, error)
+	Delete(ctx context.Context, id string) error
+}
+
+// sweeper deletes an archive once every look for a whole grace period has found it unreferenced.
+// Its clocks live in memory, so a restart only ever delays a deletion.
+type sweeper struct {
+	store      store
+	references func(context.Context) (sets.Set[archiveName], error)
+	leading    func() bool
+	grace      time.Duration
+	now        func() time.Time
+
+	mu          sync.Mutex
+	orphanSince map[archiveName]time.Time
+}
+
+// sweep is one round. Any failure to see the whole picture deletes nothing and restarts every clock.
+func (s *sweeper) sweep(ctx context.Context) error {
+	began := s.now()
+	stored, err := s.store.List(ctx)
+	if err != nil {
+		s.doubt()
+		return err
+	}
+	referenced, err := s.references(ctx)
+	if err != nil {
+		s.doubt()
+		return err
+	}
+	var failures []error
+	for _, id := range s.track(stored, referenced) {
+		if ctx.Err() != nil || !s.leading() {
+			break
+		}
+		since, orphaned := s.orphanedSince(id)
+		if !orphaned || began.Sub(since) < s.grace {
+			continue
+		}
+		err := s.store.Delete(ctx, id)
+		deletionsTotal.WithLabelValues(result(err)).Inc()
+		if err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		slog.InfoContext(ctx, "deleted an archive that no Package refers to", "archive", id, "unreferencedSince", since)
+	}
+	return errors.Join(failures...)
+}
+
+// track starts a clock for each new orphan, drops all others, and returns the orphans' ids.
+func (s *sweeper) track(stored []string, referenced sets.Set[archiveName]) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var orphans []string
+	foreign := 0
+	clocks := map[archiveName]time.Time{}
+	for _, id := range stored {
+		name, isArchive := nameOf(id)
+		switch {
+		case !isArchive:
+			foreign++
+		case !referenced.Has(name):
+			since, known := s.orphanSince[name]
+			if !known {
+				since = s.now()
+			}
+			clocks[name] = since
+			orphans = append(orphans, id)
+		}
+	}
+	s.orphanSince = clocks
+	archivesGauge.WithLabelValues("referenced").Set(float64(len(stored) - len(orphans) - foreign))
+	archivesGauge.WithLabelValues("orphaned").Set(float64(len(orphans)))
+	archivesGauge.WithLabelValues("foreign").Set(float64(foreign))
+	return orphans
+}
+
+func (s *sweeper) orphanedSince(id string) (time.Time, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name, _ := nameOf(id)
+	since, orphaned := s.orphanSince[name]
+	return since, orphaned
+}
+
+// spare restarts the clocks of what a Package refers to. It covers what the lists cannot see:
+// a Package that comes and goes between two rounds, or comes in the middle of one.
+func (s *sweeper) spare(spec packageSpec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range spec.mentions() {
+		delete(s.orphanSince, name)
+	}
+}
+
+// doubt restarts every clock.
+func (s *sweeper) doubt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.orphanSince = nil
+}
+
+func result(err error) string {
+	if err != nil {
+		return "error"
+	}
+	return "ok"
+}
