@@ -1,0 +1,1058 @@
+# Generated from provisioner/contract*.go by `go test ./provisioner -update`. Do not edit.
+components:
+- account: fission-executor
+  role: nswatcher-executor
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-executor-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      - environments
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - apps
+      resources:
+      - pods
+      - deployments
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - get
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resources:
+      - rolebindings
+      verbs:
+      - create
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-executor-tenant
+      - nswatcher-buildermgr-tenant
+      - nswatcher-timer-tenant
+      - nswatcher-kubewatcher-tenant
+      - nswatcher-kafka-tenant
+      - nswatcher-keda-tenant
+      - nswatcher-canaryconfig-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - bind
+    - apiGroups:
+      - ""
+      resourceNames:
+      - fission-fetcher
+      - fission-builder
+      resources:
+      - serviceaccounts
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-fetcher
+      - nswatcher-builder
+      resources:
+      - roles
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resources:
+      - rolebindings
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resourceNames:
+      - fission-fetcher
+      - fission-builder
+      resources:
+      - serviceaccounts
+      verbs:
+      - get
+      - update
+      - delete
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-fetcher
+      - nswatcher-builder
+      resources:
+      - roles
+      verbs:
+      - get
+      - update
+      - delete
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-executor
+      - nswatcher-buildermgr
+      - nswatcher-timer
+      - nswatcher-kubewatcher
+      - nswatcher-kafka
+      - nswatcher-keda
+      - nswatcher-canaryconfig
+      - nswatcher-fetcher
+      - nswatcher-builder
+      resources:
+      - rolebindings
+      verbs:
+      - get
+      - update
+      - delete
+    - apiGroups:
+      - fission.io
+      resources:
+      - fissiontenants
+      verbs:
+      - create
+      - patch
+      - delete
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - fission-fetcher
+      - fission-builder
+      - fission-fetcher-websocket
+      - fission-executor-workload
+      - fission-buildermgr-workload
+      resources:
+      - rolebindings
+      verbs:
+      - get
+      - delete
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-executor
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      - environments
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - packages
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      - secrets
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      - secrets
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - patch
+      - delete
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      verbs:
+      - get
+      - create
+      - update
+      - patch
+      - delete
+    - apiGroups:
+      - apps
+      resources:
+      - deployments/scale
+      verbs:
+      - update
+    - apiGroups:
+      - apps
+      resources:
+      - replicasets
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - services
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - delete
+    - apiGroups:
+      - autoscaling
+      resources:
+      - horizontalpodautoscalers
+      verbs:
+      - get
+      - list
+      - create
+      - update
+      - delete
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - metrics.k8s.io
+      resources:
+      - pods
+      verbs:
+      - list
+    - apiGroups:
+      - ""
+      resources:
+      - serviceaccounts
+      verbs:
+      - create
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resources:
+      - roles
+      verbs:
+      - create
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-fetcher
+      - nswatcher-builder
+      resources:
+      - roles
+      verbs:
+      - bind
+    - apiGroups:
+      - authorization.k8s.io
+      resources:
+      - localsubjectaccessreviews
+      verbs:
+      - create
+  tenantRole: nswatcher-executor-tenant
+- account: fission-router
+  role: nswatcher-router
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - fission.io
+      resources:
+      - httptriggers
+      - functions
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - get
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-router
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+- account: fission-buildermgr
+  role: nswatcher-buildermgr
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-buildermgr-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - environments
+      - packages
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-buildermgr
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      verbs:
+      - list
+    - apiGroups:
+      - fission.io
+      resources:
+      - environments
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      - functions
+      verbs:
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      verbs:
+      - list
+      - create
+      - delete
+    - apiGroups:
+      - ""
+      resources:
+      - services
+      verbs:
+      - list
+      - create
+      - delete
+  tenantRole: nswatcher-buildermgr-tenant
+- account: fission-timer
+  role: nswatcher-timer
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-timer-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - timetriggers
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-timer
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      verbs:
+      - list
+  tenantRole: nswatcher-timer-tenant
+- account: fission-kubewatcher
+  role: nswatcher-kubewatcher
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-kubewatcher-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - kuberneteswatchtriggers
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-kubewatcher
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      verbs:
+      - list
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      - services
+      - replicationcontrollers
+      verbs:
+      - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
+      - watch
+  tenantRole: nswatcher-kubewatcher-tenant
+- account: fission-kafka
+  role: nswatcher-kafka
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-kafka-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - messagequeuetriggers
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-kafka
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      verbs:
+      - list
+  tenantRole: nswatcher-kafka-tenant
+- account: fission-keda
+  role: nswatcher-keda
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-keda-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - messagequeuetriggers
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-keda
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - functions
+      verbs:
+      - list
+    - apiGroups:
+      - ""
+      resources:
+      - secrets
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      verbs:
+      - list
+      - create
+      - update
+      - delete
+    - apiGroups:
+      - keda.sh
+      resources:
+      - scaledobjects
+      - triggerauthentications
+      verbs:
+      - get
+      - list
+      - create
+      - update
+      - delete
+  tenantRole: nswatcher-keda-tenant
+- account: fission-canaryconfig
+  role: nswatcher-canaryconfig
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resourceNames:
+      - nswatcher-canaryconfig-tenant
+      resources:
+      - clusterroles
+      verbs:
+      - get
+    - apiGroups:
+      - fission.io
+      resources:
+      - canaryconfigs
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-canaryconfig
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - canaryconfigs
+      - httptriggers
+      verbs:
+      - get
+      - update
+  tenantRole: nswatcher-canaryconfig-tenant
+- account: fission-storagesvc
+  role: nswatcher-storagesvc
+  rules:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-storagesvc
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+delegates:
+- account: fission-fetcher
+  role: nswatcher-fetcher
+  rules:
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      - secrets
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+- account: fission-builder
+  role: nswatcher-builder
+  rules:
+    tenant:
+    - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      - secrets
+      verbs:
+      - get
+tenantControllerBindings:
+- fission-fetcher
+- fission-builder
+- fission-fetcher-websocket
+- fission-executor-workload
+- fission-buildermgr-workload

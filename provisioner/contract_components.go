@@ -1,0 +1,102 @@
+package provisioner
+
+import "nswatcher/internal/fission"
+
+// componentGrants follows the API calls in Fission's source, which are fewer than its chart allows.
+// A shard shares its sidecar's account, so what the sidecar watches everywhere is not repeated for Tenant.
+var componentGrants = map[fission.Component]Grants{
+	fission.Executor: {
+		watches("functions.fission.io environments.fission.io", "functions are not served"),
+		{Scope: Cluster, Verbs: "list watch", Resources: "pods deployments.apps",
+			Reason: "see which namespaces run functions, and which pods cannot start", Symptom: "functions are not served"},
+		readsNamespaces,
+		{Scope: Tenant, Verbs: "get", Resources: "functions.fission.io environments.fission.io",
+			Reason: "start a function", Symptom: "cold starts fail with HTTP 500"},
+		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io pods", Reason: "delegate them to the fetcher", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "configmaps secrets",
+			Reason: "check those that a function names, and delegate them to the fetcher", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "list watch", Resources: "configmaps secrets",
+			Reason: "replace a function's pods when one changes", Symptom: "functions keep stale Secrets and ConfigMaps, or fail to deploy"},
+		{Scope: Tenant, Verbs: "patch delete", Resources: "pods",
+			Reason: "specialize and reap pool pods", Symptom: "poolmgr functions fail with HTTP 500, or idle pods stay"},
+		{Scope: Tenant, Verbs: "get create update patch delete", Resources: "deployments.apps",
+			Reason: "run pools and functions", Symptom: "function pods are not created, updated or removed"},
+		{Scope: Tenant, Verbs: "update", Resources: "deployments.apps/scale",
+			Reason: "scale functions to and from zero", Symptom: "newdeploy and container functions do not wake or go idle"},
+		{Scope: Tenant, Verbs: "list watch", Resources: "replicasets.apps",
+			Reason: "retire the pods of an old pool", Symptom: "specialized pods outlive a change of their environment"},
+		{Scope: Tenant, Verbs: "get list watch create update delete", Resources: "services",
+			Reason: "give functions an address", Symptom: "newdeploy and container functions fail with HTTP 500"},
+		{Scope: Tenant, Verbs: "get list create update delete", Resources: "horizontalpodautoscalers.autoscaling",
+			Reason: "autoscale functions", Symptom: "newdeploy and container functions fail to deploy, or leave autoscalers behind"},
+		{Scope: Tenant, Verbs: "list watch", Resources: "events",
+			Reason: "hear of WebSocket activity", Symptom: "pods with open WebSockets are reaped as idle"},
+		{Scope: Tenant, Verbs: "list", Resources: "pods.metrics.k8s.io",
+			Reason: "spread calls by CPU use", Symptom: "busy pool pods keep getting calls"},
+	},
+	fission.Router: {
+		watches("httptriggers.fission.io functions.fission.io", "triggers in labelled namespaces answer HTTP 404"),
+		readsNamespaces,
+	},
+	fission.BuilderMgr: {
+		watches("environments.fission.io packages.fission.io", noBuilds),
+		startsUp,
+		{Scope: Tenant, Verbs: "get", Resources: "environments.fission.io", Reason: "find a package's builder", Symptom: noBuilds},
+		{Scope: Tenant, Verbs: "update", Resources: "packages.fission.io functions.fission.io",
+			Reason: "record a build's result, and point functions at it", Symptom: noBuilds},
+		{Scope: Tenant, Verbs: "list watch", Resources: "pods", Reason: "wait for the builder's pod", Symptom: noBuilds},
+		{Scope: Tenant, Verbs: "list create delete", Resources: "deployments.apps", Reason: "run builders", Symptom: noBuilders},
+		{Scope: Tenant, Verbs: "list create delete", Resources: "services", Reason: "give builders an address", Symptom: noBuilders},
+	},
+	fission.Timer: {
+		watches("timetriggers.fission.io", "time triggers never fire"),
+		startsUp,
+	},
+	fission.KubeWatcher: {
+		watches("kuberneteswatchtriggers.fission.io", "watch triggers never fire"),
+		startsUp,
+		{Scope: Tenant, Verbs: "watch", Resources: "pods services replicationcontrollers",
+			Reason: "the kinds that a trigger can watch", Symptom: "watch triggers on that kind never fire"},
+		{Scope: Tenant, Verbs: "watch", Resources: "jobs.batch",
+			Reason: "the kinds that a trigger can watch", Symptom: "watch triggers on that kind never fire"},
+	},
+	fission.Kafka: {
+		watches("messagequeuetriggers.fission.io", "Kafka triggers never fire"),
+		startsUp,
+	},
+	fission.KEDA: {
+		watches("messagequeuetriggers.fission.io", noConnector),
+		startsUp,
+		{Scope: Tenant, Verbs: "get", Resources: "secrets", Reason: "read the Secret that a trigger names", Symptom: "KEDA triggers with a Secret get no connector"},
+		{Scope: Tenant, Verbs: "list create update delete", Resources: "deployments.apps", Reason: "run connectors", Symptom: noConnector},
+		{Scope: Tenant, Verbs: "get list create update delete", Resources: "scaledobjects.keda.sh triggerauthentications.keda.sh",
+			Reason: "have KEDA scale the connectors", Symptom: noConnector},
+	},
+	fission.Canary: {
+		watches("canaryconfigs.fission.io", noCanary),
+		{Scope: Tenant, Verbs: "get update", Resources: "canaryconfigs.fission.io httptriggers.fission.io",
+			Reason: "shift a trigger's weights, and record the outcome", Symptom: noCanary},
+	},
+	fission.Storage: {
+		{Scope: Cluster, Verbs: "list watch", Resources: "packages.fission.io",
+			Reason: "know every archive that is in use", Symptom: "no archive is pruned, so storage fills up"},
+	},
+}
+
+const (
+	noBuilds    = "source packages stay pending, or their builds fail"
+	noBuilders  = "builders are not created or not removed"
+	noConnector = "KEDA triggers get no connector, or leave theirs behind"
+	noCanary    = "canaries never shift traffic"
+)
+
+var (
+	startsUp = Grant{Scope: Tenant, Verbs: "list", Resources: "functions.fission.io",
+		Reason: "Fission lists them as it starts", Symptom: "its shards never start"}
+	readsNamespaces = Grant{Scope: Cluster, Verbs: "get", Resources: "namespaces", Only: fission.ByHost,
+		Reason: "a build of Fission that watches namespaces itself", Symptom: "Fission does not take up a labelled namespace"}
+)
+
+func watches(resources, symptom string) Grant {
+	return Grant{Scope: Cluster, Verbs: "list watch", Resources: resources, Reason: "see which namespaces have work, and serve it", Symptom: symptom}
+}

@@ -1,0 +1,61 @@
+package provisioner
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"nswatcher/internal/fission"
+)
+
+var update = flag.Bool("update", false, "rewrite the files that follow from the contract")
+
+func requireCurrent(t *testing.T, path, wanted string) {
+	t.Helper()
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(wanted), 0o600))
+	}
+	found, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, wanted, string(found), "run: go test ./provisioner -update")
+}
+
+func TestTheChartFollowsTheContract(t *testing.T) {
+	type holder struct {
+		Account    string                        `json:"account"`
+		Role       string                        `json:"role"`
+		TenantRole string                        `json:"tenantRole,omitempty"`
+		Rules      map[Scope][]rbacv1.PolicyRule `json:"rules"`
+	}
+	holderOf := func(account, role string, grants Grants) holder {
+		h := holder{Account: account, Role: role, Rules: map[Scope][]rbacv1.PolicyRule{}}
+		for _, g := range grants {
+			h.Rules[g.Scope] = append(h.Rules[g.Scope], g.Rule())
+		}
+		return h
+	}
+	contract := struct {
+		Components               []holder `json:"components"`
+		Delegates                []holder `json:"delegates"`
+		TenantControllerBindings []string `json:"tenantControllerBindings"`
+	}{TenantControllerBindings: TenantControllerBindings}
+	for _, c := range fission.Components {
+		h := holderOf(c.Account(), RoleName(c), Contract(c))
+		if IsBound(c) {
+			h.TenantRole = TenantRoleName(c)
+		}
+		contract.Components = append(contract.Components, h)
+	}
+	for _, d := range Delegates {
+		contract.Delegates = append(contract.Delegates, holderOf(d.Account, d.Role, d.Grants))
+	}
+	document, err := yaml.Marshal(contract)
+	require.NoError(t, err)
+	requireCurrent(t, "../charts/nswatcher/files/contract.yaml",
+		"# Generated from provisioner/contract*.go by `go test ./provisioner -update`. Do not edit.\n"+string(document))
+}

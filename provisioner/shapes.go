@@ -1,0 +1,139 @@
+package provisioner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/auth/rbac/validation"
+
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+const ownedValue = "true"
+
+func hasLabel(o metav1.Object) bool { return o.GetLabels()[names.ManagedByLabel] == names.Product }
+
+func hasAnnotation(o metav1.Object) bool {
+	return o.GetAnnotations()[names.OwnedAnnotation] == ownedValue
+}
+
+func isOurs(o metav1.Object) bool   { return hasLabel(o) || hasAnnotation(o) }
+func isMarked(o metav1.Object) bool { return hasLabel(o) && hasAnnotation(o) }
+
+func mark(o metav1.Object) {
+	o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{names.ManagedByLabel: names.Product}))
+	o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{names.OwnedAnnotation: ownedValue}))
+}
+
+func unmark(o metav1.Object) {
+	if hasLabel(o) {
+		delete(o.GetLabels(), names.ManagedByLabel)
+	}
+	maps.DeleteFunc(o.GetAnnotations(), func(key, _ string) bool { return strings.HasPrefix(key, names.AnnotationPrefix) })
+}
+
+// These list what the chart's values put on an account, to tell it from what others have added.
+const (
+	givenSecretsAnnotation     = names.AnnotationPrefix + "given-pull-secrets"
+	givenAnnotationsAnnotation = names.AnnotationPrefix + "given-annotations"
+)
+
+type accountShape struct{ settings.Accounts }
+
+func (accountShape) blank() *corev1.ServiceAccount       { return &corev1.ServiceAccount{} }
+func (accountShape) serves(*corev1.ServiceAccount) bool  { return true }
+func (accountShape) mutable(*corev1.ServiceAccount) bool { return true }
+
+func (a accountShape) conform(account *corev1.ServiceAccount) {
+	for _, key := range strings.Fields(account.Annotations[givenAnnotationsAnnotation]) {
+		delete(account.Annotations, key)
+	}
+	account.Annotations = labels.Merge(account.Annotations, a.Annotations)
+	noteGiven(account, givenAnnotationsAnnotation, slices.Sorted(maps.Keys(a.Annotations)))
+
+	given := strings.Fields(account.Annotations[givenSecretsAnnotation])
+	account.ImagePullSecrets = slices.DeleteFunc(account.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
+		return slices.Contains(given, secret.Name) && !slices.Contains(a.ImagePullSecrets, secret.Name)
+	})
+	for _, name := range a.ImagePullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(account.ImagePullSecrets, secret) {
+			account.ImagePullSecrets = append(account.ImagePullSecrets, secret)
+		}
+	}
+	noteGiven(account, givenSecretsAnnotation, a.ImagePullSecrets)
+}
+
+func noteGiven(account *corev1.ServiceAccount, annotation string, given []string) {
+	delete(account.Annotations, annotation)
+	if len(given) > 0 {
+		account.Annotations[annotation] = strings.Join(given, " ")
+	}
+}
+
+func (a accountShape) conforms(account *corev1.ServiceAccount) bool {
+	wanted := account.DeepCopy()
+	a.conform(wanted)
+	return maps.Equal(wanted.Annotations, account.Annotations) && slices.Equal(wanted.ImagePullSecrets, account.ImagePullSecrets)
+}
+
+// release keeps an account that others have given a pull secret or an annotation, such as a cloud identity.
+func (accountShape) release(account *corev1.ServiceAccount, keepAccounts bool) bool {
+	if keepAccounts {
+		return true
+	}
+	accountShape{}.conform(account)
+	unmark(account)
+	return len(account.ImagePullSecrets) > 0 || len(account.Annotations) > 0
+}
+
+type roleShape struct{ rules []rbacv1.PolicyRule }
+
+func (roleShape) blank() *rbacv1.Role             { return &rbacv1.Role{} }
+func (roleShape) mutable(*rbacv1.Role) bool       { return true }
+func (roleShape) release(*rbacv1.Role, bool) bool { return false }
+func (r roleShape) conform(role *rbacv1.Role)     { role.Rules = r.rules }
+
+func (r roleShape) conforms(role *rbacv1.Role) bool {
+	return equality.Semantic.DeepEqual(role.Rules, r.rules)
+}
+
+func (r roleShape) serves(role *rbacv1.Role) bool {
+	covered, _ := validation.Covers(role.Rules, r.rules)
+	return covered
+}
+
+type bindingShape struct {
+	role rbacv1.RoleRef
+	// account has no namespace if it lives beside the binding.
+	account Account
+}
+
+func (bindingShape) blank() *rbacv1.RoleBinding                 { return &rbacv1.RoleBinding{} }
+func (bindingShape) release(*rbacv1.RoleBinding, bool) bool     { return false }
+func (b bindingShape) mutable(binding *rbacv1.RoleBinding) bool { return binding.RoleRef == b.role }
+
+func (b bindingShape) accountIn(namespace string) Account {
+	if b.account.Namespace == "" {
+		return Account{Namespace: namespace, Name: b.account.Name}
+	}
+	return b.account
+}
+
+func (b bindingShape) conform(binding *rbacv1.RoleBinding) {
+	binding.RoleRef, binding.Subjects = b.role, []rbacv1.Subject{b.accountIn(binding.Namespace).Subject()}
+}
+
+func (b bindingShape) conforms(binding *rbacv1.RoleBinding) bool {
+	return len(binding.Subjects) == 1 && b.serves(binding)
+}
+
+func (b bindingShape) serves(binding *rbacv1.RoleBinding) bool {
+	return binding.RoleRef == b.role && slices.Contains(binding.Subjects, b.accountIn(binding.Namespace).Subject())
+}
