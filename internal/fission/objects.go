@@ -10,12 +10,19 @@ import (
 type Object[Spec any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              Spec `json:"spec"`
+	Spec              Spec     `json:"spec"`
+	Status            Progress `json:"status,omitzero"`
+}
+
+// Progress is the status of a Package or a CanaryConfig. Other kinds have none.
+type Progress struct {
+	Build  string `json:"buildstatus,omitempty"`
+	Canary string `json:"status,omitempty"`
 }
 
 // DeepCopyObject shares the maps and slices inside Spec, which nobody changes.
 func (o *Object[Spec]) DeepCopyObject() runtime.Object {
-	return &Object[Spec]{TypeMeta: o.TypeMeta, ObjectMeta: *o.DeepCopy(), Spec: o.Spec}
+	return &Object[Spec]{TypeMeta: o.TypeMeta, ObjectMeta: *o.DeepCopy(), Spec: o.Spec, Status: o.Status}
 }
 
 // List is a list of Objects.
@@ -28,9 +35,9 @@ type List[Spec any] struct {
 // DeepCopyObject copies as Object's does.
 func (l *List[Spec]) DeepCopyObject() runtime.Object {
 	list := &List[Spec]{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: make([]Object[Spec], len(l.Items))}
-	for i := range l.Items {
-		l.Items[i].DeepCopyInto(&list.Items[i].ObjectMeta)
-		list.Items[i].TypeMeta, list.Items[i].Spec = l.Items[i].TypeMeta, l.Items[i].Spec
+	for i, item := range l.Items {
+		item.ObjectMeta = *item.DeepCopy()
+		list.Items[i] = item
 	}
 	return list
 }
@@ -49,11 +56,12 @@ var (
 	Environments = Kind[EnvironmentSpec]{Name: "Environment", Resource: "environments"}
 )
 
-// HTTPTriggerSpec is what decides a trigger's route.
+// HTTPTriggerSpec is the whole of a trigger's spec.
 type HTTPTriggerSpec struct {
 	Host          string            `json:"host"`
 	RelativeURL   string            `json:"relativeurl"`
 	Prefix        string            `json:"prefix,omitempty"`
+	KeepPrefix    bool              `json:"keepPrefix,omitempty"`
 	Method        string            `json:"method"`
 	Methods       []string          `json:"methods,omitempty"`
 	Function      FunctionReference `json:"functionref"`
@@ -70,8 +78,10 @@ type FunctionReference struct {
 
 // IngressConfig is what a trigger's Ingress claims.
 type IngressConfig struct {
-	Path string `json:"path"`
-	Host string `json:"host"`
+	Path        string            `json:"path"`
+	Host        string            `json:"host"`
+	TLS         string            `json:"tls"`
+	Annotations map[string]string `json:"annotations"`
 }
 
 // FunctionSpec is what decides whether a function needs pods before it is called.

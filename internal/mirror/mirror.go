@@ -46,13 +46,6 @@ func New[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[
 	return &Mirror[T]{informer: informer}
 }
 
-// Select lists and watches a resource by label and field selectors, either of which may be empty.
-func Select(client cache.Getter, resource, namespace, labelSelector, fieldSelector string) cache.ListerWatcher {
-	return cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) {
-		options.LabelSelector, options.FieldSelector = labelSelector, fieldSelector
-	})
-}
-
 // OnChange adds a handler, before Run. before is nil for a new object, and after for a deleted one.
 func (m *Mirror[T]) OnChange(handle func(before, after T)) {
 	var none T
