@@ -1,0 +1,106 @@
+// Package apifilter stands between shards and the API server, on loopback. It keeps no cache.
+package apifilter
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"k8s.io/client-go/rest"
+)
+
+// Rule wraps the way to the API server. It sees paths as the API server will.
+type Rule func(next http.Handler) http.Handler
+
+// Filter adds the pod's credentials to the requests of open Sessions, and refuses all others.
+type Filter struct {
+	addr     string
+	dir      string
+	upstream http.Handler
+	sessions sync.Map // secret → *Session
+}
+
+// New makes the handler for a listener at addr. Sessions' kubeconfig files go into dir.
+func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("reading the API server's address: %w", err)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting the API filter: %w", err)
+	}
+	return &Filter{addr: addr.String(), dir: dir, upstream: &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(server)
+			// The transport then asks for compression itself and undoes it, so rules see plain bodies.
+			r.Out.Header.Del("Accept-Encoding")
+			r.Out.Header.Del("Authorization")
+		},
+		Transport:     transport,
+		FlushInterval: -1,
+		BufferPool:    new(smallBuffers),
+		// Every watch ends with a broken copy, which is not worth a line.
+		ErrorLog: log.New(io.Discard, "", 0),
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, "the API server cannot be reached: "+err.Error(), http.StatusServiceUnavailable)
+		},
+	}}, nil
+}
+
+// Open admits one process until ctx ends. The first rule is the outermost. The Session is ready
+// once the process watches each of the resources, which an informer does after it has listed them.
+func (f *Filter) Open(ctx context.Context, resources []string, rules ...Rule) (*Session, error) {
+	// client-go sends no token over plain HTTP, so the secret is part of the server's address.
+	secret := rand.Text()
+	session := newSession(filepath.Join(f.dir, "kubeconfig-"+rand.Text()), resources)
+	handler := f.upstream
+	for i := range rules {
+		handler = rules[len(rules)-1-i](handler)
+	}
+	session.handler = http.StripPrefix("/"+secret, session.noteWatches(handler))
+
+	if err := os.WriteFile(session.kubeconfig, fmt.Appendf(nil, kubeconfig, f.addr, secret), 0o600); err != nil {
+		return nil, fmt.Errorf("writing a shard's kubeconfig: %w", err)
+	}
+	f.sessions.Store(secret, session)
+	context.AfterFunc(ctx, func() {
+		f.sessions.Delete(secret)
+		_ = os.Remove(session.kubeconfig)
+	})
+	return session, nil
+}
+
+func (f *Filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	secret, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	found, _ := f.sessions.Load(secret)
+	session, open := found.(*Session)
+	if !open {
+		http.Error(w, "only shards may use the API filter", http.StatusForbidden)
+		return
+	}
+	session.handler.ServeHTTP(w, r)
+}
+
+const kubeconfig = `apiVersion: v1
+kind: Config
+current-context: filter
+contexts: [{name: filter, context: {cluster: filter}}]
+clusters: [{name: filter, cluster: {server: "http://%s/%s"}}]
+`
+
+// smallBuffers spares each of the many idle watches the proxy's usual 32 KiB.
+type smallBuffers struct{}
+
+func (*smallBuffers) Get() []byte { return make([]byte, 4<<10) }
+
+func (*smallBuffers) Put([]byte) {}

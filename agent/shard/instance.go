@@ -1,0 +1,120 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+// Session is what Options.Prepare keeps for one process.
+type Session interface {
+	// AwaitReady returns once the process has shown, by behaviour, that it has loaded its namespace.
+	AwaitReady(ctx context.Context) error
+}
+
+// Instance is one process of a shard. Options.Prepare may add to Args and Env, where the last
+// value wins, and set Session; after that it is read only.
+type Instance struct {
+	Namespace string
+	// Addr is empty for a component that does not listen.
+	Addr        string
+	MetricsAddr string
+	Args        []string
+	Env         []string
+	Session     Session
+
+	release func()
+}
+
+// Release ends one Acquire or TryAcquire.
+func (i *Instance) Release() { i.release() }
+
+func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string) (*Instance, error) {
+	metricsPort, err := s.ports.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	instance := &Instance{
+		Namespace:   namespace,
+		MetricsAddr: loopback(metricsPort),
+		Args:        slices.Clone(s.options.Command[1:]),
+		release:     func() { s.release(sl) },
+	}
+	instance.Env = slices.Concat(s.options.Env, []string{
+		// An executor deletes the workloads of other executors in every namespace that these four name.
+		fission.DefaultNamespaceEnv + "=" + namespace,
+		fission.ResourceNamespacesEnv + "=" + namespace,
+		fission.FunctionNamespaceEnv + "=",
+		fission.BuilderNamespaceEnv + "=",
+		// Adoption stalls a start for 30 s.
+		"ADOPT_EXISTING_RESOURCES=false",
+		"SERVICEACCOUNT_CHECK_ENABLED=false",
+		"PPROF_ENABLED=false",
+		"METRICS_ADDR=" + instance.MetricsAddr,
+		// Collect hard before the cap is reached, and keep no per-core caches for a large node.
+		"GOMEMLIMIT=" + strconv.FormatInt(s.options.Limits.MemoryCap.Value()/5*4, 10),
+		"GOMAXPROCS=" + strconv.Itoa(min(runtime.GOMAXPROCS(0), 4)),
+	})
+	if s.options.PortFlag != "" {
+		port, err := s.ports.take(ctx)
+		if err != nil {
+			return nil, err
+		}
+		instance.Addr = loopback(port)
+		instance.Args = append(instance.Args, s.options.PortFlag, strconv.Itoa(port))
+	}
+	if s.options.Prepare != nil {
+		if err := s.options.Prepare(ctx, instance); err != nil {
+			return nil, err
+		}
+	}
+	return instance, nil
+}
+
+func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+// ports goes round the whole range before it gives one out again, so that a request meant for a dead
+// shard cannot reach another tenant's.
+type ports struct {
+	mu    sync.Mutex
+	next  int
+	taken map[int]bool
+}
+
+// take reserves a free port until ctx ends.
+func (p *ports) take(ctx context.Context) (int, error) {
+	const count = names.LastShardPort - names.FirstShardPort + 1
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.taken == nil {
+		p.taken = map[int]bool{}
+	}
+	for range count {
+		port := names.FirstShardPort + p.next
+		p.next = (p.next + 1) % count
+		if p.taken[port] {
+			continue
+		}
+		// Fission only logs a failed bind.
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback(port))
+		if err != nil {
+			continue
+		}
+		_ = listener.Close()
+		p.taken[port] = true
+		context.AfterFunc(ctx, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.taken, port)
+		})
+		return port, nil
+	}
+	return 0, errors.New("no port is free")
+}

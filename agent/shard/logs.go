@@ -1,0 +1,65 @@
+package shard
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"strings"
+)
+
+const (
+	maxLineBytes      = 64 << 10
+	maxLastWordsBytes = 300
+)
+
+// logRelay passes a shard's output on as JSON lines that name its namespace.
+type logRelay struct {
+	out       io.Writer
+	namespace string
+	mute      func(line []byte) bool
+	partial   []byte
+	// lastWords is the panic or fatal error, if there was one. Read it after the process has exited.
+	lastWords string
+}
+
+func (r *logRelay) Write(output []byte) (int, error) {
+	for piece := range bytes.Lines(output) {
+		r.partial = append(r.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(r.partial) >= maxLineBytes {
+			r.flush()
+		}
+	}
+	return len(output), nil
+}
+
+func (r *logRelay) flush() {
+	line := bytes.TrimSpace(r.partial)
+	r.partial = r.partial[:0]
+	if len(line) == 0 || (r.mute != nil && r.mute(line)) {
+		return
+	}
+	r.noteLastWords(line)
+	if !bytes.HasPrefix(line, []byte(`{"`)) || !json.Valid(line) {
+		line, _ = json.Marshal(map[string]string{"msg": string(line)})
+	}
+	// A namespace's name needs no escaping. One write keeps the lines of many shards apart.
+	_, _ = io.WriteString(r.out, `{"shard":"`+r.namespace+`",`+string(line[1:])+"\n")
+}
+
+func (r *logRelay) noteLastWords(line []byte) {
+	var words string
+	switch {
+	case bytes.HasPrefix(line, []byte("panic: ")), bytes.HasPrefix(line, []byte("fatal error: ")):
+		words = string(line)
+	case bytes.Contains(line, []byte(`"level":"fatal"`)):
+		var entry struct {
+			Message string `json:"msg"`
+			Error   string `json:"error"`
+		}
+		_ = json.Unmarshal(line, &entry)
+		words = strings.TrimSuffix(entry.Message+": "+entry.Error, ": ")
+	default:
+		return
+	}
+	r.lastWords = strings.ToValidUTF8(words[:min(len(words), maxLastWordsBytes)], "")
+}

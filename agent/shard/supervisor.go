@@ -1,0 +1,284 @@
+// Package shard runs one stock Fission process for each namespace that needs it.
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+)
+
+// Reasons of a failing shard's condition, and of the Events about shards.
+const (
+	ReasonStarted         = "ShardStarted"
+	ReasonFailed          = "ShardFailed"
+	ReasonOverCap         = "ShardOverMemoryCap"
+	ReasonBudgetExhausted = "MemoryBudgetExhausted"
+)
+
+// linger lets a shard clean up after its last object before it sleeps.
+const linger = 10 * time.Second
+
+// Options describes the shards of one component.
+type Options struct {
+	Component fission.Component
+	// Command and Env are the host's.
+	Command []string
+	Env     []string
+	Limits  settings.Shards
+	// PortFlag and HealthPath are set for a component that listens.
+	PortFlag   string
+	HealthPath string
+	// Prepare, if set, is called before each start. ctx ends when that process has exited.
+	Prepare func(ctx context.Context, instance *Instance) error
+	// Mute, if set, picks log lines to drop.
+	Mute     func(line []byte) bool
+	Reporter report.Reporter
+	// Changed is told of a namespace whose Failure has changed. It must not block.
+	Changed func(namespace string)
+}
+
+// Demand says when a namespace's shard runs.
+type Demand bool
+
+// The demands.
+const (
+	// OnRequest starts the shard for a request and lets it sleep afterwards.
+	OnRequest Demand = false
+	// Always keeps it running.
+	Always Demand = true
+)
+
+// Supervisor starts, restarts and stops the shards of one component.
+type Supervisor struct {
+	options Options
+	ports   ports
+
+	mu    sync.Mutex
+	slots map[string]*slot
+	// active holds the slots that have a process or are refused one, which are few among all.
+	active map[*slot]struct{}
+	// changed is closed and replaced whenever a waiter might go on.
+	changed chan struct{}
+	closed  bool
+}
+
+// slot is a namespace that may have a shard.
+type slot struct {
+	namespace  *corev1.Namespace
+	forbidden  bool
+	demand     Demand
+	users      int
+	awakeUntil time.Time
+
+	// life is set from admission until the last process has exited.
+	life *life
+	// serving is set while the process is ready and not being stopped.
+	serving   *Instance
+	failure   error
+	refusedAt time.Time
+	memory    int64
+	restarts  int
+}
+
+// New makes a Supervisor, which needs Run.
+func New(options Options) *Supervisor {
+	return &Supervisor{options: options, slots: map[string]*slot{}, active: map[*slot]struct{}{}, changed: make(chan struct{})}
+}
+
+// Allow lets a provisioned namespace have a shard, until Stop.
+func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
+	s.mu.Lock()
+	if old := s.slots[namespace.Name]; old != nil && (old.forbidden || old.namespace.UID != namespace.UID) {
+		s.mu.Unlock()
+		s.Stop(namespace.Name)
+		s.mu.Lock()
+	}
+	defer s.mu.Unlock()
+	sl := s.slots[namespace.Name]
+	if sl == nil {
+		sl = &slot{}
+		s.slots[namespace.Name] = sl
+		s.broadcast()
+	}
+	if sl.demand == Always && demand == OnRequest {
+		sl.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
+	}
+	sl.namespace, sl.demand = namespace, demand
+	s.settle(sl)
+}
+
+// Stop forbids the namespace a shard, and returns once its process is gone.
+func (s *Supervisor) Stop(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sl := s.slots[namespace]
+	if sl == nil {
+		return
+	}
+	sl.forbidden = true
+	s.settle(sl)
+	if sl.life != nil {
+		over := sl.life.over
+		s.mu.Unlock()
+		<-over
+		s.mu.Lock()
+	}
+	if s.slots[namespace] == sl {
+		delete(s.slots, namespace)
+	}
+}
+
+// Wake starts a shard ahead of a likely request, if half of the budget is still free.
+func (s *Supervisor) Wake(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sl := s.slots[namespace]; sl != nil && (sl.life != nil || 2*s.used() < s.options.Limits.MemoryBudget.Value()) {
+		sl.stayAwake(s.options.Limits.SleepAfter.Duration)
+		s.settle(sl)
+	}
+}
+
+// TryAcquire is Acquire for a shard that is serving now.
+func (s *Supervisor) TryAcquire(namespace string) (*Instance, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sl := s.slots[namespace]
+	if sl == nil || sl.serving == nil {
+		return nil, false
+	}
+	sl.users++
+	return sl.serving, true
+}
+
+// Acquire wakes the namespace's shard and waits until it is allowed and ready. The shard does not
+// sleep before Release. A namespace that is refused for memory gets its error at once.
+func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, error) {
+	for {
+		instance, changed, failure := s.request(namespace)
+		if instance != nil {
+			return instance, nil
+		}
+		if reason := report.ReasonOf(failure, ""); reason == ReasonBudgetExhausted || reason == ReasonOverCap {
+			return nil, failure
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, errors.Join(failure, context.Cause(ctx))
+		}
+	}
+}
+
+func (s *Supervisor) request(namespace string) (*Instance, <-chan struct{}, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sl := s.slots[namespace]
+	if sl == nil || sl.forbidden {
+		return nil, s.changed, fmt.Errorf("namespace %s is not provisioned", namespace)
+	}
+	if sl.serving != nil {
+		sl.users++
+		return sl.serving, nil, nil
+	}
+	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
+	s.settle(sl)
+	if sl.failure != nil {
+		return nil, s.changed, sl.failure
+	}
+	return nil, s.changed, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace)
+}
+
+func (s *Supervisor) release(sl *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sl.users--
+	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
+}
+
+// Failure is the report.Problem that keeps a wanted shard from serving, or nil.
+func (s *Supervisor) Failure(namespace string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sl := s.slots[namespace]; sl != nil {
+		return sl.failure
+	}
+	return nil
+}
+
+// Run watches over memory and sleep until ctx ends, then stops every shard and waits for them.
+func (s *Supervisor) Run(ctx context.Context) {
+	ticker := time.NewTicker(patrolInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ticker.C:
+			s.patrol()
+		case <-ctx.Done():
+		}
+	}
+
+	s.mu.Lock()
+	s.closed = true
+	var ending []*life
+	for sl := range s.active {
+		s.settle(sl)
+		if sl.life != nil {
+			ending = append(ending, sl.life)
+		}
+	}
+	s.mu.Unlock()
+	for _, l := range ending {
+		<-l.over
+	}
+}
+
+// settle brings one slot toward what is wanted of it. The caller holds the lock.
+func (s *Supervisor) settle(sl *slot) {
+	wanted := !s.closed && !sl.forbidden && (sl.demand == Always || sl.users > 0 || time.Now().Before(sl.awakeUntil))
+	switch {
+	case wanted && sl.life == nil:
+		s.active[sl] = struct{}{}
+		s.admit(sl)
+	case !wanted && sl.life != nil:
+		sl.end()
+	case !wanted:
+		delete(s.active, sl)
+		sl.memory = 0
+		s.setFailure(sl, nil)
+	}
+}
+
+func (s *Supervisor) setFailure(sl *slot, failure error) {
+	if failure == nil && sl.failure == nil {
+		return
+	}
+	sl.failure = failure
+	s.broadcast()
+	s.options.Changed(sl.namespace.Name)
+}
+
+func (s *Supervisor) broadcast() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (sl *slot) stayAwake(d time.Duration) {
+	if until := time.Now().Add(d); until.After(sl.awakeUntil) {
+		sl.awakeUntil = until
+	}
+}
+
+// end stops the slot's process. A request that comes now waits for the next one.
+func (sl *slot) end() {
+	sl.serving = nil
+	sl.life.ending = true
+	sl.life.cancel()
+}

@@ -1,0 +1,47 @@
+package sidecar
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
+)
+
+// Install follows Fission's Deployments. Only the router can be a DaemonSet, and it is always there.
+type Install struct {
+	*mirror.Mirror[*appsv1.Deployment]
+}
+
+// NewInstall watches Fission's namespace.
+func NewInstall(client kubernetes.Interface, namespace string) Install {
+	source := mirror.Select(client.AppsV1().RESTClient(), "deployments", namespace, fission.SvcLabel, "")
+	return Install{mirror.New(source, &appsv1.Deployment{}, nil)}
+}
+
+// Components lists those that are installed and not scaled to zero, in the order of fission.Components.
+func (i Install) Components() []fission.Component {
+	running := map[string]bool{fission.Executor.Svc: true, fission.Router.Svc: true}
+	for _, deployment := range i.All() {
+		if ptr.Deref(deployment.Spec.Replicas, 1) > 0 {
+			running[deployment.Labels[fission.SvcLabel]] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(fission.Components), func(c fission.Component) bool { return !running[c.Svc] })
+}
+
+// nextStatic lists the namespaces that the component's next pod will serve as static.
+func (i Install) nextStatic(c fission.Component) []string {
+	for _, deployment := range i.All() {
+		containers := deployment.Spec.Template.Spec.Containers
+		host := slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == c.Container })
+		if host >= 0 && deployment.Labels[fission.SvcLabel] == c.Svc {
+			return fission.ContainerEnv(&containers[host]).StaticNamespaces()
+		}
+	}
+	return nil
+}

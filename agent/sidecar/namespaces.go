@@ -1,0 +1,227 @@
+package sidecar
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+// Phase is what is to be done with a namespace. Every sidecar works it out alike, from the cluster alone.
+type Phase string
+
+// The phases.
+const (
+	// Ignored is none of our business, terminating, or gone.
+	Ignored Phase = "ignored"
+	// Managed is served by us: it has the label, or its offboarding is paused.
+	Managed Phase = "managed"
+	// Static would be Managed, but the host serves it.
+	Static Phase = "static"
+	// Protected has the label and is refused.
+	Protected Phase = "protected"
+	// Leaving has lost the label. Its routes are withdrawn, and nothing is destroyed yet.
+	Leaving Phase = "leaving"
+	// Expired is past its grace period.
+	Expired Phase = "expired"
+)
+
+// The reasons of FissionProvisioned that phases depend on.
+const (
+	ReasonOffboarding = "Offboarding"
+	ReasonPaused      = "OffboardingPaused"
+	ReasonProtected   = "NamespaceProtected"
+)
+
+// Namespaces is the latest known state of every namespace, this process's own writes included.
+type Namespaces struct {
+	selector    labels.Selector
+	offboarding settings.Offboarding
+	protected   []string
+	changed     func(name string)
+
+	mu       sync.RWMutex
+	byName   map[string]*corev1.Namespace
+	static   []string
+	selected int
+	// unconfirmed holds the namespaces that have lost the label with nobody confirming it.
+	unconfirmed map[string]struct{}
+}
+
+// NewNamespaces protects the given namespaces as well as those of the settings.
+// changed hears of each namespace whose state or phase may have changed.
+func NewNamespaces(s settings.Settings, protected []string, changed func(name string)) *Namespaces {
+	return &Namespaces{
+		selector:    labels.SelectorFromSet(s.Labels()),
+		offboarding: s.Offboarding,
+		protected:   slices.Concat(s.ProtectedNamespaces, protected),
+		changed:     changed,
+		byName:      map[string]*corev1.Namespace{},
+		unconfirmed: map[string]struct{}{},
+	}
+}
+
+// Get returns nil for a namespace that is gone or terminating: nothing may be written to either.
+func (n *Namespaces) Get(name string) (*corev1.Namespace, Phase) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	namespace := n.byName[name]
+	if namespace == nil {
+		return nil, Ignored
+	}
+	return namespace, n.phase(namespace)
+}
+
+// Names lists the namespaces that are not terminating.
+func (n *Namespaces) Names() []string {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return slices.Collect(maps.Keys(n.byName))
+}
+
+// IsStatic reports whether the host serves the namespace, labelled or not.
+func (n *Namespaces) IsStatic(name string) bool {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return slices.Contains(n.static, name)
+}
+
+// IsSelected reports whether the namespace has the label.
+func (n *Namespaces) IsSelected(namespace *corev1.Namespace) bool {
+	return n.selector.Matches(labels.Set(namespace.Labels))
+}
+
+// GraceEnds is when a Leaving namespace expires, or zero until the executor's sidecar has said that it leaves.
+func (n *Namespaces) GraceEnds(namespace *corev1.Namespace) time.Time {
+	provisioned := condition.Find(namespace, condition.Provisioned)
+	if provisioned.Reason != ReasonOffboarding {
+		return time.Time{}
+	}
+	// The stored time is cut to the second.
+	return provisioned.LastTransitionTime.Add(time.Second + n.offboarding.GracePeriod.Duration)
+}
+
+func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
+	reason := condition.Find(namespace, condition.Provisioned).Reason
+	selected := n.IsSelected(namespace)
+	if !selected && reason == "" {
+		return Ignored
+	}
+	if strings.HasPrefix(namespace.Name, "kube-") || slices.Contains(n.protected, namespace.Name) {
+		if selected {
+			return Protected
+		}
+		return Expired
+	}
+	if !selected {
+		if ends := n.GraceEnds(namespace); !ends.IsZero() && !time.Now().Before(ends) {
+			return Expired
+		}
+		// Once paused it stays so, or confirming some would let go of the rest.
+		if _, unconfirmed := n.unconfirmed[namespace.Name]; !unconfirmed || (reason != ReasonPaused && !n.tooManyLeave()) {
+			return Leaving
+		}
+	}
+	if slices.Contains(n.static, namespace.Name) {
+		return Static
+	}
+	return Managed
+}
+
+func (n *Namespaces) tooManyLeave() bool {
+	leaving := len(n.unconfirmed)
+	return leaving >= n.offboarding.PauseCount && 100*leaving >= n.offboarding.PausePercent*(leaving+n.selected)
+}
+
+// Observe takes one event of the namespaces' watch.
+func (n *Namespaces) Observe(before, after *corev1.Namespace) {
+	n.update(func() []string {
+		if after == nil {
+			n.store(before.Name, nil)
+			return []string{before.Name}
+		}
+		if known := n.byName[after.Name]; known != nil && known.UID == after.UID && !isNewer(after, known) {
+			return nil // Wrote has seen to it.
+		}
+		n.store(after.Name, after)
+		return []string{after.Name}
+	})
+}
+
+// Wrote takes the result of our own write, so that the next turn does not work from older news.
+func (n *Namespaces) Wrote(written *corev1.Namespace) {
+	written.ManagedFields = nil
+	TrimNamespace(written)
+	n.update(func() []string {
+		known := n.byName[written.Name]
+		if known == nil || known.UID != written.UID || !isNewer(written, known) {
+			return nil
+		}
+		n.store(written.Name, written)
+		// The result may hold others' changes too, whose own events will now look old.
+		return []string{written.Name}
+	})
+}
+
+// SetStatic replaces the list of namespaces that the host serves.
+func (n *Namespaces) SetStatic(static []string) {
+	n.update(func() []string {
+		if slices.Equal(n.static, static) {
+			return nil
+		}
+		affected := slices.Concat(n.static, static)
+		n.static = static
+		return affected
+	})
+}
+
+func (n *Namespaces) update(change func() (affected []string)) {
+	n.mu.Lock()
+	paused := n.tooManyLeave()
+	affected := change()
+	if paused != n.tooManyLeave() {
+		affected = slices.AppendSeq(affected, maps.Keys(n.unconfirmed))
+	}
+	n.mu.Unlock()
+	for _, name := range affected {
+		n.changed(name)
+	}
+}
+
+func (n *Namespaces) store(name string, namespace *corev1.Namespace) {
+	if old := n.byName[name]; old != nil && n.IsSelected(old) {
+		n.selected--
+	}
+	delete(n.byName, name)
+	delete(n.unconfirmed, name)
+	if namespace == nil || namespace.DeletionTimestamp != nil {
+		return
+	}
+	n.byName[name] = namespace
+	if n.IsSelected(namespace) {
+		n.selected++
+	} else if condition.Find(namespace, condition.Provisioned).Type != "" && namespace.Annotations[names.OffboardAnnotation] != names.OffboardConfirmed {
+		n.unconfirmed[name] = struct{}{}
+	}
+}
+
+func isNewer(a, b *corev1.Namespace) bool {
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err != nil || order > 0
+}
+
+// TrimNamespace drops what no role reads.
+func TrimNamespace(namespace *corev1.Namespace) {
+	namespace.Spec, namespace.OwnerReferences = corev1.NamespaceSpec{}, nil
+	maps.DeleteFunc(namespace.Annotations, func(key, _ string) bool { return !strings.Contains(key, fission.GroupVersion.Group+"/") })
+}

@@ -1,0 +1,228 @@
+// Package sidecar is what the roles share: clients, the namespaces, the queue, the Lease and the shards.
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/agent/apifilter"
+	"nswatcher/agent/lease"
+	"nswatcher/agent/shard"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+	"nswatcher/internal/version"
+	"nswatcher/queue"
+)
+
+// Role is the work of one component's sidecar. Reconcile is called on every replica, holder of the
+// Lease or not, once all mirrors are synced: for each namespace, whenever it or its Phase changes,
+// and for all when the Lease or the installed components change. An error brings a retry.
+type Role interface {
+	Reconcile(ctx context.Context, namespace string) error
+}
+
+// Gate is a Role that has a say in the pod's readiness.
+type Gate interface {
+	Ready() error
+}
+
+// Drainer is a Role with requests to finish before the host may stop. Drain is called by the host's
+// preStop, and again when the sidecar itself is told to stop, before its tasks and shards end.
+type Drainer interface {
+	Drain(ctx context.Context)
+}
+
+// Pod is the pod that the sidecar is in. Its namespace is Fission's.
+type Pod struct{ Name, Namespace, UID, IP string }
+
+// Host is Fission's own container.
+type Host struct {
+	Command []string
+	Env     []string
+	Version string
+}
+
+// Getenv reads the host's environment.
+func (h Host) Getenv(name string) string {
+	for _, variable := range slices.Backward(h.Env) {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+// Options is what a sidecar is told at its start.
+type Options struct {
+	Component fission.Component
+	Settings  settings.Settings
+	Pod       Pod
+	Host      Host
+	Serving   fission.Serving
+	// Unsupported says why Serving is NotServed, with the cure.
+	Unsupported string
+	// FrontRoutes is set where the host router has moved to names.MovedRouterPort.
+	FrontRoutes bool
+	Config      *rest.Config
+	// Dir is where the sidecar may write.
+	Dir string
+}
+
+// Sidecar is handed to a role's constructor, which may call Watch, Go, Serve and NewShards. Then comes Run.
+type Sidecar struct {
+	Options
+	Client     kubernetes.Interface
+	Reporter   report.Reporter
+	Queue      *queue.Queue
+	Lease      *lease.Lease
+	Namespaces *Namespaces
+	Install    Install
+	// Shards and Filter are nil until NewShards.
+	Shards *shard.Supervisor
+	Filter *apifilter.Filter
+
+	mirrors []mirror.Source
+	tasks   []func(context.Context) error
+	synced  atomic.Bool
+	faults  atomic.Pointer[[]string]
+}
+
+// New needs no API server. Events are sent until ctx ends.
+func New(ctx context.Context, options Options) (*Sidecar, error) {
+	config := rest.CopyConfig(options.Config)
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
+	}
+	s := &Sidecar{Options: options, Client: client, Queue: queue.New("namespaces"), Install: NewInstall(client, options.Pod.Namespace)}
+	s.faults.Store(new([]string))
+	s.Reporter = report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: s.Name()})
+	s.Lease = lease.New(lease.Options{
+		Client: client, Namespace: s.Pod.Namespace, Name: heartbeat.LeaseName(s.Component), Pod: s.Pod.Name,
+		Exclusive: s.Component != fission.Router, Beat: s.beat, Changed: s.ReconcileAll,
+	})
+
+	protected := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
+	s.Namespaces = NewNamespaces(s.Settings, protected, s.Queue.Add)
+	s.Watch(WatchNamespaces(client, s.Namespaces))
+	s.followInstall()
+	return s, nil
+}
+
+// WatchNamespaces feeds namespaces. It selects nothing, so that a lost label is not taken for a deletion.
+func WatchNamespaces(client kubernetes.Interface, namespaces *Namespaces) mirror.Source {
+	all := mirror.New(mirror.Select(client.CoreV1().RESTClient(), "namespaces", "", "", ""), &corev1.Namespace{}, TrimNamespace)
+	all.OnChange(namespaces.Observe)
+	return all
+}
+
+func (s *Sidecar) followInstall() {
+	static := fission.Getenv(s.Host.Getenv).StaticNamespaces()
+	s.Namespaces.SetStatic(static)
+	if s.Component == fission.Router {
+		return // It serves what its own host does not, for as long as it lives.
+	}
+	var installed []fission.Component
+	s.Install.OnNamespaceChange(func(string) {
+		// A namespace that goes back to the static list must lose its shard before the next pod's host starts.
+		s.Namespaces.SetStatic(slices.Concat(static, s.Install.nextStatic(s.Component)))
+		if now := s.Install.Components(); !slices.Equal(now, installed) {
+			installed = now
+			s.ReconcileAll()
+		}
+	})
+	s.Watch(s.Install)
+}
+
+// Name is how this sidecar signs its Events, spans and status writes.
+func (s *Sidecar) Name() string { return names.Product + "-" + s.Component.Name }
+
+// Watch has Run keep mirrors up to date, and hold Reconcile back until they are synced.
+func (s *Sidecar) Watch(mirrors ...mirror.Source) { s.mirrors = append(s.mirrors, mirrors...) }
+
+// Synced reports whether all mirrors have had their first list.
+func (s *Sidecar) Synced() bool { return s.synced.Load() }
+
+// Go has Run start a task at once, API server or not. An error from it ends the sidecar.
+func (s *Sidecar) Go(task func(ctx context.Context) error) { s.tasks = append(s.tasks, task) }
+
+// ReconcileAll queues every namespace.
+func (s *Sidecar) ReconcileAll() {
+	for _, name := range s.Namespaces.Names() {
+		s.Queue.Add(name)
+	}
+}
+
+// Writer writes this sidecar's conditions: those of the given types and that of its shard.
+// Each Write is the whole set.
+func (s *Sidecar) Writer(owns ...corev1.NamespaceConditionType) condition.Writer {
+	return condition.Writer{
+		Namespaces: s.Client.CoreV1().Namespaces(), Manager: s.Name(),
+		Owns: append(owns, condition.Shard(s.Component)), Wrote: s.Namespaces.Wrote,
+	}
+}
+
+// ShardConditions has one condition while the namespace's shard fails, and otherwise none.
+func (s *Sidecar) ShardConditions(namespace string) []condition.Condition {
+	if s.Shards == nil {
+		return nil
+	}
+	failure := s.Shards.Failure(namespace)
+	if failure == nil {
+		return nil
+	}
+	return []condition.Condition{condition.False(condition.Shard(s.Component), report.ReasonOf(failure, shard.ReasonFailed), failure.Error())}
+}
+
+// NewShards sets Shards and Filter. The caller gives what is particular to the component:
+// PortFlag, HealthPath, Mute, and a Prepare that opens a session on Filter and adds its Env.
+func (s *Sidecar) NewShards(options shard.Options) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0") //nolint:noctx // Binding does not block.
+	if err != nil {
+		return fmt.Errorf("listening for shards: %w", err)
+	}
+	if s.Filter, err = apifilter.New(s.Config, listener.Addr(), s.Dir); err != nil {
+		return err
+	}
+	s.serveOn(listener, s.Filter)
+	options.Component, options.Command, options.Env = s.Component, s.Host.Command, s.Host.Env
+	options.Limits, options.Reporter, options.Changed = s.Settings.Shards, s.Reporter, s.Queue.Add
+	s.Shards = shard.New(options)
+	return nil
+}
+
+// Serve binds now, and answers from the start of Run until after the shards have stopped.
+func (s *Sidecar) Serve(network, address string, handler http.Handler) error {
+	listener, err := net.Listen(network, address) //nolint:noctx // Binding does not block.
+	if err != nil {
+		return fmt.Errorf("listening on %s: %w", address, err)
+	}
+	s.serveOn(listener, handler)
+	return nil
+}
+
+// SetFaults publishes, with the next heartbeat, what keeps this sidecar from its work.
+func (s *Sidecar) SetFaults(faults []string) { s.faults.Store(&faults) }
+
+func (s *Sidecar) beat() heartbeat.Beat {
+	return heartbeat.Beat{
+		PodUID: s.Pod.UID, PodIP: s.Pod.IP, Version: version.Version,
+		FissionVersion: s.Host.Version, Serving: s.Serving, Faults: *s.faults.Load(),
+	}
+}
