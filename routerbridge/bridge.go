@@ -1,0 +1,171 @@
+package routerbridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+var (
+	requestsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "nswatcher_requests_total",
+		Help: "Requests that the bridge has passed on, by where to.",
+	}, []string{"to"})
+	hostRequests, shardRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
+
+	failuresTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "nswatcher_request_failures_total",
+		Help: "Requests that the bridge itself has answered with 502 or 503.",
+	}, []string{"cause"})
+	holdsFull, holdsExpired = failuresTotal.WithLabelValues("hold_full"), failuresTotal.WithLabelValues("hold_timeout")
+	connectionsFailed       = failuresTotal.WithLabelValues("connection")
+
+	heldRequests = promauto.NewGauge(prometheus.GaugeOpts{
+		Name: "nswatcher_held_requests",
+		Help: "Requests that are waiting for a router shard.",
+	})
+	holdSeconds = promauto.NewHistogram(prometheus.HistogramOpts{
+		Name:    "nswatcher_hold_duration_seconds",
+		Help:    "Time for which requests were held.",
+		Buckets: prometheus.ExponentialBuckets(0.01, 2.5, 9),
+	})
+)
+
+// redialPause spaces the tries at a shard that has died and is not yet known to have.
+const redialPause = 20 * time.Millisecond
+
+// Shards finds the router shard of a namespace.
+type Shards interface {
+	// Serving returns the shard if it has loaded the revision. It never waits.
+	Serving(namespace string, revision Revision) (Shard, bool)
+	// Await wakes the shard and waits for it to load the revision. Callers are shown the error.
+	Await(ctx context.Context, namespace string, revision Revision) (Shard, error)
+}
+
+// Shard is a router shard, which is kept awake until Release is called.
+type Shard struct {
+	Address string
+	Release func()
+}
+
+// Bridge is the handler in front of the host and the shards.
+type Bridge struct {
+	table       *Table
+	shards      Shards
+	hostAddress string
+	forwarder   *forwarder
+
+	mu   sync.Mutex
+	held map[string]int
+}
+
+// New makes a bridge that sends to hostAddress all that the table does not give to a shard.
+func New(table *Table, shards Shards, hostAddress string) *Bridge {
+	return &Bridge{table: table, shards: shards, hostAddress: hostAddress, forwarder: newForwarder(), held: map[string]int{}}
+}
+
+func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch to := b.table.match(r.Method, r.Host, r.URL.Path); {
+	case to.wrongMethod:
+		// This is all that Fission's router would say, so no shard is woken to say it.
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	case to.namespace == "":
+		hostRequests.Inc()
+		if err := b.forwarder.forward(w, r, b.hostAddress); err != nil {
+			badGateway(w, r, err)
+		}
+	default:
+		shardRequests.Inc()
+		b.serveManaged(w, r, to)
+	}
+}
+
+func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to target) {
+	deadline := time.Now().Add(b.table.rules.Routes.HoldTimeout.Duration)
+	shard, serving := b.shards.Serving(to.namespace, to.revision)
+	for pause := time.Duration(0); ; pause, serving = redialPause, false {
+		if !serving {
+			var err error
+			if shard, err = b.hold(r.Context(), to, pause, deadline); err != nil {
+				w.Header().Set("Retry-After", "1")
+				http.Error(w, "nswatcher: "+err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		err := b.forwardTo(shard, w, r)
+		if err == nil {
+			return
+		}
+		if !neverSent(err) {
+			badGateway(w, r, err)
+			return
+		}
+	}
+}
+
+func (b *Bridge) forwardTo(shard Shard, w http.ResponseWriter, r *http.Request) error {
+	defer shard.Release() // The proxy panics to abort a reply that breaks off.
+	return b.forwarder.forward(w, r, shard.Address)
+}
+
+// hold waits, within the namespace's own allowance, until its shard serves the target.
+func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadline time.Time) (Shard, error) {
+	limits := b.table.rules.Routes
+	if !b.admit(to.namespace) {
+		holdsFull.Inc()
+		return Shard{}, fmt.Errorf("%d requests are already waiting for this namespace's router shard", limits.MaxHeld)
+	}
+	defer b.dismiss(to.namespace)
+	defer prometheus.NewTimer(holdSeconds).ObserveDuration()
+
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	time.Sleep(pause)
+	shard, err := Shard{}, errors.New("it refuses connections")
+	if ctx.Err() == nil {
+		shard, err = b.shards.Await(ctx, to.namespace, to.revision)
+	}
+	if err == nil {
+		return shard, nil
+	}
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		holdsExpired.Inc()
+	}
+	return Shard{}, fmt.Errorf("this namespace's router shard is not serving the route: %w", err)
+}
+
+func (b *Bridge) admit(namespace string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.held[namespace] >= b.table.rules.Routes.MaxHeld {
+		return false
+	}
+	b.held[namespace]++
+	heldRequests.Inc()
+	return true
+}
+
+func (b *Bridge) dismiss(namespace string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	heldRequests.Dec()
+	if b.held[namespace]--; b.held[namespace] == 0 {
+		delete(b.held, namespace)
+	}
+}
+
+func badGateway(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() != nil {
+		return // The caller has gone.
+	}
+	connectionsFailed.Inc()
+	slog.DebugContext(r.Context(), "forwarding failed", "error", err)
+	http.Error(w, "nswatcher: Fission's router did not answer: "+err.Error(), http.StatusBadGateway)
+}

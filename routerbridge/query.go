@@ -1,0 +1,170 @@
+package routerbridge
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/internal/fission"
+)
+
+// target is where a request goes. The zero value is the host.
+type target struct {
+	namespace string
+	// revision is the oldest at which the namespace's shard knows the route.
+	revision Revision
+	// wrongMethod is true if only the method kept a managed trigger from matching.
+	wrongMethod bool
+}
+
+func (t *Table) match(method, host, path string) target {
+	if t.rules.isOwnPath(path) || !isClean(path) {
+		return target{}
+	}
+	t.lookup.RLock()
+	defer t.lookup.RUnlock()
+	if rest, ok := strings.CutPrefix(path, functionPath); ok {
+		return t.matchFunction(rest)
+	}
+	found := t.index.find(method, host, path)
+	switch {
+	case found.winner == nil:
+		// With no trigger for it, the host answers GET / with 200.
+		return target{wrongMethod: found.otherMethod && (path != "/" || method != http.MethodGet)}
+	case found.winner.rank == rankStatic:
+		return target{}
+	default:
+		return target{namespace: found.winner.trigger.Namespace, revision: found.winner.revision}
+	}
+}
+
+// matchFunction reads NAMESPACE/NAME, or NAME alone for "default", with any path after it.
+func (t *Table) matchFunction(rest string) target {
+	first, rest, _ := strings.Cut(rest, "/")
+	second, _, _ := strings.Cut(rest, "/")
+	if found, ok := t.functions[types.NamespacedName{Namespace: first, Name: second}]; ok && first != corev1.NamespaceDefault {
+		return found
+	}
+	return t.functions[types.NamespacedName{Namespace: corev1.NamespaceDefault, Name: first}]
+}
+
+// Snapshot is what a namespace's shard must load.
+type Snapshot struct {
+	Revision Revision
+	// Triggers leaves out those that would harm the shard or another namespace.
+	Triggers []*fission.HTTPTrigger
+	// CatchAlls counts the triggers that match UnclaimedPath, each for a host of its own.
+	CatchAlls int
+}
+
+// Snapshot is false for a namespace that no shard serves.
+func (t *Table) Snapshot(namespace string) (Snapshot, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	set := t.sets[namespace]
+	if set == nil || !set.hasShard() {
+		return Snapshot{}, false
+	}
+	snapshot := Snapshot{Revision: set.revision}
+	for _, e := range set.byAge {
+		if !e.admitted() {
+			continue
+		}
+		snapshot.Triggers = append(snapshot.Triggers, e.trigger)
+		if e.trigger.Spec.Host != "" && e.compiled[0].matches(UnclaimedPath) {
+			snapshot.CatchAlls++
+		}
+	}
+	return snapshot, true
+}
+
+// Revision grows with every change, in any namespace.
+func (t *Table) Revision() Revision {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.revision
+}
+
+// Managed lists the namespaces that have that standing, in no order.
+func (t *Table) Managed() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var managed []string
+	for name, set := range t.sets {
+		if set.standing == Managed {
+			managed = append(managed, name)
+		}
+	}
+	return managed
+}
+
+// Verdicts judges each trigger of a managed namespace, in order of name.
+func (t *Table) Verdicts(namespace string) []Verdict {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	set := t.sets[namespace]
+	if set == nil || set.standing != Managed {
+		return nil
+	}
+	verdicts := make([]Verdict, len(set.byAge))
+	for i, e := range set.byAge {
+		found := t.verdict(e)
+		verdicts[i] = Verdict{Trigger: e.trigger, Reason: found.reason, Message: found.message}
+	}
+	slices.SortFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(a.Trigger.Name, b.Trigger.Name) })
+	return verdicts
+}
+
+func (t *Table) verdict(e *entry) refusal {
+	if len(e.compiled) == 0 {
+		return e.refusal
+	}
+	if e.lostIngress {
+		return refuse(ReasonIngressNameTaken, "A trigger in another namespace already has an Ingress named %q, and Fission keeps all Ingresses in one namespace: rename this trigger, or turn createingress off.", e.trigger.Name)
+	}
+	if name, missing := e.missingFunction(); missing {
+		return refuse(ReasonFunctionNotFound, "The function %q does not exist in this namespace: create it, or point the trigger at another.", name)
+	}
+
+	// A route has lost if its most typical request goes elsewhere. A narrower route inside it is no conflict.
+	widest := e.compiled[0]
+	if !isClean(widest.sample) && widest.check == nil {
+		return refuse(ReasonInvalidRoute, "The path %q matches nothing, because requests with //, /./ or /../ are redirected: remove them.", pathOf(e.trigger.Spec))
+	}
+	var lost []string
+	for _, method := range widest.methods {
+		winner := t.index.find(method, widest.host, widest.sample).winner
+		if winner != nil && winner.trigger.Namespace != e.set.name && widest.matches(widest.sample) {
+			lost = append(lost, method)
+		}
+	}
+	if len(lost) == 0 {
+		return refusal{}
+	}
+	return refuse(ReasonRouteConflict, "A trigger in another namespace takes precedence for %s %s%s: choose another path or host. This trigger takes over if that one goes.",
+		strings.Join(lost, ","), widest.host, pathOf(e.trigger.Spec))
+}
+
+// Judge gives the verdicts that a router would, for every managed namespace, in order of namespace and name.
+func Judge(rules Rules, namespaces map[string]Namespace, triggers []*fission.HTTPTrigger, functions []*fission.Function) []Verdict {
+	table := NewTable(rules, func(string) {})
+	for _, function := range functions {
+		table.SetFunction(function.Namespace, function.Name, function.UID)
+	}
+	for _, trigger := range triggers {
+		table.SetTrigger(trigger)
+	}
+	for name, namespace := range namespaces {
+		table.SetNamespace(name, namespace)
+	}
+	var verdicts []Verdict
+	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
+		verdicts = append(verdicts, table.Verdicts(name)...)
+	}
+	return verdicts
+}

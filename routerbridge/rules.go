@@ -1,0 +1,185 @@
+package routerbridge
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+// Annotations on a Namespace that adjust its confinement.
+const (
+	// ConfineAnnotation, "true" or "false", overrides the chart's routes.confine.
+	ConfineAnnotation = names.AnnotationPrefix + "confine"
+	// HostsAnnotation lists, with commas, the hosts that a confined namespace may claim. *.example.com covers subdomains.
+	HostsAnnotation = names.AnnotationPrefix + "hosts"
+)
+
+// Why a trigger is not served.
+const (
+	ReasonInvalidRoute     = "InvalidRoute"
+	ReasonReservedPath     = "ReservedPath"
+	ReasonRouteTooBroad    = "RouteTooBroad"
+	ReasonRouteConfined    = "RouteOutsideConfinement"
+	ReasonTooManyTriggers  = "TooManyTriggers"
+	ReasonIngressNameTaken = "IngressNameTaken"
+	ReasonFunctionNotFound = "FunctionNotFound"
+	ReasonRouteConflict    = "RouteConflict"
+)
+
+// Fission's own paths.
+const (
+	HealthPath   = "/router-healthz"
+	versionPath  = "/_version"
+	functionPath = "/fission-function/"
+)
+
+// UnclaimedPath is matched only by catch-all triggers, and those are refused unless they have a host.
+// It starts as HealthPath does, so Fission does not trace requests for it.
+const UnclaimedPath = HealthPath + "/nswatcher/-/-/-/-/-/-/-/-/-/-/-/-/-/-"
+
+// maxPathBytes bounds the cost of one tenant's patterns to everybody's requests.
+const maxPathBytes = 1024
+
+// Rules is what the whole install says about routes.
+type Rules struct {
+	Routes settings.Routes
+	// LoginPath is Fission's, or empty while its authentication is off.
+	LoginPath string
+}
+
+func (r Rules) isOwnPath(path string) bool {
+	return path == HealthPath || path == versionPath || (path == r.LoginPath && path != "")
+}
+
+// Verdict says whether a managed namespace's trigger is served.
+type Verdict struct {
+	Trigger *fission.HTTPTrigger
+	// Reason is empty if it is.
+	Reason string
+	// Message gives the cause and the cure, and nothing about any other namespace.
+	Message string
+}
+
+// refusal is why a trigger has no route. The zero value is none.
+type refusal struct{ reason, message string }
+
+func refuse(reason, format string, values ...any) refusal {
+	return refusal{reason, fmt.Sprintf(format, values...)}
+}
+
+// vet judges a managed trigger by itself.
+func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, refusal) {
+	spec := trigger.Spec
+	template := pathOf(spec)
+	if problem := vetFields(spec); problem != "" {
+		return nil, refusal{ReasonInvalidRoute, problem}
+	}
+	routes, err := compileRoutes(trigger)
+	switch {
+	case err != nil:
+		return nil, refuse(ReasonInvalidRoute, "The path %q is refused: %v.", template, err)
+	case r.isOwnPath(template) || strings.HasPrefix(template+"/", functionPath):
+		return nil, refuse(ReasonReservedPath, "The path %q belongs to Fission's router: choose another.", template)
+	case spec.Host == "" && routes[0].matches(UnclaimedPath):
+		return nil, refuse(ReasonRouteTooBroad, "The path %q with no host would take every namespace's requests: set a host, or start the path with a fixed segment such as /%s/.",
+			template, trigger.Namespace)
+	}
+	if problem := limits.vet(trigger); problem != "" {
+		return nil, refusal{ReasonRouteConfined, problem}
+	}
+	return routes, refusal{}
+}
+
+func vetFields(spec fission.HTTPTriggerSpec) string {
+	weights := slices.Collect(maps.Values(spec.Function.Weights))
+	switch {
+	case pathOf(spec) == "":
+		return "The trigger has no path: set relativeurl or prefix."
+	case len(pathOf(spec)) > maxPathBytes:
+		return fmt.Sprintf("The path is longer than %d bytes: shorten it.", maxPathBytes)
+	case len(methodsOf(spec)) == 0:
+		return "The trigger allows no method, so it matches nothing: set methods."
+	case strings.ContainsAny(spec.Host, "{}"):
+		return fmt.Sprintf("The host %q is a template: name one host.", spec.Host)
+	case spec.Function.Type != byName && spec.Function.Type != byWeights:
+		return fmt.Sprintf("The function reference has the type %q: use %s or %s.", spec.Function.Type, byName, byWeights)
+	case spec.Function.Type == byWeights && (len(weights) == 0 || slices.Min(weights) < 0):
+		return "The function weights are missing or negative: give each function a weight of 0 or more."
+	}
+	return ""
+}
+
+// The types of a function reference.
+const (
+	byName    = "name"
+	byWeights = "function-weights"
+)
+
+func functionsOf(trigger *fission.HTTPTrigger) []string {
+	if reference := trigger.Spec.Function; reference.Type == byWeights {
+		return slices.Sorted(maps.Keys(reference.Weights))
+	}
+	return []string{trigger.Spec.Function.Name}
+}
+
+// confinement limits a namespace to the paths below its own name, and to listed hosts.
+type confinement struct {
+	on    bool
+	hosts string
+}
+
+func (r Rules) confinementOf(annotations map[string]string) confinement {
+	// A mistyped value confines rather than frees.
+	value, isSet := annotations[ConfineAnnotation]
+	if value == "false" || (!isSet && !r.Routes.Confine) {
+		return confinement{}
+	}
+	return confinement{on: true, hosts: annotations[HostsAnnotation]}
+}
+
+func (c confinement) vet(trigger *fission.HTTPTrigger) string {
+	if !c.on {
+		return ""
+	}
+	spec := trigger.Spec
+	if problem := c.vetClaim(trigger.Namespace, "trigger", spec.Host, pathOf(spec)); problem != "" || !spec.CreateIngress {
+		return problem
+	}
+	host := strings.TrimPrefix(spec.Ingress.Host, "*")
+	if host == "" && strings.Contains(spec.Ingress.Path, "|") {
+		return "This namespace is confined, and an Ingress path with | could reach outside it: remove the alternatives."
+	}
+	if host != "" {
+		host = spec.Ingress.Host
+	}
+	if spec.Ingress.Host == "" || (host == "" && spec.Ingress.Path == "") {
+		return "" // Fission then gives the Ingress the trigger's own host and path.
+	}
+	return c.vetClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, pathOf(spec)))
+}
+
+func (c confinement) vetClaim(namespace, claimant, host, path string) string {
+	switch {
+	case host != "" && !c.lists(host):
+		return fmt.Sprintf("This namespace is confined, and the %s's host %q is not listed: have it added to the namespace's annotation %s.", claimant, host, HostsAnnotation)
+	case host == "" && !strings.HasPrefix(path+"/", "/"+namespace+"/"):
+		return fmt.Sprintf("This namespace is confined, and the %s's path %q is outside /%s/: move it there, or use a host from the namespace's annotation %s.", claimant, path, namespace, HostsAnnotation)
+	}
+	return ""
+}
+
+func (c confinement) lists(host string) bool {
+	for listed := range strings.SplitSeq(c.hosts, ",") {
+		listed = strings.TrimSpace(listed)
+		if listed == host || (strings.HasPrefix(listed, "*.") && strings.HasSuffix(host, listed[1:])) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,236 @@
+// Package routerbridge stands in front of Fission's router. A Table decides which namespace a request
+// belongs to, and a Bridge holds the request until that namespace's shard can serve it, then forwards it.
+package routerbridge
+
+import (
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/internal/fission"
+)
+
+// Standing is a namespace's place in the URL space.
+type Standing int
+
+// The standings.
+const (
+	// Unserved namespaces claim nothing.
+	Unserved Standing = iota
+	// Static namespaces keep all that their triggers match, for the host.
+	Static
+	// Managed namespaces are served by shards.
+	Managed
+	// Withdrawn namespaces have lost their routes but not yet their Ingresses.
+	Withdrawn
+)
+
+// Namespace is what a Table needs to know of one.
+type Namespace struct {
+	Standing    Standing
+	Annotations map[string]string
+}
+
+// Revision counts a Table's changes.
+type Revision uint64
+
+// Table holds every namespace's trigger set. Each change touches only the routes that it affects.
+type Table struct {
+	rules   Rules
+	changed func(namespace string)
+
+	// mu guards the trigger sets. Requests never wait for it.
+	mu       sync.Mutex
+	revision Revision
+	sets     map[string]*triggerSet
+	// ingresses lists the triggers that want each Ingress name, the one that has it first.
+	ingresses map[string][]*entry
+	touched   map[string]bool
+
+	// lookup guards what requests read. Writers hold mu as well.
+	lookup    sync.RWMutex
+	index     index
+	functions map[types.NamespacedName]target
+}
+
+// triggerSet is one namespace's part of the table.
+type triggerSet struct {
+	name      string
+	standing  Standing
+	limits    confinement
+	revision  Revision
+	functions map[string]types.UID
+	byName    map[string]*entry
+	// byAge decides which triggers are past the limit.
+	byAge []*entry
+}
+
+func (s *triggerSet) hasShard() bool { return s.standing == Managed || s.standing == Withdrawn }
+
+// NewTable makes an empty table. changed hears of each namespace whose Snapshot has changed.
+func NewTable(rules Rules, changed func(namespace string)) *Table {
+	return &Table{
+		rules: rules, changed: changed,
+		sets: map[string]*triggerSet{}, ingresses: map[string][]*entry{}, touched: map[string]bool{},
+		functions: map[types.NamespacedName]target{},
+	}
+}
+
+// update applies a change to one trigger set, and tells of it once the lock is free.
+func (t *Table) update(namespace string, change func(*triggerSet)) {
+	t.mu.Lock()
+	set := t.sets[namespace]
+	if set == nil {
+		set = &triggerSet{name: namespace}
+		t.sets[namespace] = set
+	}
+	t.revision++
+	change(set)
+	if set.standing == Unserved && len(set.byName) == 0 && len(set.functions) == 0 {
+		delete(t.sets, namespace)
+	}
+	var touched []string
+	for name := range t.touched {
+		touched = append(touched, name)
+	}
+	clear(t.touched)
+	t.mu.Unlock()
+
+	for _, name := range touched {
+		t.changed(name)
+	}
+}
+
+func (t *Table) touch(set *triggerSet) {
+	set.revision = t.revision
+	if set.hasShard() {
+		t.touched[set.name] = true
+	}
+}
+
+// SetNamespace registers or withdraws a whole trigger set. The zero Namespace forgets one.
+func (t *Table) SetNamespace(name string, namespace Namespace) {
+	limits := t.rules.confinementOf(namespace.Annotations)
+	t.update(name, func(set *triggerSet) {
+		if set.standing == namespace.Standing && set.limits == limits {
+			return
+		}
+		set.standing, set.limits = namespace.Standing, limits
+		t.touch(set)
+		for function := range set.functions {
+			t.indexFunction(set, function)
+		}
+		for position := range set.byAge {
+			t.judge(set, position)
+		}
+	})
+}
+
+// SetTrigger adds or replaces a trigger.
+func (t *Table) SetTrigger(trigger *fission.HTTPTrigger) {
+	t.update(trigger.Namespace, func(set *triggerSet) {
+		e := set.byName[trigger.Name]
+		if e != nil && e.trigger.UID == trigger.UID && e.trigger.ResourceVersion == trigger.ResourceVersion && trigger.ResourceVersion != "" {
+			return
+		}
+		t.touch(set)
+		if e != nil && compareAge(e.trigger, trigger) == 0 {
+			e.trigger = trigger
+			t.judge(set, set.position(trigger))
+			return
+		}
+		t.removeTrigger(set, trigger.Name)
+		if set.byName == nil {
+			set.byName = map[string]*entry{}
+		}
+		e = &entry{set: set, trigger: trigger}
+		position := set.position(trigger)
+		set.byName[trigger.Name], set.byAge = e, slices.Insert(set.byAge, position, e)
+		t.judge(set, position)
+		if limit := t.rules.Routes.MaxTriggers; position < limit && limit < len(set.byAge) {
+			t.judge(set, limit)
+		}
+	})
+}
+
+// DeleteTrigger removes a trigger, and lets the next in line take over its route and its Ingress name.
+func (t *Table) DeleteTrigger(namespace, name string) {
+	t.update(namespace, func(set *triggerSet) { t.removeTrigger(set, name) })
+}
+
+func (t *Table) removeTrigger(set *triggerSet, name string) {
+	e := set.byName[name]
+	if e == nil {
+		return
+	}
+	t.touch(set)
+	position := set.position(e.trigger)
+	set.byAge = slices.Delete(set.byAge, position, position+1)
+	delete(set.byName, name)
+	e.compiled = nil
+	t.claimIngress(e, false)
+	t.enter(e)
+	if limit := t.rules.Routes.MaxTriggers; position < limit && limit <= len(set.byAge) {
+		t.judge(set, limit-1)
+	}
+}
+
+func (s *triggerSet) position(trigger *fission.HTTPTrigger) int {
+	position, _ := slices.BinarySearchFunc(s.byAge, trigger, func(e *entry, trigger *fission.HTTPTrigger) int {
+		return compareAge(e.trigger, trigger)
+	})
+	return position
+}
+
+// SetFunction tells of a function that is new or has changed.
+func (t *Table) SetFunction(namespace, name string, uid types.UID) {
+	t.update(namespace, func(set *triggerSet) {
+		t.touch(set)
+		if known, exists := set.functions[name]; exists && known == uid {
+			return
+		}
+		if set.functions == nil {
+			set.functions = map[string]types.UID{}
+		}
+		set.functions[name] = uid
+		t.functionChanged(set, name)
+	})
+}
+
+// DeleteFunction tells of a function that is gone.
+func (t *Table) DeleteFunction(namespace, name string) {
+	t.update(namespace, func(set *triggerSet) {
+		t.touch(set)
+		delete(set.functions, name)
+		t.functionChanged(set, name)
+	})
+}
+
+func (t *Table) functionChanged(set *triggerSet, name string) {
+	t.indexFunction(set, name)
+	if set.standing != Managed {
+		return
+	}
+	for _, e := range set.byAge {
+		reference := e.trigger.Spec.Function
+		if _, weighted := reference.Weights[name]; weighted || reference.Name == name {
+			t.enter(e)
+		}
+	}
+}
+
+func (t *Table) indexFunction(set *triggerSet, name string) {
+	key := types.NamespacedName{Namespace: set.name, Name: name}
+	_, exists := set.functions[name]
+	t.lookup.Lock()
+	defer t.lookup.Unlock()
+	switch {
+	case exists && set.standing == Managed:
+		t.functions[key] = target{namespace: set.name, revision: t.revision}
+	case exists && set.standing == Static:
+		t.functions[key] = target{}
+	default:
+		delete(t.functions, key)
+	}
+}
