@@ -1,0 +1,191 @@
+package smoke
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	clientcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/internal/condition"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+const requestTimeout = 30 * time.Second
+
+// test is one run of the five steps.
+type test struct {
+	options
+	config *rest.Config
+	core   clientcorev1.CoreV1Interface
+
+	fissionNamespace string
+	optIn            labels.Set
+	secret           *corev1.Secret
+	before           podStates
+	// created is the namespace once this run has made it. No other is ever deleted.
+	created *corev1.Namespace
+}
+
+// prepare reads what the steps need, and changes nothing.
+func prepare(ctx context.Context, config *rest.Config, o options) (*test, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	core, err := clientcorev1.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	t := &test{options: o, config: config, core: core}
+	if err := t.findInstall(ctx); err != nil {
+		return nil, err
+	}
+	if o.pullSecret != "" {
+		namespace, name, qualified := strings.Cut(o.pullSecret, "/")
+		if !qualified {
+			namespace, name = t.fissionNamespace, o.pullSecret
+		}
+		if t.secret, err = core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return nil, fmt.Errorf("reading --pull-secret from namespace %s: %w", namespace, err)
+		}
+	}
+	if t.before, err = t.fissionPods(ctx); err == nil && len(t.before) == 0 {
+		err = fmt.Errorf("namespace %s has no pod of Fission: install Fission there, beside nswatcher", t.fissionNamespace)
+	}
+	return t, err
+}
+
+func (t *test) findInstall(ctx context.Context) error {
+	found, err := t.core.ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		LabelSelector: "app.kubernetes.io/name=" + names.Product,
+		FieldSelector: "metadata.name=" + names.Product,
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("looking for nswatcher's ConfigMap: %w", err)
+	case len(found.Items) == 0:
+		return errors.New("nswatcher is not installed on this cluster: install its chart in Fission's namespace")
+	case len(found.Items) > 1:
+		return fmt.Errorf("namespaces %s and %s both have nswatcher's ConfigMap: a cluster has room for one install",
+			found.Items[0].Namespace, found.Items[1].Namespace)
+	}
+	installed, err := settings.Parse([]byte(found.Items[0].Data[settings.ConfigMapKey]))
+	t.fissionNamespace, t.optIn = found.Items[0].Namespace, installed.Labels()
+	return err
+}
+
+func (t *test) steps() []step {
+	return []step{
+		{"create namespace " + t.namespace, t.createNamespace},
+		{"label it " + t.optIn.String(), t.label},
+		{"Fission picks it up with no restart", t.awaitReady},
+		{"create an Environment, a Function and an HTTPTrigger", t.createObjects},
+		{"call the function through the router's Service", t.call},
+	}
+}
+
+func (t *test) createNamespace(ctx context.Context) (string, error) {
+	created, err := t.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: t.namespace}}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return "", fmt.Errorf("%w: smoke deletes its namespace, so name a new one or leave --namespace out", err)
+	}
+	if err == nil {
+		t.created = created
+	}
+	return "", err
+}
+
+func (t *test) label(ctx context.Context) (string, error) {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: t.optIn}})
+	if err == nil {
+		_, err = t.core.Namespaces().Patch(ctx, t.namespace, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	return "", err
+}
+
+func (t *test) awaitReady(ctx context.Context) (string, error) {
+	err := until(ctx, func() error {
+		namespace, err := t.core.Namespaces().Get(ctx, t.namespace, metav1.GetOptions{})
+		if err != nil || condition.IsTrue(namespace, condition.Ready) {
+			return err
+		}
+		if blocker, blocked := condition.Blocker(namespace.Status.Conditions); blocked {
+			return fmt.Errorf("%s is %s (%s): %s", blocker.Type, blocker.Status, blocker.Reason, blocker.Message)
+		}
+		return fmt.Errorf("nothing has reported %s; 'nswatcher check' says why", condition.Ready)
+	})
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s=True; Fission's %d pods have the same UIDs and restart counts", condition.Ready, len(t.before)), t.requireNoRestart(ctx)
+}
+
+// podStates maps the name of each of Fission's pods to what a restart would change.
+type podStates map[string]podState
+
+type podState struct {
+	uid      types.UID
+	restarts int32
+}
+
+func (t *test) fissionPods(ctx context.Context) (podStates, error) {
+	pods, err := t.core.Pods(t.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: "svc"})
+	if err != nil {
+		return nil, fmt.Errorf("listing Fission's pods: %w", err)
+	}
+	states := podStates{}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		state := podState{uid: pod.UID}
+		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			state.restarts += container.RestartCount
+		}
+		states[pod.Name] = state
+	}
+	return states, nil
+}
+
+// disturbed names the pods that have since restarted or gone. A new pod, as from an autoscaler, is no restart.
+func (before podStates) disturbed(after podStates) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(name string) bool { return before[name] == after[name] })
+}
+
+func (t *test) requireNoRestart(ctx context.Context) error {
+	after, err := t.fissionPods(ctx)
+	if disturbed := t.before.disturbed(after); err == nil && len(disturbed) > 0 {
+		return fmt.Errorf("restarted or replaced meanwhile: %s; if Fission was rolling out, try again when it is done", strings.Join(disturbed, ", "))
+	}
+	return err
+}
+
+// cleanUp runs after an interrupt too.
+func (t *test) cleanUp(ctx context.Context, out io.Writer) error {
+	if t.created == nil {
+		return nil
+	}
+	if t.keep {
+		_, _ = fmt.Fprintf(out, "Kept namespace %s; remove it with: kubectl delete namespace %[1]s\n", t.namespace)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	err := t.core.Namespaces().Delete(ctx, t.namespace, *metav1.NewPreconditionDeleteOptions(string(t.created.UID)))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("namespace %s is left behind: %w", t.namespace, err)
+	}
+	return nil
+}
