@@ -1,0 +1,36 @@
+// Command lab does for the Makefile what the tests do through package lab. It runs under `cluster exec`.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"nswatcher/integration/lab"
+)
+
+const usage = `usage: lab install 1.22|1.27   install Fission and this checkout's nswatcher
+       lab trace NAMESPACE     draw the trace of a namespace's onboarding
+       lab targets ADDRESS     serve Prometheus its scrape targets`
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	commands := map[string]func(string) error{"install": install, "trace": drawOnboarding, "targets": serveTargets}
+	if len(args) != 2 || commands[args[0]] == nil {
+		return errors.New(usage)
+	}
+	if err := lab.Connect(); err != nil {
+		return err
+	}
+	return commands[args[0]](args[1])
+}
+
+func install(fission string) error {
+	return lab.Converge(lab.Install{Fission: fission, ChartDefaults: true})
+}

@@ -1,0 +1,154 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/integration/lab/echo"
+)
+
+// HTTP opens a connection for each request, so that none is retried or pinned to one router. It follows no redirect.
+var HTTP = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       Timeout,
+}
+
+// routerIP is remembered so that calls go on while the API server is away.
+var routerIP atomic.Value
+
+func refreshRouterAddress() {
+	if service, err := Kube.CoreV1().Services(FissionNamespace()).Get(background, "router", metav1.GetOptions{}); err == nil {
+		routerIP.Store(service.Spec.ClusterIP)
+	}
+}
+
+// RouterURL is the URL of a path on the router's Service.
+func RouterURL(path string) string {
+	if routerIP.Load() == nil {
+		refreshRouterAddress()
+	}
+	return fmt.Sprint("http://", routerIP.Load(), path)
+}
+
+// Response is a whole reply.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   string
+}
+
+// Echo decodes the reply of an Echo function.
+func (r Response) Echo(t testing.TB) echo.Request {
+	t.Helper()
+	var request echo.Request
+	require.NoError(t, json.Unmarshal([]byte(r.Body), &request), "HTTP %d: %s", r.Status, r.Body)
+	return request
+}
+
+// Do sends a request and reads the reply.
+func Do(request *http.Request) (Response, error) {
+	response, err := HTTP.Do(request)
+	if err != nil {
+		return Response{}, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	return Response{response.StatusCode, response.Header, string(body)}, err
+}
+
+// Fetch gets any URL.
+func Fetch(url string) (Response, error) {
+	request, err := http.NewRequestWithContext(background, http.MethodGet, url, nil)
+	if err != nil {
+		return Response{}, err
+	}
+	return Do(request)
+}
+
+// Get calls a path on the router, once.
+func Get(t testing.TB, path string) Response {
+	t.Helper()
+	response, err := Fetch(RouterURL(path))
+	require.NoError(t, err)
+	return response
+}
+
+// Answers calls a path on the router once, and says how the reply differs from a status and a body ("" for any).
+func Answers(path string, status int, body string) error {
+	response, err := Fetch(RouterURL(path))
+	if err == nil && (response.Status != status || body != "" && response.Body != body) {
+		err = fmt.Errorf("GET %s: HTTP %d %.200q", path, response.Status, response.Body)
+	}
+	return err
+}
+
+// WaitServed calls a path until it answers 200 with the body ("" for any).
+func WaitServed(t testing.TB, path, body string) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("HTTP 200 %.40q", body), func() error { return Answers(path, http.StatusOK, body) })
+}
+
+// WaitStatus calls a path until it answers with the status.
+func WaitStatus(t testing.TB, path string, status int) {
+	t.Helper()
+	Eventually(t, fmt.Sprint("HTTP ", status), func() error { return Answers(path, status, "") })
+}
+
+// Traffic is steady calls in the background.
+type Traffic struct {
+	stop  context.CancelFunc
+	done  chan struct{}
+	tally Tally
+}
+
+// Tally is how the calls went.
+type Tally struct {
+	Calls    int
+	Failures []string
+	// Slowest is the longest that one call took.
+	Slowest time.Duration
+}
+
+// Steady calls a path every 50 ms until Stop or the test's end. A reply other than 200 and the body ("" for any) is a failure.
+func Steady(t testing.TB, path, body string) *Traffic {
+	ctx, stop := context.WithCancel(t.Context())
+	traffic := &Traffic{stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(traffic.done)
+		for tally := &traffic.tally; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			start := time.Now()
+			if err := Answers(path, http.StatusOK, body); err != nil {
+				tally.Failures = append(tally.Failures, start.Format("15:04:05.000 ")+err.Error())
+			}
+			tally.Calls++
+			tally.Slowest = max(tally.Slowest, time.Since(start))
+		}
+	}()
+	t.Cleanup(func() { traffic.Stop() })
+	return traffic
+}
+
+// Stop lets the last call finish, and returns the tally.
+func (s *Traffic) Stop() Tally {
+	s.stop()
+	<-s.done
+	return s.tally
+}
+
+// RequireNoFailure stops the traffic, and requires that there were calls and that none failed.
+func (s *Traffic) RequireNoFailure(t testing.TB) {
+	t.Helper()
+	tally := s.Stop()
+	require.NotZero(t, tally.Calls, "no call was made")
+	require.Empty(t, tally.Failures, "%d of %d calls failed", len(tally.Failures), tally.Calls)
+}

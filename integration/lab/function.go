@@ -1,0 +1,208 @@
+package lab
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"nswatcher/integration/lab/echo"
+)
+
+// Code that does something other than answer with itself.
+const (
+	// Echo reads the whole body without keeping it, and answers with an echo.Request; see Response.Echo.
+	Echo = "!echo"
+	// Record answers "recorded", and keeps the call for Namespace.Calls.
+	Record = "!record"
+	// Sleep answers "slept" after ?for=DURATION, and keeps the call, with whether it was abandoned, for Namespace.Calls.
+	Sleep = "!sleep"
+	// Emit answers with ?bytes=N bytes, the same every time.
+	Emit = "!emit"
+	// Stream flushes ?lines=N lines, "line 0" and on, pausing for ?every=DURATION after each.
+	Stream = "!stream"
+	// WebSocket sends each message back.
+	WebSocket = "!websocket"
+	// File answers with the file ?path=/secrets/NAMESPACE/NAME/KEY, or /configs/....
+	File = "!file"
+	// Fail answers 500. As source code, it fails the build.
+	Fail = "!fail"
+)
+
+// Function describes a function. Every field is optional.
+type Function struct {
+	// Name defaults to a unique one.
+	Name string
+	// Code is the text that the function answers with, or Echo and the like. It defaults to "hello from NAMESPACE".
+	Code string
+	// Executor defaults to poolmgr.
+	Executor fv1.ExecutorType
+	// Environment defaults to one that the handle makes: a pool of one pod for poolmgr, and of none for newdeploy.
+	Environment string
+	// Edit changes the object before it is created.
+	Edit func(*fv1.Function)
+}
+
+// Endpoint is a function with an HTTPTrigger of the same name.
+type Endpoint struct {
+	Name, Path, Code string
+}
+
+// Meta names an object, uniquely for "", so that it goes when the test ends even if the namespace stays.
+func (n *Namespace) Meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: cmp.Or(name, "t"+rand.String(7)), Namespace: n.Name, Labels: map[string]string{ownedLabel: n.id}}
+}
+
+func environmentSpec(poolSize int) fv1.EnvironmentSpec {
+	return fv1.EnvironmentSpec{Version: 3, Runtime: fv1.Runtime{Image: EnvImage}, Poolsize: poolSize, TerminationGracePeriod: 1}
+}
+
+// Environment creates a test Environment with a pool of one pod, after any edits.
+func (n *Namespace) Environment(name string, edits ...func(*fv1.Environment)) *fv1.Environment {
+	n.t.Helper()
+	environment := &fv1.Environment{ObjectMeta: n.Meta(name), Spec: environmentSpec(1)}
+	for _, edit := range edits {
+		edit(environment)
+	}
+	created, err := Fission.CoreV1().Environments(n.Name).Create(background, environment, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	return created
+}
+
+func (n *Namespace) sharedEnvironment(poolSize int) string {
+	n.t.Helper()
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.environments[poolSize] == "" {
+		n.environments[poolSize] = n.Environment("", func(e *fv1.Environment) { e.Spec.Poolsize = poolSize }).Name
+	}
+	return n.environments[poolSize]
+}
+
+// Function creates a Function, and a Package of the same name. One pod takes all its calls and stays for ten minutes.
+func (n *Namespace) Function(f Function) *fv1.Function {
+	n.t.Helper()
+	f.Code = cmp.Or(f.Code, "hello from "+n.Name)
+	f.Executor = cmp.Or(f.Executor, fv1.ExecutorTypePoolmgr)
+	function := &fv1.Function{ObjectMeta: n.Meta(f.Name), Spec: fv1.FunctionSpec{
+		InvokeStrategy: fv1.InvokeStrategy{
+			StrategyType:      fv1.StrategyTypeExecution,
+			ExecutionStrategy: fv1.ExecutionStrategy{ExecutorType: f.Executor, MaxScale: 1, SpecializationTimeout: 120},
+		},
+		FunctionTimeout: 60, IdleTimeout: new(600), Concurrency: 500, RequestsPerPod: 1000,
+	}}
+	if f.Executor == fv1.ExecutorTypeContainer {
+		function.Spec.PodSpec = &corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
+			Name: function.Name, Image: EnvImage, Args: []string{f.Code},
+			Ports: []corev1.ContainerPort{{Name: "http-env", ContainerPort: 8888}},
+		}}}
+		if readState().Install.Fission == "1.27" { // its CRD refuses the empty names that this client cannot leave out
+			function.Spec.Environment = fv1.EnvironmentReference{Namespace: n.Name, Name: "none"}
+			function.Spec.Package.PackageRef = fv1.PackageRef{Namespace: n.Name, Name: "none"}
+		}
+	} else {
+		n.attachPackage(function, f)
+	}
+	if f.Edit != nil {
+		f.Edit(function)
+	}
+	created, err := Fission.CoreV1().Functions(n.Name).Create(background, function, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	return created
+}
+
+func (n *Namespace) attachPackage(function *fv1.Function, f Function) {
+	n.t.Helper()
+	if f.Environment == "" && f.Executor == fv1.ExecutorTypePoolmgr {
+		f.Environment = n.sharedEnvironment(1)
+	} else if f.Environment == "" {
+		f.Environment = n.sharedEnvironment(0)
+	}
+	function.Spec.Environment = fv1.EnvironmentReference{Namespace: n.Name, Name: f.Environment}
+	created, err := Fission.CoreV1().Packages(n.Name).Create(background, &fv1.Package{
+		ObjectMeta: n.Meta(function.Name),
+		Spec: fv1.PackageSpec{
+			Environment: function.Spec.Environment,
+			Deployment:  fv1.Archive{Type: fv1.ArchiveTypeLiteral, Literal: []byte(f.Code)},
+		},
+		Status: fv1.PackageStatus{BuildStatus: fv1.BuildStatusSucceeded, LastUpdateTimestamp: metav1.Now()},
+	}, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	function.Spec.Package.PackageRef = fv1.PackageRef{Namespace: n.Name, Name: created.Name, ResourceVersion: created.ResourceVersion}
+}
+
+// Ref refers to a function by name.
+func Ref(function string) fv1.FunctionReference {
+	return fv1.FunctionReference{Type: fv1.FunctionReferenceTypeFunctionName, Name: function}
+}
+
+// Trigger creates an HTTPTrigger. With no method given, it takes GET and POST.
+func (n *Namespace) Trigger(name string, spec fv1.HTTPTriggerSpec) *fv1.HTTPTrigger {
+	n.t.Helper()
+	if spec.Method == "" && spec.Methods == nil {
+		spec.Methods = []string{http.MethodGet, http.MethodPost}
+	}
+	created, err := Fission.CoreV1().HTTPTriggers(n.Name).Create(background, &fv1.HTTPTrigger{ObjectMeta: n.Meta(name), Spec: spec}, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	return created
+}
+
+// Deploy creates a function and a trigger for it at /NAMESPACE/NAME. It does not wait.
+func (n *Namespace) Deploy(f Function) Endpoint {
+	n.t.Helper()
+	name := n.Function(f).Name
+	path := "/" + n.Name + "/" + name
+	n.Trigger(name, fv1.HTTPTriggerSpec{RelativeURL: path, FunctionReference: Ref(name)})
+	return Endpoint{Name: name, Path: path, Code: cmp.Or(f.Code, "hello from "+n.Name)}
+}
+
+// Serve is Deploy, and then calls the function until it answers 200 (with its text, if its code is a text).
+func (n *Namespace) Serve(f Function) Endpoint {
+	n.t.Helper()
+	endpoint := n.Deploy(f)
+	body := endpoint.Code
+	if strings.HasPrefix(body, "!") {
+		body = ""
+	}
+	WaitServed(n.t, endpoint.Path, body)
+	return endpoint
+}
+
+// Calls lists what the running pods of a Record or Sleep function have been asked.
+func (n *Namespace) Calls(function string) []echo.Request {
+	n.t.Helper()
+	var calls []echo.Request
+	for _, pod := range Pods(n.t, n.Name, "functionName="+function) {
+		log, _ := readLog(&pod, pod.Spec.Containers[0].Name) // a pod that is starting has no log, and no calls
+		for line := range strings.Lines(log) {
+			if record, ok := strings.CutPrefix(line, echo.LogPrefix); ok && strings.HasSuffix(line, "\n") {
+				var call echo.Request
+				require.NoError(n.t, json.Unmarshal([]byte(record), &call))
+				calls = append(calls, call)
+			}
+		}
+	}
+	return calls
+}
+
+func deleteFissionObjects(namespace, selector string) error {
+	var errs error
+	for _, resource := range []string{
+		"canaryconfigs", "httptriggers", "timetriggers", "kuberneteswatchtriggers", "messagequeuetriggers", "functions", "packages", "environments",
+	} {
+		err := Dynamic.Resource(fv1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).
+			DeleteCollection(background, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: selector})
+		if !apierrors.IsNotFound(err) {
+			errs = errors.Join(errs, err)
+		}
+	}
+	return errs
+}

@@ -1,0 +1,124 @@
+package lab
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Settle waits until Fission and nswatcher have rolled out, old pods are gone, every pod is injected as a new one
+// would be, and Fission's webhook answers. Use and Upgrade do so themselves.
+func Settle(t testing.TB) {
+	t.Helper()
+	require.NoError(t, awaitSettled(FissionNamespace()))
+	refreshRouterAddress()
+}
+
+func awaitSettled(namespace string) error {
+	return poll(Timeout, "the install to settle", func() error { return settled(namespace) })
+}
+
+type workload struct {
+	name      string
+	template  corev1.PodTemplateSpec
+	replicas  int32
+	rolledOut bool
+}
+
+func listWorkloads(namespace string) ([]workload, error) {
+	deployments, err := Kube.AppsV1().Deployments(namespace).List(background, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	daemonSets, err := Kube.AppsV1().DaemonSets(namespace).List(background, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var workloads []workload
+	for _, d := range deployments.Items {
+		replicas := *d.Spec.Replicas
+		done := d.Status.ObservedGeneration == d.Generation && d.Status.UpdatedReplicas == replicas && d.Status.ReadyReplicas == replicas
+		workloads = append(workloads, workload{d.Name, d.Spec.Template, replicas, done})
+	}
+	for _, d := range daemonSets.Items {
+		done := d.Status.ObservedGeneration == d.Generation && d.Status.UpdatedNumberScheduled == 1 && d.Status.NumberReady == 1
+		workloads = append(workloads, workload{d.Name, d.Spec.Template, 1, done})
+	}
+	return workloads, nil
+}
+
+func settled(namespace string) error {
+	workloads, err := listWorkloads(namespace)
+	if err != nil {
+		return err
+	}
+	pods, err := Kube.CoreV1().Pods(namespace).List(background, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
+	if err != nil {
+		return err
+	}
+	podsOf := map[string][]corev1.Pod{}
+	for _, w := range workloads {
+		for _, pod := range pods.Items {
+			if strings.HasPrefix(pod.Name, w.name+"-") && selects(w, pod) {
+				podsOf[w.name] = append(podsOf[w.name], pod)
+			}
+		}
+		if !w.rolledOut || len(podsOf[w.name]) != int(w.replicas) {
+			return fmt.Errorf("%s is rolling out", w.name)
+		}
+	}
+	for _, w := range workloads {
+		if err := injectionIsCurrent(namespace, w, podsOf[w.name]); err != nil {
+			return err
+		}
+	}
+	if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "webhook" }) {
+		return nil
+	}
+	probe := &fv1.Environment{ObjectMeta: metav1.ObjectMeta{Name: "lab-probe"}, Spec: environmentSpec(0)}
+	_, err = Fission.CoreV1().Environments(metav1.NamespaceDefault).Create(background, probe, dryRun)
+	return err
+}
+
+var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+
+func selects(w workload, pod corev1.Pod) bool {
+	return labels.SelectorFromSet(w.template.Labels).Matches(labels.Set(pod.Labels))
+}
+
+// injectionIsCurrent compares running pods with the pod that admission would make now.
+func injectionIsCurrent(namespace string, w workload, pods []corev1.Pod) error {
+	if w.template.Labels["svc"] == "" {
+		return nil
+	}
+	pod := &corev1.Pod{ObjectMeta: *w.template.ObjectMeta.DeepCopy(), Spec: w.template.Spec}
+	pod.GenerateName = w.name + "-"
+	fresh, err := Kube.CoreV1().Pods(namespace).Create(background, pod, dryRun)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		if injection(&pod) != injection(fresh) || !isReady(&pod) {
+			return fmt.Errorf("pod %s has yet to be replaced", pod.Name)
+		}
+	}
+	return nil
+}
+
+func injection(pod *corev1.Pod) string {
+	var summary strings.Builder
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		fmt.Fprintln(&summary, c.Name, c.Image, c.Command, c.Args, c.Resources.String())
+		for _, variable := range c.Env {
+			fmt.Fprintln(&summary, variable.Name, variable.Value)
+		}
+	}
+	return summary.String()
+}

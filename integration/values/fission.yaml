@@ -1,0 +1,11 @@
+# Stock Fission as the lab installs it, at either version.
+analytics: false
+routerServiceType: ClusterIP
+additionalFissionNamespaces: [static]
+persistence: {enabled: false}
+preUpgradeChecks: {enabled: false}
+kafka: {enabled: true, version: 2.8.0, brokers: "10.88.0.1:9092"}
+canaryDeployment: {enabled: true}
+prometheus: {serviceEndpoint: "http://10.88.0.1:9090"}
+openTelemetry: {otlpCollectorEndpoint: "10.88.0.1:4317"}
+tenancy: {mode: dynamic} # read by 1.27 only
