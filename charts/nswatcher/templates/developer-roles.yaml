@@ -26,7 +26,7 @@ rules:
   - apiGroups: [fission.io]
     resources: {{ toJson $resources }}
     verbs: [create, update, patch, delete, deletecollection]
-  # From Fission 1.24 on, the CLI asks for a rebuild through the status subresource.
+  # The CLI of Fission 1.27 asks for a rebuild through the status subresource.
   - apiGroups: [fission.io]
     resources: [packages/status]
     verbs: [get, update, patch]

@@ -1,0 +1,98 @@
+// Package pruner is the role of the storage service's sidecar. It stands in for Fission's own
+// pruner, which deletes the archives of every namespace that is not on its list.
+package pruner
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/fission"
+)
+
+var roundsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+	Name: "nswatcher_pruner_rounds_total",
+	Help: "Pruning rounds. One that cannot list all archives and all Packages deletes nothing.",
+}, []string{"result"})
+
+type role struct{}
+
+// Reconcile has nothing to do: archives belong to no namespace.
+func (role) Reconcile(context.Context, string) error { return nil }
+
+// New makes the role, which idles if pruning is off.
+func New(s *sidecar.Sidecar) (sidecar.Role, error) {
+	interval, enabled := schedule(s.Settings.Pruner, s.Host.Getenv)
+	if !enabled {
+		slog.Info("archives are not pruned: set pruner.enabled=true in nswatcher's Helm values to have them pruned")
+		return role{}, nil
+	}
+	storage, err := newStorageService(hostAddress(s.Host.Command), s.Host.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
+	if err != nil {
+		return nil, err
+	}
+	client, err := packages.Client(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := packages.Mirror(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	sweeper := &sweeper{
+		store:      storage,
+		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
+		leading:    func() bool { return s.Synced() && s.Lease.Held() },
+		grace:      s.Settings.Pruner.GracePeriod.Duration,
+		now:        time.Now,
+	}
+	changes.OnChange(func(before, after *fission.Object[packageSpec]) {
+		for _, state := range []*fission.Object[packageSpec]{before, after} {
+			if state != nil {
+				sweeper.spare(state.Spec)
+			}
+		}
+	})
+	s.Watch(changes)
+	s.Go(func(ctx context.Context) error {
+		slog.Info("pruning archives", "interval", interval.String(), "gracePeriod", sweeper.grace.String())
+		sweeper.sweepEvery(ctx, interval)
+		return nil
+	})
+	return role{}, nil
+}
+
+func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
+	// An early first round starts the clocks, once the host has had time to start.
+	for wait := min(interval, time.Minute); ; wait = interval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		if !s.leading() {
+			s.doubt()
+			continue
+		}
+		err := s.sweep(ctx)
+		roundsTotal.WithLabelValues(result(err)).Inc()
+		if err != nil && ctx.Err() == nil {
+			slog.Warn("a pruning round failed, and will be repeated", "error", err)
+		}
+	}
+}
+
+func hostAddress(command []string) string {
+	port := "8000"
+	if flag := slices.Index(command, "--storageServicePort"); flag >= 0 && flag+1 < len(command) {
+		port = command[flag+1]
+	}
+	return net.JoinHostPort("127.0.0.1", port)
+}

@@ -1,0 +1,137 @@
+// Package unserved warns of objects in managed namespaces that need a part of Fission which is not there.
+// It runs in the injector, since an absent component has no sidecar to speak for it.
+package unserved
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatcher/agent/worker/demand"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+)
+
+const (
+	// settle gathers a burst of changes into one review.
+	settle = time.Second
+	// recheck bounds how long the coming or going of KEDA, which no watch here sees, is missed.
+	recheck = time.Minute
+)
+
+// Packages are left out: they hold tenants' code, and their Environment gets the Warning.
+var kinds = []demand.Kind{demand.Environments, demand.TimeTriggers, demand.WatchTriggers, demand.QueueTriggers, demand.CanaryConfigs}
+
+type reviewer struct {
+	client      kubernetes.Interface
+	namespaces  *mirror.Mirror[*corev1.Namespace]
+	deployments *mirror.Mirror[*appsv1.Deployment]
+	objects     []demand.Watch
+	warnings    Warnings
+	changed     chan struct{}
+}
+
+// Run warns until ctx ends.
+func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s settings.Settings) error {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("making a client: %w", err)
+	}
+	r := &reviewer{
+		client: client,
+		namespaces: mirror.New(mirror.Select(client.CoreV1().RESTClient(), "namespaces", metav1.NamespaceAll, s.Selector, ""),
+			&corev1.Namespace{}, func(n *corev1.Namespace) { n.Annotations, n.Status = nil, corev1.NamespaceStatus{} }),
+		deployments: mirror.New(mirror.Select(client.AppsV1().RESTClient(), "deployments", fissionNamespace, fission.SvcLabel, ""),
+			&appsv1.Deployment{}, func(d *appsv1.Deployment) { d.Spec.Template = corev1.PodTemplateSpec{} }),
+		warnings: Warnings{Reporter: report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: names.Product + "-injector"})},
+		changed:  make(chan struct{}, 1),
+	}
+	for _, kind := range kinds {
+		objects, err := kind(config)
+		if err != nil {
+			return err
+		}
+		objects.OnNamespaceChange(r.notice)
+		r.objects = append(r.objects, objects)
+	}
+	r.deployments.OnNamespaceChange(r.notice)
+	r.namespaces.OnChange(func(before, after *corev1.Namespace) {
+		if after == nil {
+			r.warnings.Set(ctx, before.Name, nil)
+		} else if before == nil {
+			r.notice(after.Name)
+		}
+	})
+	r.run(ctx)
+	return nil
+}
+
+func (r *reviewer) notice(string) {
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (r *reviewer) run(ctx context.Context) {
+	var mirrors sync.WaitGroup
+	defer mirrors.Wait()
+	mirrors.Go(func() { r.namespaces.Run(ctx) })
+	mirrors.Go(func() { r.deployments.Run(ctx) })
+	for _, objects := range r.objects {
+		mirrors.Go(func() { objects.Run(ctx) })
+	}
+	// A kind that has yet to arrive only delays its own Warnings; missing Deployments would make false ones.
+	if !cache.WaitForCacheSync(ctx.Done(), r.deployments.HasSynced) {
+		return
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(settle):
+		}
+		r.review(ctx)
+		select {
+		case <-ctx.Done():
+		case <-r.changed:
+		case <-time.After(recheck):
+		}
+	}
+}
+
+func (r *reviewer) review(ctx context.Context) {
+	installed := newInstallation(r.deployments.All(), r.lacksKEDA(ctx))
+	for _, namespace := range r.namespaces.All() {
+		if namespace.DeletionTimestamp != nil {
+			continue
+		}
+		var standing []Warning
+		for _, objects := range r.objects {
+			for _, need := range objects.Demands(namespace.Name) {
+				if why := installed.whyNone(need.ServedBy); why != "" {
+					standing = append(standing, Warning{About: *need.Object, Message: fmt.Sprintf("Nothing will serve this %s. %s", need.Object.Kind, why)})
+				}
+			}
+		}
+		r.warnings.Set(ctx, namespace.Name, standing)
+	}
+}
+
+// lacksKEDA is true only when the API server says so. Fission's own KEDA component is installed
+// by default, and KEDA itself is not.
+func (r *reviewer) lacksKEDA(ctx context.Context) bool {
+	return apierrors.IsNotFound(r.client.Discovery().RESTClient().Get().AbsPath("/apis/keda.sh/v1alpha1").Timeout(10 * time.Second).Do(ctx).Error())
+}

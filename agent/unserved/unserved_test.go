@@ -1,0 +1,60 @@
+package unserved
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+)
+
+func deployment(c fission.Component, replicas int32) *appsv1.Deployment {
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "fission", Name: c.Svc, Labels: map[string]string{fission.SvcLabel: c.Svc}},
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas},
+	}
+}
+
+func TestEachCauseComesWithItsCure(t *testing.T) {
+	deployments := []*appsv1.Deployment{deployment(fission.Timer, 1), deployment(fission.KubeWatcher, 0), deployment(fission.KEDA, 1)}
+	why := func(lacksKEDA bool, components ...fission.Component) string {
+		return newInstallation(deployments, lacksKEDA).whyNone(components)
+	}
+	assert.Empty(t, why(true, fission.Timer))
+	assert.Empty(t, why(false, fission.Kafka, fission.KEDA), "one component is enough")
+	assert.Contains(t, why(false, fission.Canary), "set canaryDeployment.enabled=true")
+	assert.Contains(t, why(false, fission.BuilderMgr), "restore its Deployment")
+	assert.Contains(t, why(false, fission.KubeWatcher), "kubectl scale -n fission deployment/kubewatcher --replicas=1")
+	assert.Regexp(t, "kafka.enabled=true.* KEDA is not installed", why(true, fission.Kafka, fission.KEDA))
+}
+
+func TestAWarningIsRepeatedOnlyBeforeItsEventExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recorder := record.NewFakeRecorder(10)
+		warnings := Warnings{Reporter: report.Reporter{Recorder: recorder}}
+		standing := []Warning{{About: corev1.ObjectReference{Namespace: "a", Name: "nightly"}, Message: "100% unserved"}}
+
+		warnings.Set(t.Context(), "a", standing)
+		assert.Equal(t, "Warning NotServed 100% unserved", <-recorder.Events)
+
+		time.Sleep(RepeatAfter - time.Second)
+		warnings.Set(t.Context(), "b", nil)
+		warnings.Set(t.Context(), "a", standing)
+		assert.Empty(t, recorder.Events)
+
+		time.Sleep(time.Second)
+		warnings.Set(t.Context(), "a", standing)
+		assert.Len(t, recorder.Events, 1)
+
+		warnings.Set(t.Context(), "a", nil)
+		warnings.Set(t.Context(), "a", standing)
+		assert.Len(t, recorder.Events, 2, "a fault that comes back is news")
+	})
+}

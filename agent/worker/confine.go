@@ -1,0 +1,35 @@
+package worker
+
+import (
+	"net/http"
+	"path"
+	"regexp"
+
+	"nswatcher/agent/apifilter"
+)
+
+var namespacedPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/`)
+
+// confine hides all other namespaces from a shard, whose account has rights in every managed one:
+// a watch trigger could otherwise stream a neighbour's pods to its function.
+//
+// They look empty, not forbidden. A refusal makes the builder manager panic, and makes the watcher
+// retry for half a minute while the tenant's other triggers wait.
+func confine(namespace string) apifilter.Rule {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			match := namespacedPath.FindStringSubmatch(r.URL.Path)
+			switch {
+			case match != nil && match[1] == namespace && path.Clean(r.URL.Path) == r.URL.Path:
+				next.ServeHTTP(w, r)
+			case r.URL.Query().Get("watch") == "true":
+				w.Header().Set("Content-Type", "application/json")
+				if http.NewResponseController(w).Flush() == nil {
+					<-r.Context().Done()
+				}
+			default:
+				http.Error(w, "this shard sees only namespace "+namespace, http.StatusNotFound)
+			}
+		})
+	}
+}

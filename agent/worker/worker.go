@@ -1,0 +1,140 @@
+// Package worker is the role of every component that takes no requests: the builder manager, the
+// triggers and the canary manager. It runs a shard for each namespace that has work for one.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/metadata"
+
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/agent/unserved"
+	"nswatcher/agent/worker/demand"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+)
+
+type role struct {
+	*sidecar.Sidecar
+	job      job
+	watches  []demand.Watch
+	objects  metadata.Interface
+	warnings unserved.Warnings
+}
+
+// New makes the role for the sidecar's component.
+func New(s *sidecar.Sidecar) (sidecar.Role, error) {
+	job, known := jobs[s.Component]
+	if !known {
+		return nil, fmt.Errorf("%s is not a worker", s.Component.Name)
+	}
+	objects, err := metadata.NewForConfig(s.Config)
+	if err != nil {
+		return nil, fmt.Errorf("making the metadata client: %w", err)
+	}
+	r := &role{Sidecar: s, job: job, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
+	for _, kind := range job.kinds {
+		watch, err := kind(s.Config)
+		if err != nil {
+			return nil, err
+		}
+		watch.OnNamespaceChange(s.Queue.Add)
+		s.Watch(watch)
+		r.watches = append(r.watches, watch)
+	}
+	return r, s.NewShards(shard.Options{Prepare: r.prepare})
+}
+
+func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
+	session, err := r.Filter.Open(ctx, r.job.loads, confine(instance.Namespace))
+	if err != nil {
+		return err
+	}
+	instance.Session, instance.Env = session, append(instance.Env, session.Env())
+	return nil
+}
+
+// Reconcile starts or stops the namespace's shard, and reports on it.
+func (r *role) Reconcile(ctx context.Context, name string) error {
+	namespace, phase := r.Namespaces.Get(name)
+	if namespace == nil || !r.Lease.Held() {
+		r.Shards.Stop(name)
+		r.warnings.Set(ctx, name, nil)
+		return nil
+	}
+	var demands []demand.Demand
+	for _, watch := range r.watches {
+		demands = append(demands, watch.Demands(name)...)
+	}
+
+	switch decide(r.Component, namespace, phase, demands) {
+	case run:
+		r.Shards.Allow(namespace, shard.Always)
+	case sleep:
+		r.Shards.Allow(namespace, shard.OnRequest)
+	case stop:
+		r.Shards.Stop(name)
+	case finish:
+	}
+	r.warn(ctx, name, phase, demands)
+
+	news, err := r.Writer().Write(ctx, namespace, r.ShardConditions(name)...)
+	r.Reporter.Conditions(ctx, namespace, news)
+	if len(demands) > 0 && r.isOffboarding(namespace, phase) {
+		err = errors.Join(err, r.removeConsumers(ctx, namespace, phase))
+	}
+	return err
+}
+
+// isOffboarding waits for the executor's word, and leaves alone what the host made.
+func (r *role) isOffboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
+	leaves := phase == sidecar.Leaving || phase == sidecar.Expired
+	return leaves && !r.Namespaces.GraceEnds(namespace).IsZero() && !r.Namespaces.IsStatic(namespace.Name)
+}
+
+func (r *role) warn(ctx context.Context, namespace string, phase sidecar.Phase, demands []demand.Demand) {
+	var standing []unserved.Warning
+	for _, need := range demands {
+		if need.Impossible != "" && phase == sidecar.Managed {
+			standing = append(standing, unserved.Warning{About: *need.Object, Message: need.Impossible})
+		}
+	}
+	r.warnings.Set(ctx, namespace, standing)
+	if len(standing) > 0 {
+		r.Queue.AddAfter(namespace, unserved.RepeatAfter)
+	}
+}
+
+// decision is what becomes of a namespace's shard.
+type decision string
+
+const (
+	run decision = "run"
+	// sleep lets a running shard clean up after its last object first.
+	sleep decision = "sleep"
+	// finish starts no shard, and lets a running one go on with what could not be resumed.
+	finish decision = "finish"
+	stop   decision = "stop"
+)
+
+// decide waits for routes because Fission's triggers drop an event that the router does not take.
+func decide(c fission.Component, namespace *corev1.Namespace, phase sidecar.Phase, demands []demand.Demand) decision {
+	served := phase == sidecar.Managed && condition.IsTrue(namespace, condition.Provisioned) && condition.IsTrue(namespace, condition.Routed)
+	hasWork := slices.ContainsFunc(demands, func(d demand.Demand) bool { return slices.Contains(d.ServedBy, c) })
+	underway := slices.ContainsFunc(demands, func(d demand.Demand) bool { return d.Underway })
+	switch {
+	case served && hasWork:
+		return run
+	case served:
+		return sleep
+	case underway && (phase == sidecar.Managed || phase == sidecar.Leaving):
+		return finish
+	default:
+		return stop
+	}
+}

@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata/fake"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/agent/worker/demand"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+)
+
+func TestEveryComponentWithoutARoleOfItsOwnHasAJob(t *testing.T) {
+	for _, c := range fission.Components {
+		_, has := jobs[c]
+		assert.Equal(t, c.Sharded && c != fission.Executor && c != fission.Router, has, c.Name)
+	}
+}
+
+func namespaceWith(holding ...corev1.NamespaceConditionType) *corev1.Namespace {
+	namespace := &corev1.Namespace{}
+	for _, kind := range holding {
+		namespace.Status.Conditions = append(namespace.Status.Conditions, condition.True(kind, "", ""))
+	}
+	return namespace
+}
+
+func TestAShardRunsOnlyForWorkInAServedNamespace(t *testing.T) {
+	served := namespaceWith(condition.Provisioned, condition.Routed)
+	work := demand.Demand{ServedBy: []fission.Component{fission.BuilderMgr}}
+	build := demand.Demand{ServedBy: work.ServedBy, Underway: true}
+	for name, c := range map[string]struct {
+		namespace *corev1.Namespace
+		phase     sidecar.Phase
+		demand    demand.Demand
+		want      decision
+	}{
+		"work":                    {served, sidecar.Managed, work, run},
+		"another component's":     {served, sidecar.Managed, demand.Demand{ServedBy: []fission.Component{fission.Timer}}, sleep},
+		"impossible work":         {served, sidecar.Managed, demand.Demand{Impossible: "no"}, sleep},
+		"not routed":              {namespaceWith(condition.Provisioned), sidecar.Managed, work, stop},
+		"not provisioned":         {namespaceWith(condition.Routed), sidecar.Managed, work, stop},
+		"static":                  {served, sidecar.Static, build, stop},
+		"protected":               {served, sidecar.Protected, work, stop},
+		"leaving":                 {served, sidecar.Leaving, work, stop},
+		"leaving during a build":  {served, sidecar.Leaving, build, finish},
+		"unrouted during a build": {namespaceWith(condition.Provisioned), sidecar.Managed, build, finish},
+		"expired during a build":  {served, sidecar.Expired, build, stop},
+	} {
+		assert.Equal(t, c.want, decide(fission.BuilderMgr, c.namespace, c.phase, []demand.Demand{c.demand}), name)
+	}
+}
+
+func TestAShardSeesOnlyItsOwnNamespace(t *testing.T) {
+	const passed = http.StatusTeapot
+	handler := confine("a")(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passed) }))
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for target, want := range map[string]int{
+		"/api/v1/namespaces/a/pods?watch=true":                 passed,
+		"/apis/fission.io/v1/namespaces/a/packages/namespaces": passed,
+		"/apis/fission.io/v1/namespaces/ab/environments/go":    http.StatusNotFound,
+		"/api/v1/namespaces/b/services/x/namespaces/a/":        http.StatusNotFound,
+		"/api/v1/namespaces/a/../b/secrets":                    http.StatusNotFound,
+		"/api/v1/secrets":                                      http.StatusNotFound,
+		"/api/v1/namespaces/b/pods?watch=true":                 http.StatusOK,
+		"/api/v1/pods?watch=true":                              http.StatusOK,
+	} {
+		response := httptest.NewRecorder()
+		handler.ServeHTTP(response, httptest.NewRequestWithContext(ended, http.MethodGet, target, nil))
+		assert.Equal(t, want, response.Code, target)
+	}
+}
+
+func TestOnlyWhatATriggerOwnsIsRemoved(t *testing.T) {
+	deployment := func(namespace, name string, owners ...metav1.OwnerReference) *metav1.PartialObjectMetadata {
+		return &metav1.PartialObjectMetadata{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, OwnerReferences: owners},
+		}
+	}
+	trigger := metav1.OwnerReference{APIVersion: "fission.io/v1", Kind: "MessageQueueTrigger"}
+	scheme := fake.NewTestScheme()
+	require.NoError(t, metav1.AddMetaToScheme(scheme))
+	client := fake.NewSimpleMetadataClient(scheme,
+		deployment("a", "connector", trigger), deployment("b", "neighbour", trigger), deployment("a", "users-own"),
+		deployment("a", "function", metav1.OwnerReference{APIVersion: "fission.io/v1", Kind: "Function"}))
+
+	for _, want := range [][]string{{"deployments/connector"}, nil} {
+		removed, err := deleteOwnedByTriggers(t.Context(), client, "a", jobs[fission.KEDA].consumers)
+		require.NoError(t, err)
+		assert.Equal(t, want, removed)
+	}
+}
