@@ -1,0 +1,86 @@
+package inject
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+// imageUser is the user of nswatcher's image.
+const imageUser int64 = 65532
+
+// copier puts our static binary where the sidecar, which runs Fission's image, can start it.
+func (c Config) copier(pod *corev1.Pod, host *corev1.Container) corev1.Container {
+	security := confined(pod, host)
+	security.RunAsNonRoot, security.ReadOnlyRootFilesystem = new(true), new(true)
+	user := security.RunAsUser
+	if pod.Spec.SecurityContext != nil {
+		user = cmp.Or(user, pod.Spec.SecurityContext.RunAsUser)
+	}
+	if user == nil || *user == 0 {
+		security.RunAsUser = new(imageUser)
+	}
+	return corev1.Container{
+		Name:            copyContainer,
+		Image:           c.Image,
+		ImagePullPolicy: c.PullPolicy,
+		Args:            []string{"agent", "copy", names.SharedBinary},
+		// It ends before the sidecar starts, so the same resources add nothing to the pod's.
+		Resources:                *c.Resources.DeepCopy(),
+		VolumeMounts:             []corev1.VolumeMount{{Name: sharedVolume, MountPath: names.SharedDir}},
+		SecurityContext:          security,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// sidecar is a twin of the host, so that shards match the installed Fission and its configuration.
+func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
+	twin := host.DeepCopy()
+	return corev1.Container{
+		Name:            names.Product,
+		Image:           twin.Image,
+		ImagePullPolicy: twin.ImagePullPolicy,
+		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
+		Command:         []string{names.SharedBinary},
+		Args:            slices.Concat([]string{"agent", "--component", component.Name}, flags, []string{"--"}, twin.Command, twin.Args),
+		WorkingDir:      twin.WorkingDir,
+		EnvFrom:         twin.EnvFrom,
+		Env:             slices.Concat(twin.Env, c.ownEnv(), extraEnv),
+		Resources:       *c.Resources.DeepCopy(),
+		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
+			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
+		SecurityContext:          confined(pod, host),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func (c Config) ownEnv() []corev1.EnvVar {
+	field := func(name, path string) corev1.EnvVar {
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
+	}
+	return []corev1.EnvVar{
+		// The kubelet would expand $(NAME) in a user's text. JSON's own escape hides it.
+		{Name: names.SettingsEnv, Value: strings.ReplaceAll(string(mustJSON(c.Settings)), "$", `\u0024`)},
+		field(names.PodNameEnv, "metadata.name"),
+		field(names.PodNamespaceEnv, "metadata.namespace"),
+		field(names.PodUIDEnv, "metadata.uid"),
+		field(names.PodIPEnv, "status.podIP"),
+	}
+}
+
+// confined keeps the host's identity and meets the rest of the restricted Pod Security level.
+func confined(pod *corev1.Pod, host *corev1.Container) *corev1.SecurityContext {
+	security := cmp.Or(host.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
+	security.Privileged = nil
+	security.AllowPrivilegeEscalation = new(false)
+	security.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
+	if security.SeccompProfile == nil && (pod.Spec.SecurityContext == nil || pod.Spec.SecurityContext.SeccompProfile == nil) {
+		security.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	}
+	return security
+}

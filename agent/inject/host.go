@@ -1,0 +1,152 @@
+package inject
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+// sidecarStop is how long the sidecar takes to stop once the host has.
+const sidecarStop = 5 * time.Second
+
+var (
+	drainCommand = []string{names.SharedBinary, "agent", "drain"}
+	movedMetrics = corev1.EnvVar{Name: "METRICS_ADDR", Value: "127.0.0.1:" + strconv.Itoa(names.MovedMetricsPort)}
+)
+
+// turnPrunerOff returns the variable that tells the sidecar what the pruner's switch was.
+func turnPrunerOff(host *corev1.Container) corev1.EnvVar {
+	var was corev1.EnvVar
+	off := corev1.EnvVar{Name: PrunerEnv, Value: "false"}
+	for i, variable := range host.Env {
+		if variable.Name == PrunerEnv {
+			was, host.Env[i] = variable, off
+		}
+	}
+	if was.Name == "" {
+		host.Env = append(host.Env, off)
+	}
+	was.Name = names.HostPrunerEnv
+	return was
+}
+
+// moveMetrics leaves alone a host that has been given an address of its own.
+func moveMetrics(host *corev1.Container) bool {
+	if slices.ContainsFunc(host.Env, isVariable(movedMetrics.Name)) {
+		return false
+	}
+	host.Env = append(host.Env, movedMetrics)
+	return true
+}
+
+// moveRouter keeps the declared port, on which the pod still listens. A probe that a mesh has
+// rewritten stays too: it reaches the host through the bridge.
+func moveRouter(host *corev1.Container, from, to int32) error {
+	if !movePortFlag(host.Args, from, to) && !movePortFlag(host.Command, from, to) {
+		return fmt.Errorf("container %q does not run with --routerPort %d, where nswatcher must listen: "+
+			"keep the arguments of Fission's chart, or set mode=%s", host.Name, from, settings.ProvisionOnly)
+	}
+	move := func(port *intstr.IntOrString) {
+		declared := slices.ContainsFunc(host.Ports, func(p corev1.ContainerPort) bool {
+			return p.ContainerPort == from && *port == intstr.FromString(p.Name)
+		})
+		if declared || *port == intstr.FromInt32(from) {
+			*port = intstr.FromInt32(to)
+		}
+	}
+	for _, probe := range []*corev1.Probe{host.StartupProbe, host.ReadinessProbe, host.LivenessProbe} {
+		switch {
+		case probe == nil:
+		case probe.HTTPGet != nil:
+			move(&probe.HTTPGet.Port)
+		case probe.TCPSocket != nil:
+			move(&probe.TCPSocket.Port)
+		}
+	}
+	return nil
+}
+
+func movePortFlag(words []string, from, to int32) bool {
+	before, after := strconv.Itoa(int(from)), strconv.Itoa(int(to))
+	for i, word := range words {
+		flag := strings.TrimLeft(word, "-")
+		if flag == "routerPort="+before {
+			words[i] = strings.TrimSuffix(word, before) + after
+			return true
+		}
+		if flag == "routerPort" && i+1 < len(words) && words[i+1] == before {
+			words[i+1] = after
+			return true
+		}
+	}
+	return false
+}
+
+// addDrain holds back the host's SIGTERM, at which it cuts its requests. A container has one
+// preStop, so one that the user gave it stays.
+func addDrain(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) {
+	if host.Lifecycle == nil {
+		host.Lifecycle = &corev1.Lifecycle{}
+	}
+	if host.Lifecycle.PreStop == nil {
+		host.Lifecycle.PreStop = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: slices.Clone(drainCommand)}}
+	}
+	host.VolumeMounts = append(host.VolumeMounts, corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir, ReadOnly: true})
+
+	needed := int64(math.Ceil((routes.DrainDelay.Duration + routes.DrainTimeout.Duration + sidecarStop).Seconds()))
+	granted := int64(corev1.DefaultTerminationGracePeriodSeconds)
+	if pod.Spec.TerminationGracePeriodSeconds != nil {
+		granted = *pod.Spec.TerminationGracePeriodSeconds
+	}
+	if granted < needed {
+		pod.Spec.TerminationGracePeriodSeconds = &needed
+	}
+}
+
+// restoreHost undoes the changes above, by what the sidecar was told of them.
+func restoreHost(host, sidecar *corev1.Container) {
+	if slices.Contains(sidecar.Args, frontRoutesFlag) {
+		// If the port was changed by hand since, there is nothing to move back.
+		_ = moveRouter(host, names.MovedRouterPort, names.FissionPort)
+		removeDrain(host)
+	}
+	if slices.Contains(sidecar.Args, frontMetricsFlag) {
+		host.Env = slices.DeleteFunc(host.Env, func(v corev1.EnvVar) bool { return v == movedMetrics })
+	}
+	saved := slices.IndexFunc(sidecar.Env, isVariable(names.HostPrunerEnv))
+	if saved < 0 {
+		return
+	}
+	for i := range host.Env {
+		if host.Env[i].Name == PrunerEnv {
+			host.Env[i].Value, host.Env[i].ValueFrom = sidecar.Env[saved].Value, sidecar.Env[saved].ValueFrom
+		}
+	}
+}
+
+func removeDrain(host *corev1.Container) {
+	host.VolumeMounts = slices.DeleteFunc(host.VolumeMounts, isSharedMount)
+	hooks := host.Lifecycle
+	if hooks == nil || hooks.PreStop == nil || hooks.PreStop.Exec == nil || !slices.Equal(hooks.PreStop.Exec.Command, drainCommand) {
+		return
+	}
+	hooks.PreStop = nil
+	if *hooks == (corev1.Lifecycle{}) {
+		host.Lifecycle = nil
+	}
+}
+
+func isSharedMount(m corev1.VolumeMount) bool { return m.Name == sharedVolume }
+
+func isVariable(name string) func(corev1.EnvVar) bool {
+	return func(v corev1.EnvVar) bool { return v.Name == name }
+}

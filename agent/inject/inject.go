@@ -1,0 +1,100 @@
+// Package inject is the one pure function that turns a pod of Fission's into an injected one,
+// and the command that applies it to manifests.
+package inject
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+const (
+	copyContainer = names.Product + "-copy"
+	sharedVolume  = names.Product + "-shared"
+
+	frontRoutesFlag  = "--front-routes"
+	frontMetricsFlag = "--front-metrics"
+)
+
+// Inject returns a copy of the pod with the sidecar in it, in place of any earlier injection.
+// A Foreign pod comes back unchanged, and one that has OptedOut comes back as stock.
+func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
+	pod := original.DeepCopy()
+	component, host := HostOf(pod)
+	if host == nil {
+		return pod, nil
+	}
+	strip(pod, host)
+	if optedOut(pod, component, host) {
+		return pod, nil
+	}
+	if len(host.Command) == 0 {
+		return nil, fmt.Errorf("container %q has no command, so nswatcher cannot tell what to run for a managed namespace: set it as Fission's chart does", host.Name)
+	}
+
+	var flags []string
+	var extraEnv []corev1.EnvVar
+	if component == fission.Storage {
+		extraEnv = append(extraEnv, turnPrunerOff(host))
+	}
+	if c.fronts(host) && component == fission.Router {
+		if err := moveRouter(host, names.FissionPort, names.MovedRouterPort); err != nil {
+			return nil, err
+		}
+		addDrain(pod, host, c.Settings.Routes)
+		flags = append(flags, frontRoutesFlag)
+	}
+	if c.fronts(host) && component.Scraped && component.Sharded && moveMetrics(host) {
+		flags = append(flags, frontMetricsFlag)
+	}
+	// Older versions of Prometheus do not discover the ports of a native sidecar.
+	host.Ports = append(host.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
+
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, host), c.sidecar(pod, component, host, flags, extraEnv))
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	for _, secret := range c.PullSecrets {
+		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
+			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, secret)
+		}
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FingerprintAnnotation, c.Fingerprint())
+	fitAroundMesh(pod)
+	return pod, nil
+}
+
+// Admit is Inject for a webhook, which is called again once other admission plugins have had their
+// turn. It keeps what those did to our containers, such as default limits or a mirrored image.
+func (c Config) Admit(original *corev1.Pod) (*corev1.Pod, error) {
+	if c.StateOf(original) != Current {
+		return c.Inject(original)
+	}
+	pod := original.DeepCopy()
+	fitAroundMesh(pod)
+	return pod, nil
+}
+
+// fronts is false where Fission serves managed namespaces in its own process, so no port need move.
+func (c Config) fronts(host *corev1.Container) bool {
+	return c.Settings.Mode != settings.ProvisionOnly && !slices.ContainsFunc(host.Env, isVariable(fission.TenancyModeEnv))
+}
+
+// strip undoes an injection, except for pull secrets and a longer grace period, which do no harm.
+func strip(pod *corev1.Pod, host *corev1.Container) {
+	sidecar := SidecarOf(pod)
+	if sidecar == nil {
+		return
+	}
+	restoreHost(host, sidecar)
+	host.Ports = slices.DeleteFunc(host.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
+	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume })
+	delete(pod.Annotations, FingerprintAnnotation)
+}
+
+func isOurs(c corev1.Container) bool { return c.Name == names.Product || c.Name == copyContainer }

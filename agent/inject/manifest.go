@@ -1,0 +1,179 @@
+package inject
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+	kubeyaml "sigs.k8s.io/yaml"
+
+	"nswatcher/internal/fission"
+)
+
+// rewrite injects one document. It returns the same bytes unless a pod in it changes.
+func (c Config) rewrite(body []byte) ([]byte, int, error) {
+	root, err := parse(body)
+	if err != nil {
+		return nil, 0, err
+	}
+	workloads, changed := 0, false
+	for _, template := range podTemplates(root) {
+		found, edited, err := c.injectTemplate(template)
+		if err != nil {
+			return nil, 0, err
+		}
+		if found {
+			workloads++
+		}
+		changed = changed || edited
+	}
+	if !changed {
+		return body, workloads, nil
+	}
+	rewritten, err := encodeLike(body, root)
+	return rewritten, workloads, err
+}
+
+func parse(body []byte) (*yaml.RNode, error) {
+	if json.Valid(body) {
+		// YAML parsers lack some of JSON's escapes.
+		return fromJSON(body)
+	}
+	// This rejects what kubectl would, and aliases that expand without bound.
+	if _, err := kubeyaml.YAMLToJSON(body); err != nil {
+		return nil, err
+	}
+	var node yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(body))
+	if err := decoder.Decode(&node); err != nil {
+		return nil, err
+	}
+	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+		return nil, errors.Join(err, errors.New("more follows the object: put --- on a line between documents"))
+	}
+	root := yaml.NewRNode(&node)
+	if !root.IsTaggedNull() && root.YNode().Kind != yaml.MappingNode {
+		return nil, errNoObject
+	}
+	return root, root.DeAnchor()
+}
+
+var errNoObject = errors.New("this is not a Kubernetes object: pass manifests, as helm template or kubectl get -o yaml prints them")
+
+func fromJSON(encoded []byte) (*yaml.RNode, error) {
+	var fields map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	if decoder.Decode(&fields) != nil {
+		return nil, errNoObject
+	}
+	plain, err := kubeyaml.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.Parse(string(plain))
+}
+
+// podTemplates finds each node that has a pod's metadata and spec, and the label of a component.
+func podTemplates(object *yaml.RNode) []*yaml.RNode {
+	template := object
+	switch kind := yaml.GetValue(child(object, "kind")); {
+	case strings.HasSuffix(kind, "List"):
+		var templates []*yaml.RNode
+		for _, item := range child(object, "items").Content() {
+			templates = append(templates, podTemplates(yaml.NewRNode(item))...)
+		}
+		return templates
+	case kind == "Deployment" || kind == "DaemonSet":
+		template = child(object, "spec", "template")
+	case kind != "Pod":
+		return nil
+	}
+	svc := yaml.GetValue(child(template, "metadata", "labels", fission.SvcLabel))
+	if _, known := fission.ComponentOf(map[string]string{fission.SvcLabel: svc}); !known {
+		return nil
+	}
+	return []*yaml.RNode{template}
+}
+
+// child is nil where the path leads nowhere.
+func child(node *yaml.RNode, path ...string) *yaml.RNode {
+	for _, key := range path {
+		if node.IsNil() || node.YNode().Kind != yaml.MappingNode || node.Field(key) == nil {
+			return nil
+		}
+		node = node.Field(key).Value
+	}
+	return node
+}
+
+func (c Config) injectTemplate(node *yaml.RNode) (found, changed bool, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("line %d: in the pod described here: %w", node.YNode().Line, err)
+		}
+	}()
+	text, err := node.String()
+	if err != nil {
+		return false, false, err
+	}
+	encoded, err := kubeyaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		return false, false, err
+	}
+	var template corev1.PodTemplateSpec
+	if err := json.Unmarshal(encoded, &template); err != nil {
+		return false, false, err
+	}
+	pod := PodOf(&template)
+	if c.StateOf(pod) == Foreign {
+		return false, false, nil
+	}
+	injected, err := c.Inject(pod)
+	if err != nil {
+		return false, false, err
+	}
+	if bytes.Equal(mustJSON(pod), mustJSON(injected)) {
+		return true, false, nil
+	}
+	before, err := fromJSON(mustJSON(pod))
+	if err != nil {
+		return false, false, err
+	}
+	after, err := fromJSON(mustJSON(injected))
+	if err != nil {
+		return false, false, err
+	}
+	merge(node.YNode(), before.YNode(), after.YNode())
+	return true, true, nil
+}
+
+// encodeLike writes the object in the format, and with the line ends, of the text that it came from.
+func encodeLike(original []byte, root *yaml.RNode) ([]byte, error) {
+	var encoded bytes.Buffer
+	if json.Valid(original) {
+		compact, err := root.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Indent(&encoded, bytes.TrimSpace(compact), "", "  "); err != nil {
+			return nil, err
+		}
+		encoded.WriteByte('\n')
+	} else {
+		style := yaml.SequenceIndentStyle(yaml.DeriveSeqIndentStyle(string(original)))
+		encoder := yaml.NewEncoderWithOptions(&encoded, &yaml.EncoderOptions{SeqIndent: style})
+		if err := errors.Join(encoder.Encode(root.Document()), encoder.Close()); err != nil {
+			return nil, err
+		}
+	}
+	if bytes.Contains(original, []byte("\r\n")) {
+		return bytes.ReplaceAll(encoded.Bytes(), []byte("\n"), []byte("\r\n")), nil
+	}
+	return encoded.Bytes(), nil
+}
