@@ -1,0 +1,78 @@
+package injector
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/internal/version"
+)
+
+const leastLifetime = 30 * time.Second
+
+// Command is `nswatcher injector`, with the two subcommands that the chart's hooks run.
+func Command(duties ...Duty) *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "injector",
+		Short: "Serve the webhook that gives Fission's pods their sidecar (the chart runs this)",
+		Args:  cobra.NoArgs,
+		RunE: inPod(func(ctx context.Context, i *injector) error {
+			if o.lifetime < leastLifetime {
+				return fmt.Errorf("--certificate-lifetime must be at least %s, or a certificate expires before its successor is trusted", leastLifetime)
+			}
+			return i.run(ctx, o, duties)
+		}),
+	}
+	cmd.Flags().BoolVar(&o.webhook, "webhook", true, "Serve the webhook")
+	cmd.Flags().BoolVar(&o.roll, "roll-fission", true, "Replace Fission's pods when their injection is missing or stale")
+	cmd.Flags().DurationVar(&o.lifetime, "certificate-lifetime", 90*24*time.Hour, "Life of the webhook's certificate, which is renewed after two thirds of it")
+	cmd.AddCommand(&cobra.Command{
+		Use:   "verify",
+		Short: "Wait until all of Fission's pods are ready with the current sidecar (helm test runs this)",
+		Args:  cobra.NoArgs,
+		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.verify(ctx) }),
+	}, &cobra.Command{
+		Use:   "eject",
+		Short: "Give Fission its stock pods back, with its pruner off (helm uninstall runs this)",
+		Args:  cobra.NoArgs,
+		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.eject(ctx) }),
+	})
+	return cmd
+}
+
+// inPod runs work with what the chart gives its pods, until a signal comes.
+func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		i := &injector{namespace: os.Getenv(names.PodNamespaceEnv), pod: os.Getenv(names.PodNameEnv), document: os.Getenv(configEnv)}
+		if i.namespace == "" || i.pod == "" {
+			return fmt.Errorf("%s runs only in the pods of nswatcher's chart, which set %s and %s", cmd.CommandPath(), names.PodNamespaceEnv, names.PodNameEnv)
+		}
+		var err error
+		if i.config, err = inject.ParseConfig([]byte(i.document)); err != nil {
+			return err
+		}
+		report.StartLogging(i.config.Settings.LogLevel)
+		if i.connection, err = rest.InClusterConfig(); err != nil {
+			return err
+		}
+		i.connection.QPS, i.connection.Burst = 50, 100
+		i.connection.UserAgent = name + "/" + version.Version
+		if i.client, err = kubernetes.NewForConfig(i.connection); err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		return work(ctx, i)
+	}
+}

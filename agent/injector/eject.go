@@ -1,0 +1,92 @@
+package injector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/names"
+)
+
+// eject finishes an uninstall. It touches nothing in a tenant's namespace but our conditions on it.
+func (i *injector) eject(ctx context.Context) error {
+	// `helm template | kubectl apply` starts hooks along with everything else.
+	_, err := i.client.CoreV1().ConfigMaps(i.namespace).Get(ctx, names.Product, metav1.GetOptions{})
+	if err == nil {
+		slog.Info("nswatcher is installed, so there is nothing to undo")
+		return nil
+	}
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	stamp := "uninstall/" + time.Now().UTC().Format(time.RFC3339)
+	if err := persist(ctx, func() error { return i.restoreStock(ctx, stamp) }); err != nil {
+		return err
+	}
+	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeases(ctx)) })
+}
+
+// restoreStock returns an error for as long as a sidecar is left.
+func (i *injector) restoreStock(ctx context.Context, stamp string) error {
+	workloads, err := listWorkloads(ctx, i.client, i.namespace)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, w := range workloads {
+		if inject.SidecarOf(inject.PodOf(&w.Spec.Template)) != nil {
+			slog.Warn("the sidecar is in the workload's own manifest: upgrade Fission without nswatcher inject", "workload", w.String())
+			continue
+		}
+		injected := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
+		if (injected || w.prunerUnpinned()) && w.Spec.Template.Annotations[rolledAnnotation] != stamp {
+			faults = append(faults, w.roll(ctx, i.client, stamp, pinPruner))
+		}
+		if injected {
+			faults = append(faults, fmt.Errorf("%s still has a pod with the sidecar", w))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// removeConditions keeps a namespace that nothing serves from saying that it is ready.
+func (i *injector) removeConditions(ctx context.Context) error {
+	namespaces, err := i.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, namespace := range namespaces.Items {
+		count := len(namespace.Status.Conditions)
+		namespace.Status.Conditions = slices.DeleteFunc(namespace.Status.Conditions, condition.IsOurs)
+		if len(namespace.Status.Conditions) < count {
+			_, err := i.client.CoreV1().Namespaces().UpdateStatus(ctx, &namespace, metav1.UpdateOptions{FieldManager: names.Product})
+			faults = append(faults, err)
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (i *injector) removeLeases(ctx context.Context) error {
+	leases := []string{name}
+	for _, component := range fission.Components {
+		leases = append(leases, heartbeat.LeaseName(component))
+	}
+	for _, lease := range leases {
+		if err := i.client.CoordinationV1().Leases(i.namespace).Delete(ctx, lease, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}

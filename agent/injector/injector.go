@@ -1,0 +1,124 @@
+// Package injector is the chart's Deployment: the mutating webhook with its certificate, the
+// rolling of Fission's pods, and the work that must go on while the sidecars are away.
+package injector
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+)
+
+const (
+	// name is that of the Deployment, its Service, its Lease and the webhook's configuration.
+	name = names.Product + "-injector"
+	// configEnv holds an inject.Config.
+	configEnv = "NSWATCHER_INJECTION"
+
+	webhookPort = 9443
+)
+
+type injector struct {
+	connection     *rest.Config
+	client         kubernetes.Interface
+	namespace, pod string
+	document       string
+	config         inject.Config
+}
+
+type options struct {
+	webhook, roll bool
+	lifetime      time.Duration
+}
+
+func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
+	group, ctx := errgroup.WithContext(ctx)
+	certs := &certificates{client: i.client, namespace: i.namespace, lifetime: o.lifetime, now: time.Now}
+
+	admin := http.NewServeMux()
+	admin.Handle(names.MetricsPath, promhttp.Handler())
+	admin.HandleFunc(names.LivePath, func(http.ResponseWriter, *http.Request) {})
+	admin.HandleFunc(names.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
+		if _, err := certs.get(nil); o.webhook && err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	})
+	group.Go(func() error { return serve(ctx, names.AdminPort, admin, nil) })
+	group.Go(func() error { return i.lead(ctx, duties) })
+
+	if o.webhook {
+		hook := http.NewServeMux()
+		hook.Handle("POST /inject", webhook{config: i.config})
+		group.Go(func() error {
+			return serve(ctx, webhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get})
+		})
+		go i.keepCertificates(ctx, certs)
+		if o.roll {
+			go i.keepInjected(ctx)
+		}
+	}
+	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.config.Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
+	return group.Wait()
+}
+
+func (i *injector) keepCertificates(ctx context.Context, certs *certificates) {
+	l := newLoop()
+	wakeOn(ctx, l, mirror.New(mirror.Select(i.client.CoreV1().RESTClient(), "secrets", i.namespace, "", "metadata.name="+secretName), &corev1.Secret{}, nil))
+	wakeOn(ctx, l, mirror.New(mirror.Select(i.client.AdmissionregistrationV1().RESTClient(), "mutatingwebhookconfigurations", "", "", "metadata.name="+name),
+		&admissionregistrationv1.MutatingWebhookConfiguration{}, nil))
+	l.run(ctx, min(certs.lifetime/20, 10*time.Minute), certs.sync)
+}
+
+func (i *injector) keepInjected(ctx context.Context) {
+	l := newLoop()
+	for _, selector := range []string{fission.SvcLabel, replicaSelector} {
+		wakeOn(ctx, l, mirror.New(mirror.Select(i.client.CoreV1().RESTClient(), "pods", i.namespace, selector, ""), &corev1.Pod{}, nil))
+	}
+	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
+	l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.config, document: i.document, reporter: reporter}.sync)
+}
+
+func serve(ctx context.Context, port int, handler http.Handler, secure *tls.Config) error {
+	server := &http.Server{
+		Addr: fmt.Sprintf(":%d", port), Handler: handler, TLSConfig: secure,
+		ReadTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
+		// HTTP/2 would keep a stopping replica waiting on the API server's idle connection.
+		Protocols: new(http.Protocols),
+	}
+	server.Protocols.SetHTTP1(true)
+	failed := make(chan error, 1)
+	go func() {
+		if secure != nil {
+			failed <- server.ListenAndServeTLS("", "")
+		} else {
+			failed <- server.ListenAndServe()
+		}
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if err := server.Shutdown(stopping); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return server.Close()
+}

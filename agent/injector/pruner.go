@@ -1,0 +1,59 @@
+package injector
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+// pinnedAnnotation, on the storage service's Deployment, holds the value of the pruner's switch before an uninstall.
+const pinnedAnnotation = names.AnnotationPrefix + "pruner-was"
+
+// prunerUnpinned reports whether the workload, without injection, fails to turn Fission's pruner off.
+func (w *workload) prunerUnpinned() bool {
+	return w.component == fission.Storage && fission.ContainerEnv(w.host())(inject.PrunerEnv) != "false"
+}
+
+// pinPruner turns Fission's pruner off in the template, where it outlasts the webhook.
+func pinPruner(w *workload) {
+	if !w.prunerUnpinned() {
+		return
+	}
+	was := fission.ContainerEnv(w.host())(inject.PrunerEnv)
+	metav1.SetMetaDataAnnotation(&w.ObjectMeta, pinnedAnnotation, cmp.Or(was, "true"))
+	setPruner(w.host(), "false")
+}
+
+// unpinPruner gives the template back to Fission's release after a reinstall, so that our pruner
+// follows Fission's setting again. Fission's chart sets an interval only while its pruner is
+// enabled: without one, the user has since turned it off there.
+func unpinPruner(w *workload) {
+	was, pinned := w.Annotations[pinnedAnnotation]
+	if !pinned {
+		return
+	}
+	delete(w.Annotations, pinnedAnnotation)
+	if fission.ContainerEnv(w.host())("PRUNE_INTERVAL") != "" {
+		setPruner(w.host(), was)
+	}
+}
+
+func (w *workload) host() *corev1.Container {
+	_, host := inject.HostOf(inject.PodOf(&w.Spec.Template))
+	return host
+}
+
+func setPruner(host *corev1.Container, value string) {
+	variable := corev1.EnvVar{Name: inject.PrunerEnv, Value: value}
+	if i := slices.IndexFunc(host.Env, func(v corev1.EnvVar) bool { return v.Name == variable.Name }); i >= 0 {
+		host.Env[i] = variable
+	} else {
+		host.Env = append(host.Env, variable)
+	}
+}

@@ -1,0 +1,99 @@
+package injector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+)
+
+// replicaSelector finds the injector's own pods.
+const replicaSelector = "app.kubernetes.io/name=nswatcher,app.kubernetes.io/component=injector"
+
+// roller replaces the pods of Fission's whose injection is missing or stale.
+type roller struct {
+	client    kubernetes.Interface
+	namespace string
+	config    inject.Config
+	// document is what config was read from, to compare with other replicas'.
+	document string
+	reporter report.Reporter
+}
+
+func (r roller) sync(ctx context.Context) error {
+	workloads, err := listWorkloads(ctx, r.client, r.namespace)
+	if err != nil {
+		return fmt.Errorf("listing Fission's workloads: %w", err)
+	}
+	workloads = slices.DeleteFunc(workloads, func(w *workload) bool { return !r.outdated(w) })
+	if len(workloads) == 0 {
+		return nil
+	}
+	stamp, err := r.stamp(ctx)
+	if err != nil || stamp == "" {
+		return err
+	}
+	var faults []error
+	for _, w := range workloads {
+		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
+			continue
+		}
+		if err := w.roll(ctx, r.client, stamp, unpinPruner); err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		r.reporter.Normal(ctx, w.reference(), "RolledForInjection", "Replacing the pods, whose nswatcher sidecar is missing or out of date")
+	}
+	return errors.Join(faults...)
+}
+
+func (r roller) outdated(w *workload) bool {
+	return r.config.StateOf(inject.PodOf(&w.Spec.Template)) != inject.OptedOut &&
+		slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp == nil && r.config.StateOf(pod).Outdated()
+		})
+}
+
+// stamp names this configuration of this install, and a workload is rolled once for each stamp.
+// It is empty until a new pod is sure to get this configuration, whichever replica answers.
+func (r roller) stamp(ctx context.Context) (string, error) {
+	replicas, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{LabelSelector: replicaSelector})
+	if err != nil {
+		return "", fmt.Errorf("listing the injector's pods: %w", err)
+	}
+	serving := false
+	for i := range replicas.Items {
+		replica := &replicas.Items[i]
+		// A deletion's timestamp is its deadline. Past it the pod is on a lost node, and must not hold us up.
+		if ended(replica) || replica.DeletionTimestamp != nil && replica.DeletionTimestamp.Time.Before(time.Now()) {
+			continue
+		}
+		if !r.sameConfig(replica) {
+			return "", nil
+		}
+		serving = serving || ready(replica)
+	}
+	if !serving {
+		return "", nil
+	}
+	configuration, err := r.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("reading the webhook's configuration: %w", err)
+	}
+	return r.config.Fingerprint() + "/" + string(configuration.UID), nil
+}
+
+func (r roller) sameConfig(replica *corev1.Pod) bool {
+	return slices.ContainsFunc(replica.Spec.Containers, func(c corev1.Container) bool {
+		return fission.ContainerEnv(&c)(configEnv) == r.document
+	})
+}

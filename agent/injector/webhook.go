@@ -1,0 +1,77 @@
+package injector
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/inject"
+)
+
+// maxReview is above the API server's own limit on a request.
+const maxReview = 8 << 20
+
+var admissions = promauto.NewCounterVec(prometheus.CounterOpts{
+	Name: "nswatcher_injector_admissions_total",
+	Help: "Pods that the webhook was asked about.",
+}, []string{"result"})
+
+// webhook refuses a pod that it cannot inject: a router without its sidecar answers 404 silently.
+type webhook struct{ config inject.Config }
+
+func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var review admissionv1.AdmissionReview
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&review); err != nil || review.Request == nil {
+		http.Error(w, "the body must be an AdmissionReview with a request", http.StatusBadRequest)
+		return
+	}
+	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	switch patch, err := h.patch(review.Request.Object.Raw); {
+	case err != nil:
+		admissions.WithLabelValues("refused").Inc()
+		slog.Warn("refused a pod", "error", err)
+		response.Allowed, response.Result = false, &metav1.Status{Code: http.StatusUnprocessableEntity, Message: err.Error()}
+	case patch == nil:
+		admissions.WithLabelValues("unchanged").Inc()
+	default:
+		admissions.WithLabelValues("patched").Inc()
+		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if err := json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}); err != nil {
+		slog.Warn("answering the API server", "error", err)
+	}
+}
+
+// patch compares two encodings of our own, so that it never removes a field newer than this build.
+func (h webhook) patch(raw []byte) ([]byte, error) {
+	var pod corev1.Pod
+	if err := json.Unmarshal(raw, &pod); err != nil {
+		return nil, fmt.Errorf("reading the pod: %w", err)
+	}
+	injected, err := h.config.Admit(&pod)
+	if err != nil {
+		return nil, err
+	}
+	before, err := json.Marshal(&pod)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(injected)
+	if err != nil {
+		return nil, err
+	}
+	operations, err := jsonpatch.CreatePatch(before, after)
+	if err != nil || len(operations) == 0 {
+		return nil, err
+	}
+	return json.Marshal(operations)
+}
