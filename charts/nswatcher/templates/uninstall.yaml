@@ -1,0 +1,115 @@
+{{- /* After the release is gone, this gives Fission its stock pods back, with its pruner off. */ -}}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nswatcher-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations: {{- toYaml $hook | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatcher-uninstall
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations: {{- toYaml $hook | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces/status]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatcher-uninstall
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations: {{- toYaml $hook | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: nswatcher-uninstall
+subjects:
+  - kind: ServiceAccount
+    name: nswatcher-uninstall
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatcher-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations: {{- toYaml $hook | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nswatcher]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, daemonsets]
+    verbs: [list, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nswatcher-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations: {{- toYaml $hook | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nswatcher-uninstall
+subjects:
+  - kind: ServiceAccount
+    name: nswatcher-uninstall
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: nswatcher-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: uninstall
+  annotations:
+    {{- toYaml $hook | nindent 4 }}
+    helm.sh/hook-weight: "1"
+spec:
+  backoffLimit: 2
+  ttlSecondsAfterFinished: 600
+  template:
+    metadata:
+      labels:
+        {{- include "nswatcher.labels" . | nindent 8 }}
+        app.kubernetes.io/component: uninstall
+      annotations: {{- include "nswatcher.unmeshed" . | nindent 8 }}
+    spec:
+      serviceAccountName: nswatcher-uninstall
+      restartPolicy: Never
+      {{- include "nswatcher.pod" . | nindent 6 }}
+      containers:
+        - name: eject
+          args: [injector, eject]
+          {{- include "nswatcher.container" . | nindent 10 }}

@@ -1,0 +1,62 @@
+{{- if .Values.injector.webhook.enabled -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: nswatcher-injector
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: injector
+spec:
+  selector: {{- include "nswatcher.injectorSelector" . | nindent 4 }}
+  ports:
+    - name: https-webhook
+      port: 443
+      targetPort: https-webhook
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: nswatcher-injector
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+    app.kubernetes.io/component: injector
+webhooks:
+  - name: inject.nswatcher.fission.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # A router without its sidecar answers 404 silently, and a storage service prunes archives.
+    failurePolicy: Fail
+    # A mesh may inject after us.
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: {{ .Values.injector.webhook.timeoutSeconds }}
+    # The injector adds the caBundle.
+    clientConfig:
+      service:
+        name: nswatcher-injector
+        namespace: {{ .Release.Namespace | quote }}
+        path: /inject
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    objectSelector:
+      matchExpressions:
+        - key: svc
+          operator: In
+          values: {{ include "nswatcher.injectedServices" . | splitList "," | toJson }}
+    matchConditions:
+      - name: runs-as-fission
+        expression: has(object.spec.serviceAccountName) && object.spec.serviceAccountName.startsWith('fission-')
+      # The API server judges the emergency exit, so it works with the injector dead.
+      - name: has-not-opted-out
+        expression: >-
+          object.metadata.labels[?'nswatcher.fission.io/inject'].orValue('') != 'false' ||
+          (object.metadata.labels['svc'] == 'storagesvc' && !{{ include "nswatcher.prunerIsOff" . }})
+{{- end }}

@@ -1,0 +1,177 @@
+# Install this chart in Fission's namespace. A change to a value above "injector" replaces
+# Fission's pods once, since it reaches them through injection.
+
+image:
+  # Registry host, with any path below it. Empty for an image that was loaded onto the nodes.
+  registry: ""
+  # Name of the image in the registry.
+  repository: nswatcher
+  # Tag of the image. Empty means the chart's appVersion.
+  tag: ""
+  # Digest such as sha256:..., which wins over the tag.
+  digest: ""
+  # Pull policy of the image.
+  pullPolicy: IfNotPresent
+# Pull secrets as `- name: NAME`, for our pods and added to Fission's.
+imagePullSecrets: []
+
+# "auto" serves namespaces as the installed Fission needs. "provision-only" is for a build of Fission that watches namespaces itself.
+mode: auto
+# Labels that make a namespace managed: key=value terms joined by commas.
+selector: fission.io/managed=true
+# Namespaces that are refused even when labelled, beside kube-* and Fission's own.
+protectedNamespaces: []
+# Namespaces that a sidecar works on at the same time.
+workers: 16
+# Fission's version, such as 1.22.0. Empty means that it is read from Fission's binary.
+fissionVersion: ""
+# One of debug, info, warn and error.
+logLevel: info
+
+accounts:
+  # Names of pull secrets for the fetcher's and the builder's ServiceAccounts in each managed namespace.
+  imagePullSecrets: []
+  # Annotations for those accounts, such as a cloud identity.
+  annotations: {}
+
+offboarding:
+  # Time from the label's removal to the removal of the namespace's function pods and accounts.
+  gracePeriod: 5m
+  # Offboarding pauses for a confirmation when at least this many namespaces leave at once and pausePercent is reached.
+  pauseCount: 5
+  # Share of all managed namespaces, in percent, that must be leaving for that pause.
+  pausePercent: 50
+
+shards:
+  # Memory for all shards of one sidecar. Past it, a namespace is refused with a reason.
+  memoryBudget: 768Mi
+  # Memory for one shard.
+  memoryCap: 128Mi
+  # Idle time after which a shard that holds nothing is stopped. A request wakes it.
+  sleepAfter: 10m
+
+routes:
+  # HTTP triggers that one namespace may have.
+  maxTriggers: 1000
+  # Requests that may wait for one namespace's shard. Further ones get 503.
+  maxHeld: 256
+  # Longest wait of such a request.
+  holdTimeout: 10s
+  # Limit each namespace to paths below /NAME/ and to the hosts listed for it.
+  confine: false
+  # Time for which a stopping router still accepts requests, while its endpoint is withdrawn.
+  drainDelay: 5s
+  # Longest wait after that for requests in flight.
+  drainTimeout: 20s
+
+pruner:
+  # Remove archives that no Package in any namespace refers to. null means only if Fission's own pruner is enabled.
+  enabled: null
+  # Time between rounds. 0s means Fission's own interval.
+  interval: 0s
+  # Time for which an archive must have been unreferenced.
+  gracePeriod: 1h
+
+# OTEL_* variables for nswatcher alone. Without them, traces go where Fission's do.
+telemetry: {}
+
+sidecar:
+  # Resources of each sidecar, shards included. Without a memory limit, it is shards.memoryBudget plus 256Mi.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 48Mi
+
+injector:
+  # Replicas of the injector. While none is ready, no pod of Fission's can be created.
+  replicas: 2
+  # Replace Fission's pods when their sidecar is missing or stale. false leaves that to you.
+  rollFission: true
+  webhook:
+    # Inject through a mutating webhook. With false, pass Fission's manifests through `nswatcher inject`.
+    enabled: true
+    # Seconds for which the API server waits for the webhook.
+    timeoutSeconds: 10
+    # Life of the webhook's certificate, at least 30s. It is renewed after two thirds of it.
+    certificateLifetime: 2160h
+  podDisruptionBudget:
+    # Create a PodDisruptionBudget when there is more than one replica.
+    enabled: true
+    # Replicas that an eviction may take at once, as a count or a percentage.
+    maxUnavailable: 1
+  # Resources of the injector and of the hooks.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 256Mi
+  # Security context of their pods. On OpenShift, set runAsUser and runAsGroup to null.
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  # Security context of their containers.
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+  # Priority class of their pods. Give them at least Fission's.
+  priorityClassName: ""
+  # Node selector of their pods.
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Tolerations of their pods.
+  tolerations: []
+  # Affinity of their pods.
+  affinity: {}
+  # Spread of the injector's pods. Empty means over nodes, where possible.
+  topologySpreadConstraints: []
+  # More labels for the injector's pods.
+  podLabels: {}
+  # Annotations for the injector's pods.
+  podAnnotations: {}
+
+admissionPolicy:
+  # Fence the rights that Fission's accounts gain with a ValidatingAdmissionPolicy.
+  enabled: true
+
+archiveGuard:
+  # Refuse a storage service whose own pruner is on. This policy stays after an uninstall.
+  enabled: true
+
+networkPolicy:
+  # Keep other pods away from the shards' ports.
+  enabled: true
+
+developerRoles:
+  # Add rights on Fission's objects to the roles admin, edit and view.
+  enabled: false
+
+monitoring:
+  podMonitor:
+    # Create a PodMonitor for the Prometheus Operator.
+    enabled: false
+    # Its scrape interval.
+    interval: 30s
+  rules:
+    # Create a PrometheusRule with the alerts.
+    enabled: false
+    # Where your readers find docs/runbooks.md. Empty means that relative path.
+    runbookURL: ""
+  dashboards:
+    # Create a ConfigMap with the Grafana dashboards.
+    enabled: false
+    # Labels by which your Grafana finds that ConfigMap.
+    labels:
+      grafana_dashboard: "1"
+    # Annotations for that ConfigMap, such as a folder.
+    annotations: {}
+  # More labels for the PodMonitor and the PrometheusRule, by which your Prometheus selects them.
+  labels: {}
+
+# More labels for every object of the chart.
+commonLabels: {}
