@@ -48,7 +48,9 @@ type Namespaces struct {
 	selector    labels.Selector
 	offboarding settings.Offboarding
 	protected   []string
-	changed     func(name string)
+	// fissions are Fission's own namespace and those where the host runs the pods of "default".
+	fissions []string
+	changed  func(name string)
 
 	mu       sync.RWMutex
 	byName   map[string]*corev1.Namespace
@@ -58,13 +60,14 @@ type Namespaces struct {
 	unconfirmed map[string]struct{}
 }
 
-// NewNamespaces protects the given namespaces as well as those of the settings.
+// NewNamespaces protects Fission's own namespaces as well as those of the settings.
 // changed hears of each namespace whose state or phase may have changed.
-func NewNamespaces(s settings.Settings, protected []string, changed func(name string)) *Namespaces {
+func NewNamespaces(s settings.Settings, fissions []string, changed func(name string)) *Namespaces {
 	return &Namespaces{
 		selector:    labels.SelectorFromSet(s.Labels()),
 		offboarding: s.Offboarding,
-		protected:   slices.Concat(s.ProtectedNamespaces, protected),
+		protected:   slices.Concat(s.ProtectedNamespaces, fissions),
+		fissions:    fissions,
 		changed:     changed,
 		byName:      map[string]*corev1.Namespace{},
 		unconfirmed: map[string]struct{}{},
@@ -94,6 +97,11 @@ func (n *Namespaces) IsStatic(name string) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return slices.Contains(n.static, name)
+}
+
+// IsHosts reports whether Fission's workloads in the namespace, if any, are the host's.
+func (n *Namespaces) IsHosts(name string) bool {
+	return n.IsStatic(name) || slices.Contains(n.fissions, name)
 }
 
 // IsSelected reports whether the namespace has the label.

@@ -118,8 +118,8 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 		Exclusive: s.Component != fission.Router, Beat: s.beat, Changed: s.ReconcileAll,
 	})
 
-	protected := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
-	s.Namespaces = NewNamespaces(s.Settings, protected, s.Queue.Add)
+	fissions := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
+	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
 	s.Watch(WatchNamespaces(client, s.Namespaces))
 	s.followInstall()
 	return s, nil
@@ -150,8 +150,11 @@ func (s *Sidecar) followInstall() {
 	s.Watch(s.Install)
 }
 
-// Name is how this sidecar signs its Events, spans and status writes.
-func (s *Sidecar) Name() string { return names.Product + "-" + s.Component.Name }
+// NameOf is how a component's sidecar signs its Events, spans and status writes.
+func NameOf(c fission.Component) string { return names.Product + "-" + c.Name }
+
+// Name is NameOf this sidecar's component.
+func (s *Sidecar) Name() string { return NameOf(s.Component) }
 
 // Watch has Run keep mirrors up to date, and hold Reconcile back until they are synced.
 func (s *Sidecar) Watch(mirrors ...mirror.Source) { s.mirrors = append(s.mirrors, mirrors...) }

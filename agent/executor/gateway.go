@@ -1,0 +1,130 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"sync"
+	"time"
+
+	"nswatcher/agent/shard"
+	"nswatcher/internal/names"
+)
+
+const (
+	// gatewayPatience covers a handover of the Lease and a shard's start. It does not bound the call
+	// itself, since specializing a pod may take minutes.
+	gatewayPatience = 30 * time.Second
+	// handoverPoll is how often a waiting request looks for a new holder of the Lease.
+	handoverPoll = 100 * time.Millisecond
+	// forwardedHeader keeps two pods that each think the other the holder from passing a request for ever.
+	forwardedHeader = "X-Nswatcher-Forwarded"
+)
+
+var errNoHolder = errors.New("no executor pod holds the Lease")
+
+type leadership interface {
+	Held() bool
+	HolderIP() string
+}
+
+type shardPool interface {
+	TryAcquire(namespace string) (*shard.Instance, bool)
+	Acquire(ctx context.Context, namespace string) (*shard.Instance, error)
+}
+
+// gateway takes a router shard's call at /ns/NAME/… to NAME's executor shard, in this pod or the holder's.
+type gateway struct {
+	lease       leadership
+	shards      shardPool
+	mayBeServed func(namespace string) bool
+	transport   http.RoundTripper
+	buffers     httputil.BufferPool
+}
+
+func newGateway(lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
+	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: new(bufferPool), transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: 64,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  true,
+	}}
+	mux := http.NewServeMux()
+	mux.Handle("POST /ns/{namespace}/v2/{call}", g)
+	return mux
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	namespace := r.PathValue("namespace")
+	instance, ready := g.shards.TryAcquire(namespace)
+	if !ready {
+		var holder string
+		var err error
+		if instance, holder, err = g.await(r, namespace); err != nil {
+			http.Error(w, "no executor serves this namespace: "+err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		if holder != "" {
+			r.Header.Set(forwardedHeader, "true")
+			g.forward(w, r, net.JoinHostPort(holder, strconv.Itoa(names.GatewayPort)), r.URL.Path)
+			return
+		}
+	}
+	defer instance.Release()
+	g.forward(w, r, instance.Addr, "/v2/"+r.PathValue("call"))
+}
+
+// await returns either this pod's shard or the address of the pod that has it.
+func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Instance, holder string, err error) {
+	ctx, cancel := context.WithTimeout(r.Context(), gatewayPatience)
+	defer cancel()
+	for !g.lease.Held() {
+		if holder := g.lease.HolderIP(); holder != "" && r.Header.Get(forwardedHeader) == "" {
+			return nil, holder, nil
+		} else if r.Header.Get(forwardedHeader) != "" {
+			return nil, "", errNoHolder
+		}
+		select {
+		case <-time.After(handoverPoll):
+		case <-ctx.Done():
+			return nil, "", errNoHolder
+		}
+	}
+	if !g.mayBeServed(namespace) {
+		return nil, "", errors.New("it is not managed")
+	}
+	instance, err = g.shards.Acquire(ctx, namespace)
+	return instance, "", err
+}
+
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path string) {
+	proxy := httputil.ReverseProxy{
+		Transport:  g.transport,
+		BufferPool: g.buffers,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
+		},
+		// Fission's router repeats a call that is answered so.
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, "the executor shard did not answer: "+err.Error(), http.StatusBadGateway)
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// bufferPool suits the executor's replies, which are one short line.
+type bufferPool struct{ pool sync.Pool }
+
+const bufferBytes = 1024
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferBytes)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }

@@ -1,0 +1,101 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+)
+
+// announceLeaving starts the grace period, whose beginning is the condition's time.
+func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace) error {
+	if condition.Find(namespace, condition.Provisioned).Reason == sidecar.ReasonOffboarding {
+		return nil
+	}
+	message := fmt.Sprintf("The label %s is gone, so the routes are withdrawn. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
+		r.Settings.Selector, r.Settings.Offboarding.GracePeriod.Duration)
+	news, err := r.writer.Write(ctx, namespace, leaving(namespace, message))
+	if len(news) > 0 {
+		r.Reporter.Normal(report.Join(ctx, report.Onboarding(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
+	}
+	return err
+}
+
+// leaving keeps the onboarding's trace id, for the offboarding's trace to link to.
+func leaving(namespace *corev1.Namespace, message string) condition.Condition {
+	return condition.False(condition.Provisioned, sidecar.ReasonOffboarding, condition.WithTrace(message, report.Onboarding(namespace)))
+}
+
+// paused is the condition of a namespace that is kept although its label is gone. Nothing can be
+// repaired in it, since the admission policy allows that only under the label.
+func (r *role) paused(namespace *corev1.Namespace, inPlace bool) condition.Condition {
+	paused := condition.True(condition.Provisioned, sidecar.ReasonPaused, condition.WithTrace(fmt.Sprintf(
+		"Many namespaces have lost the label %s at once, so offboarding is paused. Put the label or the selector right, or confirm with: kubectl annotate namespace %s %s=%s.",
+		r.Settings.Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed), report.Onboarding(namespace)))
+	if !inPlace {
+		paused.Status = corev1.ConditionFalse
+	}
+	return paused
+}
+
+func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err error) {
+	ctx, span := report.Begin(ctx, "offboard", namespace)
+	defer func() { report.End(span, err) }()
+
+	if err := r.dismantle(ctx, namespace); err != nil {
+		if latest, _ := r.Namespaces.Get(namespace.Name); latest == nil {
+			return nil
+		}
+		if writeErr := r.write(ctx, namespace, leaving(namespace, "Offboarding is held up, and is being retried: "+err.Error())); writeErr != nil {
+			return writeErr
+		}
+		return err
+	}
+	if _, err := r.writer.Write(ctx, namespace); err != nil {
+		return err
+	}
+	r.forget(namespace.Name)
+	r.Reporter.Normal(ctx, report.About(namespace), ReasonOffboarded, "Removed what nswatcher and its shards made. Functions, Packages and triggers are untouched.")
+	return nil
+}
+
+// dismantle removes the workloads first, while the bindings still allow that.
+func (r *role) dismantle(ctx context.Context, namespace *corev1.Namespace) error {
+	keepWorkloads, err := r.backend.Withdraw(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	hosts := r.Namespaces.IsHosts(namespace.Name)
+	if !keepWorkloads && !hosts {
+		err := report.Step(ctx, "remove workloads", func(ctx context.Context) error { return r.workloads.remove(ctx, namespace.Name) })
+		switch {
+		case apierrors.IsForbidden(err):
+			// The binding is gone, and without the label no new one is admitted.
+			if r.workloads.exist(namespace.Name) {
+				r.Reporter.Warning(ctx, report.About(namespace), ReasonWorkloadsLeft, fmt.Sprintf(
+					"Function pods may be left: %v. Remove them with: kubectl delete deployments,services,hpa,pods -n %s -l executorType.", err, namespace.Name))
+			}
+		case err != nil:
+			return err
+		}
+	}
+	return r.backend.Remove(ctx, namespace, hosts)
+}
+
+// refuse takes back whatever the namespace got before it was protected.
+func (r *role) refuse(ctx context.Context, namespace *corev1.Namespace) error {
+	if err := r.write(ctx, namespace, condition.False(condition.Provisioned, sidecar.ReasonProtected,
+		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Settings.Selector+".")); err != nil {
+		return err
+	}
+	if !r.backend.Holds(namespace.Name) {
+		return nil
+	}
+	return r.dismantle(ctx, namespace)
+}

@@ -1,0 +1,169 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+)
+
+const (
+	// A namespace gets so many repairs at once, and then one in each interval.
+	repairBurst    = 15
+	repairInterval = 10 * time.Second
+	// tracedRetries keeps the trace of a namespace that is blocked for days small enough to open.
+	tracedRetries = 50
+)
+
+// serve keeps a Managed or Static namespace provisioned. A Static one is provisioned too, so that it
+// is ready for the day that it leaves Fission's list.
+func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
+	if r.Serving == fission.NotServed {
+		return r.write(ctx, namespace, condition.False(condition.Provisioned, ReasonUnsupported, r.Unsupported+"."))
+	}
+	installed := r.Install.Components()
+	inPlace := r.backend.InPlace(namespace, installed)
+	if !r.Namespaces.IsSelected(namespace) {
+		return r.conclude(ctx, namespace, phase, r.paused(namespace, inPlace))
+	}
+	if inPlace && condition.IsTrue(namespace, condition.Provisioned) {
+		return r.conclude(ctx, namespace, phase, provisioned(phase, report.Onboarding(namespace)))
+	}
+	return r.provision(ctx, namespace, phase, installed)
+}
+
+func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, installed []fission.Component) (err error) {
+	if wait := r.repairPause(namespace); wait > 0 {
+		r.Queue.AddAfter(namespace.Name, wait)
+		return r.conclude(ctx, namespace, phase, condition.False(condition.Provisioned, ReasonContested, condition.WithTrace(fmt.Sprintf(
+			"Something keeps undoing the repair of nswatcher's accounts, Roles or RoleBindings, so they are now repaired once in %s. Have that controller leave objects labelled %s=%s alone.",
+			repairInterval, names.ManagedByLabel, names.Product), report.Onboarding(namespace))))
+	}
+
+	ctx, span, traceID := r.beginAttempt(ctx, namespace)
+	defer func() { report.End(span, err) }()
+	result, failure := r.backend.Ensure(ctx, namespace, installed)
+	if latest, _ := r.Namespaces.Get(namespace.Name); result.Terminating || latest == nil || latest.UID != namespace.UID || ctx.Err() != nil {
+		return nil
+	} else if !r.Namespaces.IsSelected(latest) {
+		return nil // The admission policy has refused the rest, rightly, and the next turn offboards.
+	}
+	if failure == nil && len(result.Repaired) > 0 {
+		r.noteRepair(namespace)
+	}
+
+	outcome := provisioned(phase, traceID)
+	if failure != nil {
+		outcome = condition.False(condition.Provisioned, report.ReasonOf(failure, ReasonFailed), condition.WithTrace(failure.Error(), traceID))
+	} else if condition.IsTrue(namespace, condition.Provisioned) {
+		outcome = provisioned(phase, report.Onboarding(namespace))
+	}
+	if phase == sidecar.Managed {
+		r.replacePodsOf(ctx, namespace, result.NewAccounts)
+	}
+	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.conclude(ctx, namespace, phase, outcome) })
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// beginAttempt starts the trace of an onboarding or a repair, or goes on with that of a failed one.
+func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (context.Context, trace.Span, trace.TraceID) {
+	turn := sidecar.Turn(ctx)
+	before := condition.Find(namespace, condition.Provisioned)
+	earlier := condition.Trace(before)
+	repairing := before.Status == corev1.ConditionTrue || before.Reason == ReasonContested
+
+	if !repairing && before.Reason != sidecar.ReasonOffboarding && earlier.IsValid() {
+		if turn.Failures > tracedRetries {
+			unsampled := trace.SpanContextFromContext(report.Join(ctx, earlier)).WithTraceFlags(0)
+			ctx = trace.ContextWithRemoteSpanContext(ctx, unsampled)
+			return ctx, trace.SpanFromContext(ctx), earlier
+		}
+		ctx, span := report.Tracer().Start(report.Join(ctx, earlier), "retry",
+			trace.WithAttributes(report.NamespaceAttribute(namespace.Name), attribute.Int("failures", turn.Failures)))
+		return ctx, span, earlier
+	}
+
+	name := "onboard"
+	if repairing {
+		name = "repair"
+	}
+	ctx, span := report.Begin(ctx, name, namespace, trace.WithTimestamp(turn.Since))
+	_, seen := report.Tracer().Start(ctx, "namespace seen", trace.WithTimestamp(turn.Since))
+	seen.End(trace.WithTimestamp(turn.Since))
+	_, queued := report.Tracer().Start(ctx, "queued", trace.WithTimestamp(turn.Since))
+	queued.End()
+	if !repairing && turn.Failures == 0 {
+		r.Reporter.Normal(ctx, report.About(namespace), ReasonSeen, "The namespace has the label "+r.Settings.Selector+", so it is being onboarded.")
+	}
+	return ctx, span, report.TraceID(ctx)
+}
+
+func provisioned(phase sidecar.Phase, id trace.TraceID) condition.Condition {
+	if phase == sidecar.Static {
+		return condition.True(condition.Provisioned, ReasonServedByHost, condition.WithTrace(
+			"The namespace is on Fission's own list, so Fission serves it with no shard. It is provisioned, and may be taken off that list.", id))
+	}
+	return condition.True(condition.Provisioned, ReasonProvisioned, condition.WithTrace(
+		"Bound Fission's components, ensured the accounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.", id))
+}
+
+// conclude sets the shard going and writes the outcome, with whatever else is wrong in the namespace.
+func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, outcome condition.Condition) error {
+	conditions := []condition.Condition{outcome}
+	if phase == sidecar.Managed {
+		// A shard that is running is left so while a repair fails: its warm functions still answer.
+		if r.Shards != nil && outcome.Status == corev1.ConditionTrue {
+			r.Shards.Allow(namespace, r.demand(namespace.Name))
+		}
+		r.replacePodsOf(ctx, namespace, nil)
+		conditions = append(conditions, r.ShardConditions(namespace.Name)...)
+		conditions = append(conditions, r.workloads.conditions(namespace)...)
+	}
+
+	news, err := r.writer.Write(ctx, namespace, conditions...)
+	if err != nil {
+		return err
+	}
+	for i := range news {
+		if news[i].Reason == sidecar.ReasonPaused {
+			news[i].Status = corev1.ConditionFalse // It serves, yet it needs a person: a Warning.
+		}
+	}
+	r.Reporter.Conditions(ctx, namespace, news)
+	if condition.Find(namespace, condition.Workloads).Type != "" && conditions[len(conditions)-1].Type != condition.Workloads {
+		r.Reporter.Normal(ctx, report.About(namespace), ReasonWorkloadsHealed, "No function pod is blocked any more.")
+	}
+	return nil
+}
+
+// repairPause is how long the next repair must wait.
+func (r *role) repairPause(namespace *corev1.Namespace) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := r.notes[namespace.Name]
+	if n == nil || n.uid != namespace.UID || n.repairs == nil {
+		return 0
+	}
+	return time.Duration((1 - n.repairs.Tokens()) * float64(repairInterval))
+}
+
+func (r *role) noteRepair(namespace *corev1.Namespace) {
+	n := r.notesOn(namespace)
+	if n.repairs == nil {
+		n.repairs = rate.NewLimiter(rate.Every(repairInterval), repairBurst)
+	}
+	n.repairs.Allow()
+}

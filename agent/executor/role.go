@@ -1,0 +1,159 @@
+// Package executor is the role of the sidecar in the executor's pod. It alone decides a namespace's
+// life cycle, provisions it, and runs the executor shards.
+package executor
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
+	"nswatcher/provisioner"
+)
+
+// The reasons of this role's conditions and Events, beside those of sidecar and provisioner.
+const (
+	ReasonSeen            = "NamespaceSeen"
+	ReasonProvisioned     = "Provisioned"
+	ReasonServedByHost    = "ServedByHost"
+	ReasonFailed          = "ProvisioningFailed"
+	ReasonContested       = "RepairContested"
+	ReasonUnsupported     = "UnsupportedFission"
+	ReasonNearMiss        = "LabelIgnored"
+	ReasonOffboarded      = "Offboarded"
+	ReasonPodsReplaced    = "PodsReplaced"
+	ReasonPodsRefused     = "PodsRefused"
+	ReasonImageNotPulled  = "ImageNotPulled"
+	ReasonWorkloadsLeft   = "WorkloadsLeft"
+	ReasonWorkloadsHealed = "WorkloadsRecovered"
+)
+
+// Backend makes and removes what a namespace needs in the cluster. The provisioner describes the methods.
+type Backend interface {
+	Mirrors() []mirror.Source
+	InPlace(namespace *corev1.Namespace, installed []fission.Component) bool
+	Ensure(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) (provisioner.Result, error)
+	Holds(namespace string) bool
+	// Withdraw makes Fission let go of the namespace before its workloads are deleted.
+	// keepWorkloads says that something which is not ours still serves it.
+	Withdraw(ctx context.Context, namespace *corev1.Namespace) (keepWorkloads bool, err error)
+	Remove(ctx context.Context, namespace *corev1.Namespace, keepAccounts bool) error
+}
+
+// Extension adds to the provisioner's Backend. changed asks for a namespace to be looked at again.
+type Extension func(inner Backend, changed func(namespace string)) (Backend, error)
+
+type rbacBackend struct {
+	*provisioner.Provisioner
+	hostKeepsWorkloads bool
+}
+
+func (b rbacBackend) Withdraw(context.Context, *corev1.Namespace) (bool, error) {
+	return b.hostKeepsWorkloads, nil
+}
+
+type role struct {
+	*sidecar.Sidecar
+	provisioner *provisioner.Provisioner
+	backend     Backend
+	writer      condition.Writer
+	workloads   workloads
+	// functions and environments are nil without shards.
+	functions    *mirror.Mirror[*fission.Function]
+	environments *mirror.Mirror[*fission.Environment]
+
+	mu    sync.Mutex
+	notes map[string]*notes
+}
+
+// notes is what may be forgotten about a namespace at no cost but a repeated Event or repair.
+type notes struct {
+	uid      types.UID
+	nearMiss string
+	repairs  *rate.Limiter
+}
+
+// New makes the role. extend may be nil.
+func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
+	r := &role{Sidecar: s, writer: s.Writer(condition.Provisioned, condition.Workloads), notes: map[string]*notes{}}
+	r.provisioner = provisioner.New(s.Client, provisioner.Options{
+		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
+	})
+	r.backend = rbacBackend{Provisioner: r.provisioner, hostKeepsWorkloads: s.Serving == fission.ByHost}
+	if extend != nil {
+		var err error
+		if r.backend, err = extend(r.backend, s.Queue.Add); err != nil {
+			return nil, err
+		}
+	}
+	s.Watch(r.backend.Mirrors()...)
+	r.workloads = watchWorkloads(s)
+	if s.Serving == fission.ByShards {
+		if err := r.setUpShards(); err != nil {
+			return nil, err
+		}
+	}
+	s.Go(r.countNamespaces)
+	return r, nil
+}
+
+func (r *role) Reconcile(ctx context.Context, name string) error {
+	namespace, phase := r.Namespaces.Get(name)
+	holder := r.Lease.Held()
+	if r.Shards != nil && (!holder || (phase != sidecar.Managed && phase != sidecar.Leaving)) {
+		r.Shards.Stop(name)
+	}
+	if namespace == nil || !holder {
+		r.forget(name)
+		return nil
+	}
+
+	switch phase {
+	case sidecar.Managed, sidecar.Static:
+		return r.serve(ctx, namespace, phase)
+	case sidecar.Protected:
+		return r.refuse(ctx, namespace)
+	case sidecar.Leaving:
+		return r.announceLeaving(ctx, namespace)
+	case sidecar.Expired:
+		return r.offboard(ctx, namespace)
+	case sidecar.Ignored:
+		r.warnOfNearMiss(ctx, namespace)
+		if r.backend.Holds(name) {
+			// The label went before a first condition was written.
+			return r.announceLeaving(ctx, namespace)
+		}
+	}
+	return nil
+}
+
+// write sets this role's conditions, and gives each that is news its Event.
+func (r *role) write(ctx context.Context, namespace *corev1.Namespace, conditions ...condition.Condition) error {
+	news, err := r.writer.Write(ctx, namespace, conditions...)
+	r.Reporter.Conditions(ctx, namespace, news)
+	return err
+}
+
+// notesOn returns notes that only the namespace's own turn may use.
+func (r *role) notesOn(namespace *corev1.Namespace) *notes {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := r.notes[namespace.Name]
+	if n == nil || n.uid != namespace.UID {
+		n = &notes{uid: namespace.UID}
+		r.notes[namespace.Name] = n
+	}
+	return n
+}
+
+func (r *role) forget(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.notes, name)
+}

@@ -1,0 +1,54 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"nswatcher/agent/apifilter"
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+func (r *role) setUpShards() (err error) {
+	if r.functions, err = fission.Functions.Mirror(r.Config); err != nil {
+		return err
+	}
+	if r.environments, err = fission.Environments.Mirror(r.Config); err != nil {
+		return err
+	}
+	r.functions.OnNamespaceChange(r.Queue.Add)
+	r.environments.OnNamespaceChange(r.Queue.Add)
+	r.Watch(r.functions, r.environments)
+
+	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: r.prepareShard}); err != nil {
+		return err
+	}
+	return r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Lease, r.Shards, r.mayBeServed))
+}
+
+func (r *role) prepareShard(ctx context.Context, instance *shard.Instance) error {
+	loads := []string{fission.Functions.Resource, fission.Environments.Resource, "deployments", "pods"}
+	session, err := r.Filter.Open(ctx, loads, apifilter.ShieldReaper(instance.Namespace))
+	if err != nil {
+		return err
+	}
+	instance.Env, instance.Session = append(instance.Env, session.Env()), session
+	return nil
+}
+
+// demand keeps the shard of a namespace that has pods or should have. Functions at zero scale start
+// none: a starting executor would launch a pod for each of them.
+func (r *role) demand(namespace string) shard.Demand {
+	return shard.Demand(r.workloads.exist(namespace) ||
+		slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool { return e.Spec.KeepsPool() }) ||
+		slices.ContainsFunc(r.functions.In(namespace), func(f *fission.Function) bool { return f.Spec.KeepsPods() }))
+}
+
+// mayBeServed is false where a request would wait for a shard in vain.
+func (r *role) mayBeServed(name string) bool {
+	_, phase := r.Namespaces.Get(name)
+	return !r.Synced() || phase == sidecar.Managed || phase == sidecar.Leaving
+}

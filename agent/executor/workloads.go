@@ -1,0 +1,165 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+)
+
+// Fission's labels on what its executor and its builder manager make.
+const (
+	functionSelector = "executorType in (poolmgr,newdeploy,container)"
+	builderSelector  = "owner=buildermgr,envName"
+)
+
+// workloads follows the pods that Fission makes, in all namespaces.
+type workloads struct {
+	client       kubernetes.Interface
+	deployments  *mirror.Mirror[*appsv1.Deployment]
+	functionPods *mirror.Mirror[*corev1.Pod]
+	builderPods  *mirror.Mirror[*corev1.Pod]
+}
+
+func watchWorkloads(s *sidecar.Sidecar) workloads {
+	core := s.Client.CoreV1().RESTClient()
+	w := workloads{
+		client:       s.Client,
+		deployments:  mirror.New(mirror.Select(s.Client.AppsV1().RESTClient(), "deployments", "", functionSelector, ""), &appsv1.Deployment{}, trimDeployment),
+		functionPods: mirror.New(mirror.Select(core, "pods", "", functionSelector, ""), &corev1.Pod{}, trimPod),
+		builderPods:  mirror.New(mirror.Select(core, "pods", "", builderSelector, ""), &corev1.Pod{}, trimPod),
+	}
+	w.deployments.OnNamespaceChange(s.Queue.Add)
+	w.functionPods.OnNamespaceChange(s.Queue.Add)
+	s.Watch(w.deployments, w.functionPods, w.builderPods)
+	return w
+}
+
+func trimDeployment(d *appsv1.Deployment) {
+	d.Labels, d.Annotations, d.OwnerReferences = nil, nil, nil
+	d.Spec = appsv1.DeploymentSpec{Replicas: d.Spec.Replicas}
+	d.Status.Conditions = slices.DeleteFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type != appsv1.DeploymentReplicaFailure || c.Status != corev1.ConditionTrue
+	})
+}
+
+func trimPod(pod *corev1.Pod) {
+	pod.Labels, pod.Annotations = nil, nil
+	pod.Spec = corev1.PodSpec{ServiceAccountName: pod.Spec.ServiceAccountName}
+	pod.Status = corev1.PodStatus{ContainerStatuses: slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+		func(c corev1.ContainerStatus) bool {
+			return c.State.Waiting == nil || !strings.Contains(c.State.Waiting.Reason, "Image")
+		})}
+}
+
+// exist reports whether the namespace has function pods, or should have.
+func (w workloads) exist(namespace string) bool {
+	return slices.ContainsFunc(w.functionPods.In(namespace), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }) ||
+		slices.ContainsFunc(w.deployments.In(namespace), func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
+}
+
+// conditions has one condition while a function pod cannot be created or pulled, and otherwise none.
+func (w workloads) conditions(namespace *corev1.Namespace) []condition.Condition {
+	var found []condition.Condition
+	for _, deployment := range w.deployments.In(namespace.Name) {
+		for _, failure := range deployment.Status.Conditions {
+			found = append(found, condition.False(condition.Workloads, ReasonPodsRefused, fmt.Sprintf(
+				"Deployment %s cannot create its pods: %s. See: nswatcher check %s.", deployment.Name, failure.Message, namespace.Name)))
+		}
+	}
+	for _, pod := range w.functionPods.In(namespace.Name) {
+		for _, container := range pod.Status.ContainerStatuses {
+			if pod.DeletionTimestamp == nil {
+				found = append(found, condition.False(condition.Workloads, ReasonImageNotPulled, fmt.Sprintf(
+					"Image %s cannot be pulled. Check its name; for a private one set the Environment's imagepullsecret, or accounts.imagePullSecrets.", container.Image)))
+			}
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return []condition.Condition{slices.MinFunc(found, func(a, b condition.Condition) int { return cmp.Compare(a.Message, b.Message) })}
+}
+
+// remove deletes what Fission's executor and builder manager made in a namespace.
+func (w workloads) remove(ctx context.Context, namespace string) error {
+	core, apps := w.client.CoreV1().RESTClient(), w.client.AppsV1().RESTClient()
+	for _, kind := range []struct {
+		client             rest.Interface
+		resource, selector string
+	}{
+		{w.client.AutoscalingV2().RESTClient(), "horizontalpodautoscalers", functionSelector},
+		{apps, "deployments", functionSelector},
+		{apps, "deployments", builderSelector},
+		{core, "services", functionSelector},
+		{core, "services", builderSelector},
+		{core, "pods", functionSelector},
+	} {
+		list, err := kind.client.Get().Namespace(namespace).Resource(kind.resource).Param("labelSelector", kind.selector).Do(ctx).Get()
+		if err == nil {
+			err = meta.EachListItem(list, func(item runtime.Object) error {
+				name, _ := meta.NewAccessor().Name(item)
+				return ignoreGone(kind.client.Delete().Namespace(namespace).Resource(kind.resource).Name(name).Do(ctx).Error())
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("deleting %s: %w", kind.resource, err)
+		}
+	}
+	return nil
+}
+
+// replacePodsOf deletes the pods whose token died with an earlier ServiceAccount, since the kubelet
+// would not renew it for most of an hour. Those of newAccounts are all such; others show by their age.
+// A pod that has left its pool has no owner to replace it and no more use for its token, so it stays.
+func (r *role) replacePodsOf(ctx context.Context, namespace *corev1.Namespace, newAccounts []string) {
+	replaced := 0
+	for _, pod := range slices.Concat(r.workloads.functionPods.In(namespace.Name), r.workloads.builderPods.In(namespace.Name)) {
+		account := pod.Spec.ServiceAccountName
+		if pod.DeletionTimestamp != nil || len(pod.OwnerReferences) == 0 || (account != names.FetcherAccount && account != names.BuilderAccount) {
+			continue
+		}
+		if !slices.Contains(newAccounts, account) && !pod.CreationTimestamp.Time.Before(r.provisioner.AccountCreated(namespace.Name, account)) {
+			continue
+		}
+		err := r.Client.CoreV1().Pods(namespace.Name).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}})
+		switch {
+		case err == nil:
+			replaced++
+		case apierrors.IsConflict(err) && slices.Contains(newAccounts, account):
+			// A pod of the same second as its new account will not show by its age next time.
+			err = r.Client.CoreV1().Pods(namespace.Name).Delete(ctx, pod.Name, metav1.DeleteOptions{})
+		}
+		if ignoreGone(err) != nil && !apierrors.IsConflict(err) {
+			slog.WarnContext(ctx, "cannot replace a pod whose token is dead", "namespace", namespace.Name, "pod", pod.Name, "error", err)
+		}
+	}
+	if replaced > 0 {
+		r.Reporter.Normal(ctx, report.About(namespace), ReasonPodsReplaced, fmt.Sprintf("Replaced %d pods whose ServiceAccount had been deleted.", replaced))
+	}
+}
+
+func ignoreGone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
