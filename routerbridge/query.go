@@ -87,7 +87,7 @@ func (t *Table) Snapshot(namespace string) (Snapshot, bool) {
 func (t *Table) Revision() Revision {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.revision
+	return t.lastChange
 }
 
 // Managed lists the namespaces that have that standing, in no order.

@@ -3,6 +3,7 @@
 package routerbridge
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -43,7 +44,9 @@ type Table struct {
 	// mu guards the trigger sets. Requests never wait for it.
 	mu       sync.Mutex
 	revision Revision
-	sets     map[string]*triggerSet
+	// lastChange lags behind revision while updates change nothing.
+	lastChange Revision
+	sets       map[string]*triggerSet
 	// ingresses lists the triggers that want each Ingress name, the one that has it first.
 	ingresses map[string][]*entry
 	touched   map[string]bool
@@ -90,10 +93,7 @@ func (t *Table) update(namespace string, change func(*triggerSet)) {
 	if set.standing == Unserved && len(set.byName) == 0 && len(set.functions) == 0 {
 		delete(t.sets, namespace)
 	}
-	var touched []string
-	for name := range t.touched {
-		touched = append(touched, name)
-	}
+	touched := slices.Collect(maps.Keys(t.touched))
 	clear(t.touched)
 	t.mu.Unlock()
 
@@ -103,7 +103,7 @@ func (t *Table) update(namespace string, change func(*triggerSet)) {
 }
 
 func (t *Table) touch(set *triggerSet) {
-	set.revision = t.revision
+	set.revision, t.lastChange = t.revision, t.revision
 	if set.hasShard() {
 		t.touched[set.name] = true
 	}

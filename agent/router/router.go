@@ -1,0 +1,88 @@
+// Package router is the role of the sidecar in Fission's router pod. It keeps the bridge's table and
+// the router shards in step with the cluster, and says on each namespace whether it is Ready.
+package router
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/routerbridge"
+)
+
+// Role runs on every replica. Only the holder of the Lease writes.
+type Role struct {
+	*sidecar.Sidecar
+	writer condition.Writer
+	// server is nil unless the bridge is in front of the host, and routes unless shards serve.
+	server *routerbridge.Server
+	routes *routes
+
+	drain sync.Once
+	// labelled has the time at which each namespace that is not yet Ready was seen with the label.
+	labelled sync.Map
+}
+
+// New starts listening, so that static traffic is forwarded whatever else fails.
+func New(s *sidecar.Sidecar) (sidecar.Role, error) {
+	r := &Role{Sidecar: s, writer: s.Writer(condition.Routed, condition.Ready)}
+	if !s.FrontRoutes {
+		return r, nil
+	}
+	loginPath, err := readLoginPath()
+	if err != nil {
+		return nil, err
+	}
+	rules := routerbridge.Rules{Routes: s.Settings.Routes, LoginPath: loginPath}
+	if s.Serving != fission.ByShards {
+		return r, r.listen(routerbridge.NewTable(rules, func(string) {}), nil)
+	}
+	if r.routes, err = newRoutes(s, rules); err != nil {
+		return nil, err
+	}
+	return r, r.listen(r.routes.table, r.routes.shards)
+}
+
+// Reconcile implements sidecar.Role.
+func (r *Role) Reconcile(ctx context.Context, name string) error {
+	if r.routes != nil {
+		r.routes.register(name)
+		// The conditions stay until this has worked: they are what reminds a successor of it.
+		if err := r.routes.cleanUp(ctx, name); err != nil {
+			return err
+		}
+	}
+	namespace, phase := r.Namespaces.Get(name)
+	if phase != sidecar.Managed || condition.IsTrue(namespace, condition.Routed) {
+		r.labelled.Delete(name)
+	} else {
+		r.labelled.LoadOrStore(name, sidecar.Turn(ctx).Since)
+	}
+	if namespace == nil || !r.Lease.Held() {
+		return nil
+	}
+	return r.writeStatus(ctx, namespace, phase)
+}
+
+// loadPatience is how long a pod that cannot read the cluster stays unready. After it, serving only
+// the static namespaces is better than serving none.
+const loadPatience = 30 * time.Second
+
+// Ready implements sidecar.Gate.
+func (r *Role) Ready() error {
+	if r.routes != nil && !r.routes.loaded.Load() && time.Since(r.routes.began) < loadPatience {
+		return errors.New("the routes of managed namespaces are still loading")
+	}
+	return nil
+}
+
+// Drain implements sidecar.Drainer.
+func (r *Role) Drain(ctx context.Context) {
+	if r.server != nil {
+		r.drain.Do(func() { r.server.Drain(ctx) })
+	}
+}

@@ -1,0 +1,183 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"nswatcher/agent/router/feed"
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
+	"nswatcher/routerbridge"
+)
+
+// ingressNamespaceLabel is how Fission marks the Ingress of a trigger.
+const ingressNamespaceLabel = "triggerNamespace"
+
+// routes is the part of the role that serves managed namespaces through shards.
+type routes struct {
+	*sidecar.Sidecar
+	table   *routerbridge.Table
+	shards  *shards
+	notices *notices
+
+	began time.Time
+	// loaded is set once the table holds the whole cluster.
+	loaded atomic.Bool
+
+	// mu keeps an older view of a namespace from overwriting a newer one.
+	mu sync.Mutex
+	// served holds the namespaces that may have a shard or Ingresses to clean up.
+	served map[string]bool
+}
+
+func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
+	r := &routes{Sidecar: s, began: time.Now(), served: map[string]bool{}}
+	r.table = routerbridge.NewTable(rules, func(namespace string) {
+		r.shards.notify(namespace)
+		s.Queue.Add(namespace)
+	})
+	r.notices = &notices{table: r.table, namespaces: s.Namespaces, reporter: s.Reporter, changed: s.Queue.Add}
+
+	triggers, err := fission.HTTPTriggers.Mirror(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	triggers.OnChange(r.observeTrigger)
+	client, err := feed.Functions.Client(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	functions := mirror.New(mirror.Select(client, feed.Functions.Resource, metav1.NamespaceAll, "", ""), &feed.Function{}, nil)
+	functions.OnChange(r.observeFunction)
+	s.Watch(triggers, functions)
+
+	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In}
+	s.Go(r.run)
+	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare})
+}
+
+func (r *routes) observeTrigger(before, after *fission.HTTPTrigger) {
+	if after == nil {
+		r.table.DeleteTrigger(before.Namespace, before.Name)
+		return
+	}
+	r.table.SetTrigger(after)
+	if r.loaded.Load() && (before == nil || before.Generation != after.Generation) {
+		r.Shards.Wake(after.Namespace) // Whoever changes a trigger is about to call it.
+	}
+}
+
+func (r *routes) observeFunction(before, after *feed.Function) {
+	if after == nil {
+		r.table.DeleteFunction(before.Namespace, before.Name)
+	} else {
+		r.table.SetFunction(after.Namespace, after.Name, after.UID)
+	}
+}
+
+// run loads the table ahead of the queue, whose turns may be waiting on writes, and then gives notices.
+func (r *routes) run(ctx context.Context) error {
+	for _, name := range fission.Getenv(r.Host.Getenv).StaticNamespaces() {
+		r.setStanding(name)
+	}
+	for !r.Synced() {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	for _, name := range r.Namespaces.Names() {
+		r.setStanding(name)
+	}
+	r.loaded.Store(true)
+	r.notices.run(ctx, r.Lease.Held)
+	return nil
+}
+
+// setStanding registers a namespace as soon as it has the label, so that early requests are held, not lost.
+func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Standing) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	namespace, phase := r.Namespaces.Get(name)
+	var entry routerbridge.Namespace
+	switch {
+	case r.Namespaces.IsStatic(name):
+		entry.Standing = routerbridge.Static
+	case phase == sidecar.Managed:
+		entry.Standing, r.served[name] = routerbridge.Managed, true
+	case phase == sidecar.Leaving:
+		entry.Standing, r.served[name] = routerbridge.Withdrawn, true
+	case r.served[name]:
+		entry.Standing = routerbridge.Withdrawn // Its Ingress names are free only after cleanUp.
+	}
+	if namespace != nil {
+		entry.Annotations = namespace.Annotations
+	}
+	r.table.SetNamespace(name, entry)
+	return namespace, entry.Standing
+}
+
+// register brings the table up to date, and lets the namespace have a shard once it has been provisioned.
+func (r *routes) register(name string) {
+	namespace, standing := r.setStanding(name)
+	if standing != routerbridge.Managed || !isRoutable(namespace) {
+		return
+	}
+	snapshot, _ := r.table.Snapshot(name)
+	keepsIngress := slices.ContainsFunc(snapshot.Triggers, func(trigger *fission.HTTPTrigger) bool { return trigger.Spec.CreateIngress })
+	r.Shards.Allow(namespace, shard.Demand(keepsIngress))
+}
+
+// cleanUp stops the shard of a namespace that is past its grace period or gone, and deletes its Ingresses.
+func (r *routes) cleanUp(ctx context.Context, name string) error {
+	namespace, phase := r.Namespaces.Get(name)
+	if phase == sidecar.Managed || phase == sidecar.Leaving || r.Namespaces.IsStatic(name) {
+		return nil
+	}
+	r.mu.Lock()
+	served := r.served[name]
+	r.mu.Unlock()
+	if !served && (namespace == nil || condition.Find(namespace, condition.Routed).Type == "") {
+		return nil
+	}
+
+	r.Shards.Stop(name)
+	if r.Lease.Held() {
+		if err := r.deleteIngresses(ctx, name); err != nil {
+			return err
+		}
+	}
+	r.mu.Lock()
+	delete(r.served, name)
+	r.mu.Unlock()
+	r.setStanding(name)
+	return nil
+}
+
+func (r *routes) deleteIngresses(ctx context.Context, namespace string) error {
+	ingresses := r.Client.NetworkingV1().Ingresses(r.Pod.Namespace)
+	list, err := ingresses.List(ctx, metav1.ListOptions{LabelSelector: labels.Set{ingressNamespaceLabel: namespace}.String()})
+	if err != nil {
+		return fmt.Errorf("listing the Ingresses of namespace %s: %w", namespace, err)
+	}
+	for _, ingress := range list.Items {
+		err := ingresses.Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("deleting Ingress %s of namespace %s: %w", ingress.Name, namespace, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"nswatcher/agent/router/feed"
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/routerbridge"
+)
+
+// shards gives each process of a router shard its feed, and the bridge its shards.
+type shards struct {
+	*sidecar.Sidecar
+	table     *routerbridge.Table
+	functions func(namespace string) []*feed.Function
+
+	mu    sync.Mutex
+	feeds map[string]*feed.Feed
+}
+
+func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
+	namespace := instance.Namespace
+	f := feed.New(feed.Options{Namespace: namespace, Address: instance.Addr, Table: s.table, Functions: s.functions})
+	session, err := s.Filter.Open(ctx, nil, f.Rule)
+	if err != nil {
+		return err
+	}
+	instance.Session = f
+	instance.Env = append(instance.Env, session.Env())
+	instance.Args = append(instance.Args, "--executorUrl",
+		fmt.Sprintf("http://%s.%s:%d/ns/%s", names.GatewayService, s.Pod.Namespace, names.GatewayPort, namespace))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.feeds == nil {
+		s.feeds = map[string]*feed.Feed{}
+	}
+	s.feeds[namespace] = f
+	go func() {
+		f.Run(ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.feeds[namespace] == f {
+			delete(s.feeds, namespace)
+		}
+	}()
+	return nil
+}
+
+func (s *shards) notify(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.feeds[namespace]; f != nil {
+		f.Notify()
+	}
+}
+
+func feedOf(instance *shard.Instance) *feed.Feed {
+	f, _ := instance.Session.(*feed.Feed)
+	return f
+}
+
+// Serving implements routerbridge.Shards.
+func (s *shards) Serving(namespace string, revision routerbridge.Revision) (routerbridge.Shard, bool) {
+	instance, ok := s.Shards.TryAcquire(namespace)
+	if !ok {
+		return routerbridge.Shard{}, false
+	}
+	if !feedOf(instance).HasLoaded(revision) {
+		instance.Release()
+		return routerbridge.Shard{}, false
+	}
+	return routerbridge.Shard{Address: instance.Addr, Release: instance.Release}, true
+}
+
+// Await implements routerbridge.Shards.
+func (s *shards) Await(ctx context.Context, namespace string, revision routerbridge.Revision) (routerbridge.Shard, error) {
+	for {
+		instance, err := s.Shards.Acquire(ctx, namespace)
+		if err != nil {
+			return routerbridge.Shard{}, forCallers(err)
+		}
+		if err = feedOf(instance).Await(ctx, revision); err == nil {
+			return routerbridge.Shard{Address: instance.Addr, Release: instance.Release}, nil
+		}
+		instance.Release()
+		if !errors.Is(err, feed.ErrEnded) || ctx.Err() != nil {
+			return routerbridge.Shard{}, errors.New("it has not loaded the latest triggers in time")
+		}
+	}
+}
+
+// forCallers keeps a shard's log, which its failure quotes, from anonymous callers.
+func forCallers(err error) error {
+	if reason := report.ReasonOf(err, ""); reason != "" {
+		return fmt.Errorf("%s, as the namespace's conditions explain", reason)
+	}
+	cause, _, _ := strings.Cut(err.Error(), "\n")
+	return errors.New(cause)
+}

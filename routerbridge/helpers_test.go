@@ -1,0 +1,58 @@
+package routerbridge
+
+import (
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
+)
+
+type spec = fission.HTTPTriggerSpec
+
+// newTrigger fills in GET and the function "fn" unless the spec says otherwise. A lower birth is older.
+func newTrigger(namespace, name string, birth int, s spec) *fission.HTTPTrigger {
+	if s.Method == "" && s.Methods == nil {
+		s.Method = http.MethodGet
+	}
+	if s.Function.Type == "" {
+		s.Function = fission.FunctionReference{Type: byName, Name: "fn"}
+	}
+	created := metav1.NewTime(time.Unix(int64(birth), 0))
+	return &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: created}, Spec: s}
+}
+
+func defaultRules() Rules { return Rules{Routes: settings.Default().Routes, LoginPath: "/auth/login"} }
+
+// newTable has the namespace "static" and the managed ones, each with a function "fn".
+func newTable(rules Rules, managed ...string) *Table {
+	table := NewTable(rules, func(string) {})
+	table.SetNamespace("static", Namespace{Standing: Static})
+	table.SetFunction("static", "fn", "1")
+	for _, name := range managed {
+		table.SetNamespace(name, Namespace{Standing: Managed})
+		table.SetFunction(name, "fn", "1")
+	}
+	return table
+}
+
+func (t *Table) get(path string) string { return t.match(http.MethodGet, "router", path).namespace }
+
+func (t *Table) reasons(namespace string) map[string]string {
+	reasons := map[string]string{}
+	for _, verdict := range t.Verdicts(namespace) {
+		reasons[verdict.Trigger.Name] = verdict.Reason
+	}
+	return reasons
+}
+
+func (t *Table) shown(namespace string) []string {
+	snapshot, _ := t.Snapshot(namespace)
+	var shown []string
+	for _, trigger := range snapshot.Triggers {
+		shown = append(shown, trigger.Name)
+	}
+	return shown
+}
