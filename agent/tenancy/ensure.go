@@ -1,0 +1,150 @@
+package tenancy
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+	"nswatcher/provisioner"
+)
+
+const (
+	// patience is how long a step waits for Fission's controller. Longer waits are the queue's.
+	patience = 2 * time.Second
+	// wakeInterval spaces the calls on a controller that does not answer. It drops a status write
+	// that fails, so it may need asking again.
+	wakeInterval = 15 * time.Second
+
+	controllerCure = "See the log of Deployment tenantcontroller in Fission's namespace."
+)
+
+// Ensure provisions first: the chart's policy lets the executor make a tenant only where it is bound.
+func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) (provisioner.Result, error) {
+	result, err := b.Backend.Ensure(ctx, namespace, installed)
+	if err != nil || result.Terminating {
+		return result, err
+	}
+	var created, repaired []string
+	err = report.Step(ctx, "ensure tenant", func(ctx context.Context) (err error) {
+		created, repaired, err = b.ensureTenant(ctx, namespace)
+		return err
+	}, attribute.String("object", tenantKind+"/"+namespace.Name))
+	result.Created, result.Repaired = append(result.Created, created...), append(result.Repaired, repaired...)
+	if len(created) > 0 {
+		b.reporter.Normal(ctx, report.About(namespace), ReasonTenantCreated, "Created "+created[0]+", so Fission serves the namespace itself.")
+	}
+	if err == nil && len(repaired) > 0 {
+		b.reporter.Normal(ctx, report.About(namespace), provisioner.ReasonRepaired, "Restored "+strings.Join(repaired, ", ")+", found missing or changed.")
+	}
+	return result, err
+}
+
+func (b *backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace) (created, repaired []string, err error) {
+	var t *tenant
+	if !await(ctx, func() bool { t = b.tenantOf(namespace); return t == nil || !t.isGoing(namespace) }) {
+		return nil, nil, report.Problemf(ReasonTenantNotReady, "%s is being deleted, and a new one follows when it is gone. %s", t, controllerCure)
+	}
+	if t == nil {
+		if t, err = b.createTenant(ctx, namespace); err != nil {
+			return nil, nil, err
+		}
+		if b.noteOf(namespace.Name).served == namespace.UID {
+			repaired = []string{t.String()}
+		} else {
+			created = []string{t.String()}
+		}
+		if t, err = b.awaitTenant(ctx, t, (*tenant).isReady); err != nil {
+			return created, repaired, err
+		}
+	}
+	if t.isOurs() {
+		var restored []string
+		if t, restored, err = b.repair(ctx, t); err != nil {
+			return created, repaired, err
+		}
+		repaired = append(repaired, restored...)
+	}
+	if _, err = b.awaitTenant(ctx, t, func(t *tenant) bool { return b.serves(t, namespace) }); err == nil {
+		b.amend(namespace.Name, func(n *note) { n.served = namespace.UID })
+	}
+	return created, repaired, err
+}
+
+func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace) (*tenant, error) {
+	if clash, found := b.tenants.Get("", namespace.Name); found && clash.Spec.Namespace != namespace.Name {
+		return nil, report.Problemf(ReasonTenantConflict,
+			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
+	}
+	t, err := b.tenantAPI.create(ctx, namespace)
+	if err != nil {
+		return nil, explain("create "+t.String(), err)
+	}
+	b.amend(t.Spec.Namespace, func(n *note) { *n = note{served: n.served, woken: time.Now()} })
+	return t, nil
+}
+
+// repair has Fission's controller make again what it made once. We create none of its objects.
+func (b *backend) repair(ctx context.Context, t *tenant) (current *tenant, repaired []string, err error) {
+	if !t.isMarked() {
+		repaired = []string{t.String()}
+	}
+	if t.isReady() {
+		missing, err := b.clearDamage(ctx, t)
+		if err != nil {
+			return nil, nil, err
+		}
+		repaired = slices.Concat(repaired, missing)
+	}
+	isSilent := !t.isReady() && t.failure() == nil && time.Since(b.noteOf(t.Spec.Namespace).woken) > wakeInterval
+	if len(repaired) == 0 && !isSilent {
+		return t, nil, nil
+	}
+	if current, err = b.tenantAPI.wake(ctx, t); err != nil {
+		return nil, nil, explain("update "+t.String(), err)
+	}
+	b.amend(t.Spec.Namespace, func(n *note) { n.woken, n.lacksKeys = time.Now(), false })
+	return current, repaired, nil
+}
+
+// awaitTenant waits for the caches, so that the next turn does not work from older news than this one.
+func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*tenant) bool) (*tenant, error) {
+	t := written
+	if await(ctx, func() bool {
+		cached, found := b.tenants.Get("", written.Name)
+		if !found || cached.UID != written.UID || cached.Generation < written.Generation {
+			return false
+		}
+		t = cached
+		return done(t)
+	}) {
+		return t, nil
+	}
+	if failure := t.failure(); failure != nil {
+		return nil, report.Problemf(ReasonTenantNotReady, "Fission cannot set up %s: %s. It goes on by itself once that is cured.", t, failure.Message)
+	}
+	return nil, report.Problemf(ReasonTenantNotReady, "Fission has not set up %s. %s", t, controllerCure)
+}
+
+// await polls a cache for at most patience.
+func await(ctx context.Context, done func() bool) bool {
+	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+}
+
+func explain(doing string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `):
+		return report.Problemf(provisioner.ReasonMissingRight, "Cannot %s: %w. `nswatcher check --fix` prints the cure.", doing, err)
+	default:
+		return report.Problemf(provisioner.ReasonAPIError, "Cannot %s: %w. It will be tried again.", doing, err)
+	}
+}

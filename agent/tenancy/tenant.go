@@ -1,0 +1,169 @@
+package tenancy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+const (
+	tenantKind     = "FissionTenant"
+	tenantResource = "fissiontenants"
+)
+
+// tenant is a FissionTenant, cut down to the fields that we read or create it with.
+type tenant struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              tenantSpec   `json:"spec"`
+	Status            tenantStatus `json:"status,omitzero"`
+}
+
+type tenantSpec struct {
+	Namespace         string `json:"namespace"`
+	FunctionNamespace string `json:"functionNamespace,omitempty"`
+}
+
+type tenantStatus struct {
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+type tenantList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata"`
+	Items           []tenant `json:"items"`
+}
+
+func (t *tenant) clone() *tenant {
+	return &tenant{TypeMeta: t.TypeMeta, ObjectMeta: *t.DeepCopy(), Spec: t.Spec, Status: tenantStatus{slices.Clone(t.Status.Conditions)}}
+}
+
+func (t *tenant) DeepCopyObject() runtime.Object { return t.clone() }
+
+func (l *tenantList) DeepCopyObject() runtime.Object {
+	list := &tenantList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
+	for i := range l.Items {
+		list.Items = append(list.Items, *l.Items[i].clone())
+	}
+	return list
+}
+
+func (t *tenant) String() string { return tenantKind + "/" + t.Name }
+
+func (t *tenant) isOurs() bool {
+	return t.Labels[names.ManagedByLabel] == names.Product || t.Annotations[names.OwnedAnnotation] != ""
+}
+
+func (t *tenant) isMarked() bool {
+	return t.Labels[names.ManagedByLabel] == names.Product && t.Annotations[names.OwnedAnnotation] != ""
+}
+
+// isGoing is also true of a tenant that the garbage collector owes to an earlier namespace of this name.
+func (t *tenant) isGoing(namespace *corev1.Namespace) bool {
+	return t.DeletionTimestamp != nil || slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == "Namespace" && owner.Name == namespace.Name && owner.UID != namespace.UID
+	})
+}
+
+// failure is what Fission's controller says against the tenant, or nil.
+func (t *tenant) failure() *metav1.Condition {
+	for i, c := range t.Status.Conditions {
+		if c.Status == metav1.ConditionFalse && c.ObservedGeneration == t.Generation {
+			return &t.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func (t *tenant) isReady() bool {
+	ready := meta.FindStatusCondition(t.Status.Conditions, "Ready")
+	return ready != nil && ready.ObservedGeneration == t.Generation && t.failure() == nil
+}
+
+// tenantClient writes tenants. Each write but a create names the UID, so it cannot hit another's successor.
+type tenantClient struct{ *rest.RESTClient }
+
+func newTenantClient(config *rest.Config) (tenantClient, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypeWithName(fission.GroupVersion.WithKind(tenantKind), &tenant{})
+	scheme.AddKnownTypeWithName(fission.GroupVersion.WithKind(tenantKind+"List"), &tenantList{})
+	metav1.AddToGroupVersion(scheme, fission.GroupVersion)
+
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/apis", &fission.GroupVersion
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return tenantClient{}, fmt.Errorf("making a client for %s: %w", tenantResource, err)
+	}
+	return tenantClient{client}, nil
+}
+
+func (c tenantClient) create(ctx context.Context, namespace *corev1.Namespace) (*tenant, error) {
+	t := &tenant{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            namespace.Name,
+			Labels:          map[string]string{names.ManagedByLabel: names.Product},
+			Annotations:     map[string]string{names.OwnedAnnotation: "true"},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID}},
+		},
+		Spec: tenantSpec{Namespace: namespace.Name},
+	}
+	return t, c.Post().Resource(tenantResource).Body(t).Do(ctx).Into(t)
+}
+
+func (c tenantClient) remove(ctx context.Context, t *tenant) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &t.UID}}
+	return c.Delete().Resource(tenantResource).Name(t.Name).Body(options).Do(ctx).Error()
+}
+
+// tenantPatch is a merge patch, in which nil removes a key.
+type tenantPatch struct {
+	Metadata struct {
+		UID         types.UID          `json:"uid"`
+		Labels      map[string]*string `json:"labels"`
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+	Spec map[string]*string `json:"spec,omitempty"`
+}
+
+// wake restores our marks and has Fission's controller create whatever is missing. That controller acts
+// only on a change of spec, and functionNamespace means the same whether it is unset or the namespace.
+func (c tenantClient) wake(ctx context.Context, t *tenant) (*tenant, error) {
+	var same *string
+	if t.Spec.FunctionNamespace == "" {
+		same = &t.Spec.Namespace
+	}
+	return c.patch(ctx, t, new(names.Product), new("true"), map[string]*string{"functionNamespace": same})
+}
+
+func (c tenantClient) disown(ctx context.Context, t *tenant) error {
+	_, err := c.patch(ctx, t, nil, nil, nil)
+	return err
+}
+
+func (c tenantClient) patch(ctx context.Context, t *tenant, label, annotation *string, spec map[string]*string) (*tenant, error) {
+	patch := tenantPatch{Spec: spec}
+	patch.Metadata.UID = t.UID
+	patch.Metadata.Labels = map[string]*string{names.ManagedByLabel: label}
+	patch.Metadata.Annotations = map[string]*string{names.OwnedAnnotation: annotation}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
+	}
+	patched := &tenant{}
+	return patched, c.Patch(types.MergePatchType).Resource(tenantResource).Name(t.Name).Body(body).Do(ctx).Into(patched)
+}
