@@ -49,7 +49,8 @@ func parse(body []byte) (*yaml.RNode, error) {
 		return nil, err
 	}
 	var node yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(body))
+	// The parser reads CRLF after a comment as two line ends.
+	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n"))))
 	if err := decoder.Decode(&node); err != nil {
 		return nil, err
 	}
@@ -59,6 +60,11 @@ func parse(body []byte) (*yaml.RNode, error) {
 	root := yaml.NewRNode(&node)
 	if !root.IsTaggedNull() && root.YNode().Kind != yaml.MappingNode {
 		return nil, errNoObject
+	}
+	for i, key := range root.Content() {
+		if i%2 == 0 && keyIndex(root.YNode(), key.Value) != i {
+			return nil, fmt.Errorf("line %d: %q is given twice: put --- on a line between documents", key.Line, key.Value)
+		}
 	}
 	return root, root.DeAnchor()
 }
@@ -122,7 +128,7 @@ func (c Config) injectTemplate(node *yaml.RNode) (found, changed bool, err error
 	if err != nil {
 		return false, false, err
 	}
-	encoded, err := kubeyaml.YAMLToJSON([]byte(text))
+	encoded, err := kubeyaml.YAMLToJSONStrict([]byte(text))
 	if err != nil {
 		return false, false, err
 	}

@@ -37,8 +37,14 @@ func mergeMapping(user, before, after *yaml.Node) {
 	}
 }
 
-// mergeSequence pairs items by their name, and those without one by their value.
+// mergeSequence pairs items by their name, or else by their value. Arguments go by position.
 func mergeSequence(user, before, after *yaml.Node) {
+	if len(before.Content) == len(after.Content) && after.Content[0].Kind == yaml.ScalarNode {
+		for i := range after.Content {
+			merge(user.Content[i], before.Content[i], after.Content[i])
+		}
+		return
+	}
 	items, taken := slices.Clone(after.Content), make([]bool, len(before.Content))
 	for i, item := range after.Content {
 		name := valueOf(item, "name").Value
