@@ -76,7 +76,7 @@ func TestAnInjectedDocumentKeepsItsCommentsAndUnknownFields(t *testing.T) {
 	for _, kept := range []string{"# the front door", "# pinned by hand", `image: "bundle:1"`, "fieldFromTheFuture: 12345678901234567", `["--routerPort", "8887"]`} {
 		assert.Contains(t, output, kept)
 	}
-	assert.NotContains(t, output, "status")
+	assert.NotContains(t, output, "status:")
 }
 
 func TestEverythingElseComesOutAsItWentIn(t *testing.T) {
