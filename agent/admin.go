@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/names"
+)
+
+const drainPath = "/drain"
+
+// serveAdmin puts what only reads on the pod's address, and draining on a socket that no other pod can reach.
+func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
+	admin := http.NewServeMux()
+	admin.Handle("GET "+names.MetricsPath, promhttp.Handler())
+	admin.HandleFunc("GET "+names.LivePath, func(http.ResponseWriter, *http.Request) {})
+	admin.HandleFunc("GET "+names.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
+		if gate, ok := role.(sidecar.Gate); ok {
+			if err := gate.Ready(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			}
+		}
+	})
+	admin.HandleFunc("GET "+names.ShardsPath, func(w http.ResponseWriter, _ *http.Request) {
+		infos := []shard.Info{}
+		if s.Shards != nil {
+			infos = s.Shards.Infos()
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(infos)
+	})
+	if err := s.Serve("tcp", fmt.Sprintf(":%d", names.AdminPort), admin); err != nil {
+		return err
+	}
+
+	drainer, drains := role.(sidecar.Drainer)
+	if !drains {
+		return nil
+	}
+	if err := os.Remove(names.ControlSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("removing the last sidecar's socket: %w", err)
+	}
+	control := http.NewServeMux()
+	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.Drain(r.Context()) })
+	return s.Serve("unix", names.ControlSocket, control)
+}
+
+func drainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "drain",
+		Short: "Wait until this pod's sidecar has finished its requests (the host's preStop)",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, "unix", names.ControlSocket)
+			}}}
+			request, err := http.NewRequestWithContext(command.Context(), http.MethodPost, "http://sidecar"+drainPath, nil)
+			if err != nil {
+				return err
+			}
+			response, err := client.Do(request)
+			if err != nil {
+				return fmt.Errorf("asking the sidecar to drain: %w", err)
+			}
+			return response.Body.Close()
+		},
+	}
+}

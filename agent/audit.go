@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/provisioner"
+)
+
+// The reasons of the Events on the sidecar's own pod.
+const (
+	ReasonMissingRight   = "MissingRight"
+	ReasonRightsRestored = "RightsRestored"
+)
+
+const (
+	auditInterval = 5 * time.Second
+	// maxFaults keeps the Lease small. `nswatcher check` lists them all.
+	maxFaults = 5
+)
+
+var missingRightsGauge = promauto.NewGauge(prometheus.GaugeOpts{
+	Name: "nswatcher_missing_rights",
+	Help: "Rights of the contract that this sidecar's account lacks.",
+})
+
+// auditRights makes a missing right heard of even when the sidecar, for lack of it, sees no namespace:
+// as a metric, as an Event on its pod, and on its Lease, from where it reaches the conditions.
+func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
+	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.Pod.Namespace, Name: s.Pod.Name, UID: types.UID(s.Pod.UID)}
+	var told []string
+	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		missing, err := audit(ctx, s)
+		if err != nil {
+			slog.Debug("cannot check this account's rights", "error", err)
+			return
+		}
+		missingRightsGauge.Set(float64(len(missing)))
+		var faults []string
+		for _, right := range missing[:min(len(missing), maxFaults)] {
+			faults = append(faults, strings.TrimSuffix(right.String(), ".")+".")
+		}
+		if len(missing) > maxFaults {
+			faults = append(faults, fmt.Sprintf("%d more rights of %s are missing.", len(missing)-maxFaults, s.Component.Account()))
+		}
+		if slices.Equal(faults, told) {
+			return
+		}
+		told = faults
+		s.SetFaults(faults)
+		if len(faults) == 0 {
+			s.Reporter.Normal(ctx, pod, ReasonRightsRestored, "The account has all of its rights again.")
+			s.ReconcileAll()
+			return
+		}
+		s.Reporter.Warning(ctx, pod, ReasonMissingRight, strings.Join(faults, " ")+" Run nswatcher check --fix.")
+	}, auditInterval, 0.2, true)
+	return nil
+}
+
+// audit believes a missing right only if a second look, into another tenant where there is one,
+// finds it too: one tenant's binding may be in the middle of a repair, a deletion or a first start.
+func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*auditInterval)
+	defer cancel()
+	_ = sampleTenant(s, "")
+	missing, err := provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
+	if err != nil || len(missing) == 0 {
+		return missing, err
+	}
+	select {
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+	}
+	return provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
+}
+
+// sampleTenant picks a provisioned namespace at random, and another than avoid if it can.
+func sampleTenant(s *sidecar.Sidecar, avoid string) (sample string) {
+	for _, name := range s.Namespaces.Names() {
+		namespace, phase := s.Namespaces.Get(name)
+		if phase == sidecar.Managed && condition.IsTrue(namespace, condition.Provisioned) {
+			if sample = name; name != avoid {
+				break
+			}
+		}
+	}
+	return sample
+}

@@ -1,0 +1,76 @@
+// Package agent is the sidecar: it reads what injection gave it, picks the role of its pod, and runs it.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/agent/inject"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+	"nswatcher/internal/version"
+)
+
+// Command is `nswatcher agent`.
+func Command() *cobra.Command {
+	var component string
+	var frontRoutes, frontMetrics bool
+	command := &cobra.Command{
+		Use:   "agent --component NAME -- HOST_COMMAND [ARG...]",
+		Short: "Run the sidecar of a Fission pod",
+		Long:  "Run the sidecar of a Fission pod. Injection writes this command line; it is not for use by hand.",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, hostCommand []string) error {
+			options, err := readOptions(component, hostCommand)
+			if err != nil {
+				return err
+			}
+			options.FrontRoutes = frontRoutes
+			return run(command.Context(), options, frontMetrics)
+		},
+	}
+	command.Flags().StringVar(&component, "component", "", "Fission's component in this pod")
+	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Take the router's port, and forward to the host on its new one")
+	command.Flags().BoolVar(&frontMetrics, "front-metrics", false, "Take Fission's metrics port, and add the shards' metrics to the host's")
+	command.AddCommand(drainCommand(), copyCommand(), inject.ProbeCommand())
+	return command
+}
+
+func readOptions(componentName string, hostCommand []string) (sidecar.Options, error) {
+	component, known := fission.ComponentNamed(componentName)
+	if !known {
+		return sidecar.Options{}, fmt.Errorf("--component %q is none of Fission's, such as executor or router", componentName)
+	}
+	pod := sidecar.Pod{
+		Name: os.Getenv(names.PodNameEnv), Namespace: os.Getenv(names.PodNamespaceEnv),
+		UID: os.Getenv(names.PodUIDEnv), IP: os.Getenv(names.PodIPEnv),
+	}
+	if pod.Name == "" || pod.Namespace == "" {
+		return sidecar.Options{}, errors.New("the agent runs only in an injected Fission pod: install the chart, or use nswatcher inject")
+	}
+	s, err := settings.Parse([]byte(os.Getenv(names.SettingsEnv)))
+	if err != nil {
+		return sidecar.Options{}, err
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return sidecar.Options{}, fmt.Errorf("reading the pod's ServiceAccount token: %w", err)
+	}
+	// The workers bound what is in flight, and the API server's own fairness does the rest.
+	config.QPS = -1
+	config.UserAgent = names.Product + "/" + version.Version
+
+	hostEnv := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, names.SettingsEnv+"=") })
+	return sidecar.Options{
+		Component: component, Settings: s, Pod: pod, Config: config, Dir: names.SharedDir,
+		Host: sidecar.Host{Command: hostCommand, Env: hostEnv},
+	}, nil
+}

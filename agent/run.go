@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"nswatcher/agent/executor"
+	"nswatcher/agent/metricsmerge"
+	"nswatcher/agent/pruner"
+	"nswatcher/agent/router"
+	"nswatcher/agent/sidecar"
+	"nswatcher/agent/tenancy"
+	"nswatcher/agent/worker"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+	"nswatcher/internal/version"
+)
+
+func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error {
+	report.StartLogging(options.Settings.LogLevel)
+	chooseServing(ctx, &options)
+	slog.Info("starting", "version", version.Version, "component", options.Component.Name, "fission", options.Host.Version, "serving", options.Serving)
+	if options.Serving == fission.NotServed {
+		slog.Warn(options.Unsupported)
+	}
+
+	// Events and spans are still wanted while the sidecar drains and stops.
+	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	s, err := sidecar.New(lasting, options)
+	if err != nil {
+		return err
+	}
+	flush, err := report.StartTracing(lasting, s.Name(), options.Settings.Telemetry)
+	if err != nil {
+		return err
+	}
+	defer flush()
+
+	role, err := newRole(s)
+	if err != nil {
+		return err
+	}
+	if err := serveAdmin(s, role); err != nil {
+		return err
+	}
+	if frontMetrics {
+		if err := serveFissionMetrics(s); err != nil {
+			return err
+		}
+	}
+	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
+	return s.Run(ctx, role)
+}
+
+func chooseServing(ctx context.Context, options *sidecar.Options) {
+	options.Host.Version = options.Settings.FissionVersion
+	if options.Host.Version == "" {
+		options.Host.Version = fissionVersion(ctx, options.Host.Command[0])
+	}
+	if options.Settings.Mode == settings.ProvisionOnly {
+		options.Serving = fission.ByHost
+		return
+	}
+	options.Serving, options.Unsupported = fission.ServingFor(options.Host.Version, options.Host.Getenv(fission.TenancyModeEnv))
+}
+
+// newRole is the one place where a component and a way of serving choose the work.
+func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
+	switch {
+	case s.Component == fission.Router:
+		return router.New(s)
+	case s.Component == fission.Executor && s.Serving == fission.ByTenants:
+		return tenancy.New(s)
+	case s.Component == fission.Executor:
+		return executor.New(s, nil)
+	case s.Component == fission.Storage && s.Serving != fission.NotServed:
+		return pruner.New(s)
+	case s.Component.Sharded && s.Serving == fission.ByShards:
+		return worker.New(s)
+	default:
+		return idleRole{s}, nil
+	}
+}
+
+// idleRole only takes back a condition that a shard left under an earlier Fission.
+type idleRole struct{ *sidecar.Sidecar }
+
+func (r idleRole) Reconcile(ctx context.Context, name string) error {
+	namespace, _ := r.Namespaces.Get(name)
+	if namespace == nil || !r.Lease.Held() {
+		return nil
+	}
+	_, err := r.Writer().Write(ctx, namespace)
+	return err
+}
+
+func serveFissionMetrics(s *sidecar.Sidecar) error {
+	shards := func() map[string]string { return nil }
+	if s.Shards != nil {
+		shards = s.Shards.MetricsAddrs
+	}
+	host := fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort)
+	return s.Serve("tcp", fmt.Sprintf(":%d", names.FissionMetricsPort), metricsmerge.Handler(host, shards))
+}
