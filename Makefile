@@ -1,6 +1,6 @@
 # docs/development.md describes these targets.
 FISSION ?= 1.22
-BENCH ?= .
+BENCH ?=
 export VERSION PLATFORMS DIST
 
 cluster := integration/cluster
@@ -21,8 +21,8 @@ up: ## leave a lab cluster running with Fission and nswatcher [FISSION=1.27]
 	@integration/up '$(FISSION)'
 	@echo
 	@echo "Work in it:   $(cluster) exec kubectl get pods -n fission    (also helm, fission, nswatcher, bash)"
-	@echo "Open Jaeger:  $(cluster) forward 16686    then browse to http://127.0.0.1:16686"
-	@echo "Prometheus:   $(cluster) forward 9090     then browse to http://127.0.0.1:9090"
+	@echo "Open Jaeger:  $(cluster) jaeger          then browse to http://127.0.0.1:16680"
+	@echo "Prometheus:   $(cluster) forward 9090    then browse to http://127.0.0.1:9090"
 	@echo "End it:       make down"
 
 down: ## stop the lab cluster and delete its state
