@@ -1,0 +1,83 @@
+# A plain Prometheus rule file. The chart wraps it in a PrometheusRule and adds each alert's runbook_url.
+groups:
+  - name: nswatcher
+    rules:
+      - alert: NswatcherNotProvisioning
+        expr: absent(nswatcher_namespaces)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No executor sidecar is at work.
+          description: No sidecar that holds the executor's Lease is being scraped, so namespaces may be neither onboarded nor repaired.
+      - alert: NswatcherTargetDown
+        expr: up{job="nswatcher"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A sidecar or an injector does not answer.
+          description: nswatcher in pod {{ $labels.pod }} cannot be scraped.
+      - alert: NswatcherRightsMissing
+        expr: nswatcher_missing_rights > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: One of Fission's accounts lacks a right that nswatcher needs.
+          description: The account of pod {{ $labels.pod }} lacks {{ $value }} rights. Run nswatcher check --fix.
+      - alert: NswatcherNamespacesNotReady
+        expr: sum(max by (state) (nswatcher_namespaces{state=~"blocked|pending"})) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Labelled namespaces are not ready.
+          description: "{{ $value }} namespaces are not ready. Run nswatcher status -o wide."
+      - alert: NswatcherOffboardingPaused
+        expr: max(nswatcher_namespaces{state="paused"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Offboarding waits for a confirmation.
+          description: "{{ $value }} namespaces lost the label at once. They are still served."
+      - alert: NswatcherOnboardingSlow
+        expr: histogram_quantile(0.5, sum by (le) (rate(nswatcher_label_to_ready_seconds_bucket[30m]))) > 5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Onboarding is slow.
+          description: The median from label to ready is {{ $value | humanizeDuration }}.
+      - alert: NswatcherShardsFailing
+        expr: sum by (namespace, pod) (nswatcher_shards{state=~"failing|refused"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Shards crash or are refused.
+          description: "{{ $value }} shards of pod {{ $labels.pod }} are not serving. Run nswatcher status."
+      - alert: NswatcherShardBudgetLow
+        expr: nswatcher_shard_memory_bytes / (nswatcher_shard_memory_budget_bytes > 0) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The shards' memory budget is nearly spent.
+          description: The shards of pod {{ $labels.pod }} use {{ $value | humanizePercentage }} of shards.memoryBudget.
+      - alert: NswatcherRequestsFailing
+        expr: sum by (cause) (rate(nswatcher_request_failures_total[5m])) > scalar(sum(rate(nswatcher_requests_total[5m]))) / 100
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The router's sidecar fails more than one call in a hundred.
+          description: "{{ $value | humanize }} calls a second fail with the cause {{ $labels.cause }}."
+      - alert: NswatcherPrunerFailing
+        expr: |-
+          sum(increase(nswatcher_pruner_rounds_total{result="error"}[3h])) > 0
+          unless sum(increase(nswatcher_pruner_rounds_total{result="ok"}[3h])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Orphaned archives are not pruned.
+          description: Every pruning round of the last three hours has failed, so Fission's storage only grows.
+      - alert: NswatcherCertificateExpiring
+        expr: (nswatcher_injector_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: The injector's certificate was not renewed.
+          description: It expires in {{ $value | humanizeDuration }}, and then no Fission pod can be created.
