@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -24,7 +23,8 @@ const (
 	// firstShuffle is well past the 20 ms that Fission waits before it rebuilds its routes.
 	firstShuffle = 100 * time.Millisecond
 	// ingressRecheck outlasts the deletion of an Ingress by the shard that has just lost its name.
-	ingressRecheck = 3 * time.Second
+	ingressRecheck  = 3 * time.Second
+	recheckedSuffix = "-again"
 )
 
 // ErrEnded says that the shard's process is gone.
@@ -179,8 +179,10 @@ func (f *Feed) sendTriggers() {
 	for i, trigger := range triggers {
 		if trigger.Spec.CreateIngress {
 			rechecked[trigger.Name] = f.rechecked[trigger.Name]
+		}
+		if rechecked[trigger.Name] {
 			again := *trigger
-			again.ResourceVersion += "." + strconv.FormatBool(rechecked[trigger.Name])
+			again.ResourceVersion += recheckedSuffix
 			triggers[i] = &again
 		}
 	}

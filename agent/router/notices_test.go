@@ -1,0 +1,81 @@
+package router
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+	"nswatcher/routerbridge"
+)
+
+// newHolder has just won the Lease. Namespace "a" has that Routed message, and so many triggers that lack their function.
+func newHolder(message string, orphans int) (*notices, *corev1.Namespace, *record.FakeRecorder) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	namespace.Status.Conditions = []condition.Condition{condition.True(condition.Routed, ReasonRegistered, message)}
+	recorder, ignore := record.NewFakeRecorder(100), func(string) {}
+	n := &notices{
+		table:      routerbridge.NewTable(routerbridge.Rules{Routes: settings.Default().Routes}, ignore),
+		namespaces: sidecar.NewNamespaces(settings.Default(), nil, ignore),
+		reporter:   report.Reporter{Recorder: recorder},
+		changed:    ignore,
+	}
+	n.namespaces.Observe(nil, namespace)
+	n.table.SetNamespace("a", routerbridge.Namespace{Standing: routerbridge.Managed})
+	for i := range orphans {
+		name := fmt.Sprint("t", i)
+		n.table.SetTrigger(&fission.HTTPTrigger{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name, UID: types.UID(name)},
+			Spec:       fission.HTTPTriggerSpec{RelativeURL: "/" + name, Method: "GET", Function: fission.FunctionReference{Type: "name", Name: "fn"}},
+		})
+	}
+	return n, namespace, recorder
+}
+
+func sweep(t *testing.T, n *notices, times int) {
+	t.Helper()
+	for range times {
+		n.sweep(t.Context())
+	}
+}
+
+func TestAPassingTroubleIsNotTold(t *testing.T) {
+	n, namespace, recorder := newHolder("", 1)
+	sweep(t, n, 1)
+	n.table.SetFunction("a", "fn", "uid")
+	sweep(t, n, 2)
+	assert.Empty(t, recorder.Events)
+	assert.Empty(t, n.summary(namespace))
+}
+
+func TestEachTroubleIsToldOnceAcrossHolders(t *testing.T) {
+	const orphans = maxWarnings + 5
+	n, namespace, recorder := newHolder("", orphans)
+	sweep(t, n, 2)
+	assert.Len(t, recorder.Events, maxWarnings)
+	sweep(t, n, 3)
+	assert.Len(t, recorder.Events, orphans)
+	written := n.summary(namespace)
+	assert.Contains(t, written, "t0 (FunctionNotFound), t1 (FunctionNotFound), t10 (FunctionNotFound) and 22 more")
+
+	n, namespace, recorder = newHolder("Registered."+written, orphans)
+	assert.Equal(t, written, n.summary(namespace), "the message does not flap before the first sweep")
+	sweep(t, n, 3)
+	assert.Equal(t, written, n.summary(namespace))
+	assert.Empty(t, recorder.Events)
+}
+
+func TestANewHolderTellsWhatTheLastOneMissed(t *testing.T) {
+	n, _, recorder := newHolder("Registered."+summaryStart+"t0 (FunctionNotFound).", 2)
+	sweep(t, n, 3)
+	assert.Len(t, recorder.Events, 1)
+}
