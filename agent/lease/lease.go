@@ -58,7 +58,7 @@ type Lease struct {
 }
 
 // New makes a candidate, which needs Run.
-func New(options Options) *Lease { return &Lease{options: options} }
+func New(options Options) *Lease { return &Lease{options: options, seenAt: time.Now()} }
 
 // Held reports whether this sidecar is the holder.
 func (l *Lease) Held() bool {

@@ -2,6 +2,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,6 +125,7 @@ func (s *Supervisor) Stop(namespace string) {
 		return
 	}
 	sl.forbidden = true
+	s.broadcast()
 	s.settle(sl)
 	if sl.life != nil {
 		over := sl.life.over
@@ -161,44 +163,60 @@ func (s *Supervisor) TryAcquire(namespace string) (*Instance, bool) {
 // Acquire wakes the namespace's shard and waits until it is allowed and ready. The shard does not
 // sleep before Release. A namespace that is refused for memory gets its error at once.
 func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for {
-		instance, changed, failure := s.request(namespace)
-		if instance != nil {
-			return instance, nil
+		failure := fmt.Errorf("namespace %s is not provisioned", namespace)
+		if sl := s.slots[namespace]; sl != nil && !sl.forbidden {
+			// A waiting request is a user too, so the shard cannot fall asleep under it.
+			sl.users++
+			s.settle(sl)
+			for sl.serving == nil && !sl.forbidden && !refusedForMemory(sl.failure) && ctx.Err() == nil {
+				s.awaitChange(ctx)
+			}
+			if sl.serving != nil {
+				return sl.serving, nil
+			}
+			s.leave(sl)
+			if refusedForMemory(sl.failure) {
+				return nil, sl.failure
+			}
+			if !sl.forbidden {
+				failure = cmp.Or(sl.failure, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace))
+			}
 		}
-		if reason := report.ReasonOf(failure, ""); reason == ReasonBudgetExhausted || reason == ReasonOverCap {
-			return nil, failure
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if ctx.Err() != nil {
 			return nil, errors.Join(failure, context.Cause(ctx))
+		}
+		if sl := s.slots[namespace]; sl == nil || sl.forbidden {
+			s.awaitChange(ctx)
 		}
 	}
 }
 
-func (s *Supervisor) request(namespace string) (*Instance, <-chan struct{}, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sl := s.slots[namespace]
-	if sl == nil || sl.forbidden {
-		return nil, s.changed, fmt.Errorf("namespace %s is not provisioned", namespace)
+func refusedForMemory(failure error) bool {
+	reason := report.ReasonOf(failure, "")
+	return reason == ReasonBudgetExhausted || reason == ReasonOverCap
+}
+
+// awaitChange lets go of the lock meanwhile.
+func (s *Supervisor) awaitChange(ctx context.Context) {
+	changed := s.changed
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	select {
+	case <-changed:
+	case <-ctx.Done():
 	}
-	if sl.serving != nil {
-		sl.users++
-		return sl.serving, nil, nil
-	}
-	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
-	s.settle(sl)
-	if sl.failure != nil {
-		return nil, s.changed, sl.failure
-	}
-	return nil, s.changed, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace)
 }
 
 func (s *Supervisor) release(sl *slot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.leave(sl)
+}
+
+func (s *Supervisor) leave(sl *slot) {
 	sl.users--
 	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
 }

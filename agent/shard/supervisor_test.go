@@ -1,0 +1,195 @@
+package shard
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+)
+
+const (
+	childEnv = "SHARD_TEST_CHILD"
+	deadline = 30 * time.Second
+	tick     = 10 * time.Millisecond
+)
+
+// TestMain doubles as the program that the supervisor runs.
+func TestMain(m *testing.M) {
+	if os.Getenv(childEnv) == "" {
+		goleak.VerifyTestMain(m)
+		return
+	}
+	var hoard [][]byte
+	http.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(os.Environ()) })
+	http.HandleFunc("/grow", func(http.ResponseWriter, *http.Request) { hoard = append(hoard, bytes.Repeat([]byte{1}, 200<<20)) })
+	http.HandleFunc("/panic", func(http.ResponseWriter, *http.Request) { go panic("a nil informer") })
+	panic(http.ListenAndServe("127.0.0.1:"+os.Args[len(os.Args)-1], nil))
+}
+
+func supervise(t *testing.T, edit func(*settings.Shards)) *Supervisor {
+	t.Helper()
+	if _, err := os.Stat("/proc/self/statm"); err != nil {
+		t.Skip("shards run only on Linux")
+	}
+	limits := settings.Default().Shards
+	edit(&limits)
+	s := New(Options{
+		Component: fission.Executor, Command: []string{os.Args[0]}, PortFlag: "--port", HealthPath: "/", Limits: limits,
+		Env:      []string{childEnv + "=1", "FISSION_RESOURCE_NAMESPACES=default,static", "FISSION_FUNCTION_NAMESPACE=functions", "ADOPT_EXISTING_RESOURCES=true"},
+		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, Changed: func(string) {},
+		Mute: func([]byte) bool { return false },
+	})
+	var running sync.WaitGroup
+	running.Go(func() { s.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	return s
+}
+
+func defaults(*settings.Shards) {}
+
+func tenant(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
+}
+
+// call returns the address that answered, and the body.
+func call(t *testing.T, s *Supervisor, namespace, path string) (string, string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), deadline)
+	defer cancel()
+	instance, err := s.Acquire(ctx, namespace)
+	require.NoError(t, err)
+	defer instance.Release()
+	var body strings.Builder
+	if response, err := probeClient.Get("http://" + instance.Addr + path); err == nil {
+		_ = response.Write(&body)
+		_ = response.Body.Close()
+	}
+	return instance.Addr, body.String()
+}
+
+func awaitReason(t *testing.T, s *Supervisor, namespace, reason string) {
+	t.Helper()
+	require.Eventually(t, func() bool { return report.ReasonOf(s.Failure(namespace), "") == reason }, deadline, time.Millisecond)
+}
+
+func TestAShardNamesOnlyItsOwnNamespace(t *testing.T) {
+	s := supervise(t, defaults)
+	s.Allow(tenant("a"), OnRequest)
+	assert.Empty(t, s.Infos(), "nothing has asked for it yet")
+
+	_, environment := call(t, s, "a", "/")
+	for _, variable := range []string{
+		"FISSION_DEFAULT_NAMESPACE=a", "FISSION_RESOURCE_NAMESPACES=a", "FISSION_FUNCTION_NAMESPACE=", "FISSION_BUILDER_NAMESPACE=", "ADOPT_EXISTING_RESOURCES=false",
+	} {
+		assert.Contains(t, environment, `"`+variable+`"`)
+	}
+	assert.NotContains(t, environment, "static")
+	assert.NotContains(t, environment, "=functions")
+}
+
+func TestAPanicIsReportedAndTheShardRestarted(t *testing.T) {
+	s := supervise(t, defaults)
+	s.Allow(tenant("a"), Always)
+	first, _ := call(t, s, "a", "/panic")
+	var failure error
+	require.Eventually(t, func() bool { failure = s.Failure("a"); return failure != nil }, deadline, time.Millisecond)
+	assert.Equal(t, ReasonFailed, report.ReasonOf(failure, ""))
+	assert.ErrorContains(t, failure, "panic: a nil informer")
+
+	second, _ := call(t, s, "a", "/")
+	assert.NotEqual(t, first, second)
+	assert.NoError(t, s.Failure("a"))
+}
+
+func TestStopWaitsAndARecreatedNamespaceGetsANewShard(t *testing.T) {
+	s := supervise(t, defaults)
+	s.Allow(tenant("a"), Always)
+	first, _ := call(t, s, "a", "/")
+
+	successor := tenant("a")
+	successor.UID = "another"
+	s.Allow(successor, Always)
+	assert.False(t, healthy(t.Context(), first, "/"))
+	second, _ := call(t, s, "a", "/")
+
+	s.Stop("a")
+	assert.False(t, healthy(t.Context(), second, "/"))
+	ctx, cancel := context.WithTimeout(t.Context(), tick)
+	defer cancel()
+	_, err := s.Acquire(ctx, "a")
+	assert.ErrorContains(t, err, "not provisioned")
+}
+
+func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
+	s := supervise(t, func(l *settings.Shards) { l.SleepAfter.Duration = time.Nanosecond })
+	s.Allow(tenant("a"), OnRequest)
+	for seen := map[string]bool{}; len(seen) < 4; {
+		addr, body := call(t, s, "a", "/")
+		require.Contains(t, body, "200 OK")
+		seen[addr] = true
+		s.patrol()
+	}
+	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 }, deadline, tick)
+}
+
+func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
+	s := supervise(t, func(l *settings.Shards) {
+		l.MemoryBudget, l.MemoryCap = resource.MustParse("1Gi"), resource.MustParse("1Gi")
+	})
+	s.Allow(tenant("a"), Always)
+	call(t, s, "a", "/grow")
+	require.Eventually(t, func() bool { return s.Infos()[0].MemoryBytes > 200<<20 }, deadline, tick)
+	s.mu.Lock()
+	s.options.Limits.MemoryBudget.Set(s.used() + leastMemory - 1)
+	s.mu.Unlock()
+
+	s.Allow(tenant("b"), Always)
+	_, err := s.Acquire(t.Context(), "b")
+	assert.Equal(t, ReasonBudgetExhausted, report.ReasonOf(err, ""))
+	assert.ErrorContains(t, err, "shards.memoryBudget")
+
+	s.Stop("a")
+	awaitReason(t, s, "b", "")
+	call(t, s, "b", "/")
+}
+
+func TestAShardPastItsCapIsStoppedAlone(t *testing.T) {
+	s := supervise(t, defaults)
+	s.Allow(tenant("greedy"), Always)
+	s.Allow(tenant("modest"), Always)
+	modest, _ := call(t, s, "modest", "/")
+	greedy, _ := call(t, s, "greedy", "/grow")
+	awaitReason(t, s, "greedy", ReasonOverCap)
+	assert.False(t, healthy(t.Context(), greedy, "/"))
+	assert.True(t, healthy(t.Context(), modest, "/"))
+}
+
+func TestLogLinesNameTheirNamespace(t *testing.T) {
+	var out strings.Builder
+	relay := logRelay{out: &out, namespace: "a", mute: func(line []byte) bool { return bytes.Contains(line, []byte("noise")) }}
+	for _, piece := range []string{`{"level":"fatal","ms`, `g":"no list","error":"forbidden"}` + "\nnoise\n\n", `plain "text"`} {
+		_, _ = fmt.Fprint(&relay, piece)
+	}
+	relay.flush()
+	assert.Equal(t, `{"shard":"a","level":"fatal","msg":"no list","error":"forbidden"}`+"\n"+`{"shard":"a","msg":"plain \"text\""}`+"\n", out.String())
+	assert.Equal(t, "no list: forbidden", relay.lastWords)
+}

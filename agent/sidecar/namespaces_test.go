@@ -1,0 +1,155 @@
+package sidecar
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"nswatcher/internal/condition"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+type state struct {
+	label, reason string
+	age           time.Duration
+	confirmed     bool
+	terminating   bool
+}
+
+type world struct {
+	*Namespaces
+	version int
+	changed map[string]bool
+}
+
+func newWorld() *world {
+	s := settings.Default()
+	s.ProtectedNamespaces, s.Offboarding.PauseCount = []string{"vault"}, 3
+	w := &world{changed: map[string]bool{}}
+	w.Namespaces = NewNamespaces(s, []string{"fission"}, func(name string) { w.changed[name] = true })
+	w.SetStatic([]string{"default"})
+	return w
+}
+
+func (w *world) object(name string, s state) *corev1.Namespace {
+	w.version++
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: strconv.Itoa(w.version)}}
+	if s.label != "" {
+		namespace.Labels = map[string]string{"fission.io/managed": s.label}
+	}
+	if s.confirmed {
+		namespace.Annotations = map[string]string{names.OffboardAnnotation: names.OffboardConfirmed}
+	}
+	if s.terminating {
+		namespace.DeletionTimestamp = new(metav1.Now())
+	}
+	if s.reason != "" {
+		namespace.Status.Conditions = []condition.Condition{{Type: condition.Provisioned, Reason: s.reason, LastTransitionTime: metav1.NewTime(time.Now().Add(-s.age))}}
+	}
+	return namespace
+}
+
+func (w *world) set(name string, s state) { w.Observe(nil, w.object(name, s)) }
+
+func (w *world) phaseOf(name string) Phase {
+	_, phase := w.Get(name)
+	return phase
+}
+
+func TestPhases(t *testing.T) {
+	for _, test := range []struct {
+		name  string
+		state state
+		want  Phase
+	}{
+		{"plain", state{}, Ignored},
+		{"near-miss", state{label: "True"}, Ignored},
+		{"labelled", state{label: "true"}, Managed},
+		{"terminating", state{label: "true", reason: "Provisioned", terminating: true}, Ignored},
+		{"default", state{label: "true"}, Static},
+		{"kube-system", state{label: "true"}, Protected},
+		{"fission", state{label: "true"}, Protected},
+		{"vault", state{label: "true"}, Protected},
+		{"vault", state{reason: ReasonProtected}, Expired},
+		{"just-unlabelled", state{reason: "Provisioned", age: time.Hour}, Leaving},
+		{"in-grace", state{reason: ReasonOffboarding, age: time.Minute}, Leaving},
+		{"past-grace", state{reason: ReasonOffboarding, age: time.Hour}, Expired},
+		{"labelled-again", state{label: "true", reason: ReasonOffboarding, age: time.Hour}, Managed},
+		{"paused", state{reason: ReasonPaused, age: time.Hour}, Managed},
+		{"confirmed", state{reason: ReasonPaused, age: time.Hour, confirmed: true}, Leaving},
+	} {
+		w := newWorld()
+		w.set(test.name, test.state)
+		assert.Equal(t, test.want, w.phaseOf(test.name), test.name)
+	}
+}
+
+func TestOffboardingPausesOnlyForManyThatAreALargeShare(t *testing.T) {
+	w := newWorld()
+	for i := range 8 {
+		w.set(fmt.Sprint(i), state{label: "true", reason: "Provisioned"})
+	}
+	for i := range 3 {
+		w.set(fmt.Sprint(i), state{reason: ReasonOffboarding})
+	}
+	assert.Equal(t, Leaving, w.phaseOf("0"), "three of eight")
+	w.set("3", state{reason: "Provisioned"})
+	assert.Equal(t, Managed, w.phaseOf("3"), "four of eight")
+	assert.Equal(t, Managed, w.phaseOf("0"), "those in their grace period are taken back too")
+}
+
+func TestOurOwnWriteIsNotUndoneByAnOlderEvent(t *testing.T) {
+	w := newWorld()
+	w.set("a", state{label: "true"})
+	older, written := w.object("a", state{label: "true"}), w.object("a", state{label: "true", reason: "Provisioned"})
+	w.Wrote(written)
+	w.Observe(nil, older)
+	got, _ := w.Get("a")
+	assert.Same(t, written, got)
+
+	w.Observe(written, nil)
+	w.Wrote(w.object("a", state{label: "true"}))
+	assert.Equal(t, Ignored, w.phaseOf("a"), "a late reply brings no deleted namespace back")
+}
+
+// A restarted sidecar must agree with one that saw every event, and no change of phase may go untold.
+func TestPhasesFollowFromTheClusterAlone(t *testing.T) {
+	states := rapid.Custom(func(t *rapid.T) state {
+		return state{
+			label:       rapid.SampledFrom([]string{"", "", "true"}).Draw(t, "label"),
+			reason:      rapid.SampledFrom([]string{"", "Provisioned", ReasonOffboarding, ReasonPaused}).Draw(t, "reason"),
+			age:         rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "age"),
+			confirmed:   rapid.IntRange(0, 5).Draw(t, "confirmed") == 5,
+			terminating: rapid.IntRange(0, 9).Draw(t, "terminating") == 9,
+		}
+	})
+	all := []string{"a", "b", "c", "d", "e", "f", "default", "vault"}
+	rapid.Check(t, func(t *rapid.T) {
+		live, cluster, phases := newWorld(), map[string]state{}, map[string]Phase{}
+		for range 40 {
+			name := rapid.SampledFrom(all).Draw(t, "name")
+			cluster[name] = states.Draw(t, "state")
+			clear(live.changed)
+			live.set(name, cluster[name])
+
+			restarted := newWorld()
+			for name, s := range cluster {
+				restarted.set(name, s)
+			}
+			for name := range cluster {
+				phase := live.phaseOf(name)
+				require.Equal(t, restarted.phaseOf(name), phase, name)
+				require.True(t, phase == phases[name] || live.changed[name], "%s became %s untold", name, phase)
+				phases[name] = phase
+			}
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"nswatcher/internal/condition"
+)
+
+func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {
+	client, sent := new(fake.Clientset), make(chan *corev1.Event, 200)
+	client.AddReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		event := action.(clienttesting.CreateAction).GetObject().(*corev1.Event)
+		sent <- event
+		return true, event, nil
+	})
+	client.AddReactor("patch", "events", func(clienttesting.Action) (bool, runtime.Object, error) { return true, &corev1.Event{}, nil })
+	reporter := NewReporter(t.Context(), client.CoreV1(), corev1.EventSource{Component: "test"})
+	about := About(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant", UID: "1"}})
+	for i := range 50 {
+		reporter.Warning(t.Context(), about, "QuotaExceeded", fmt.Sprint("attempt ", i))
+		reporter.Normal(t.Context(), about, "Repaired", "again")
+	}
+	reporter.Normal(t.Context(), about, "Ready", "100% served")
+
+	for {
+		select {
+		case event := <-sent:
+			require.Equal(t, "tenant", event.Namespace)
+			if event.Reason == "Ready" {
+				assert.Equal(t, "100% served", event.Message)
+				return
+			}
+		case <-time.After(30 * time.Second):
+			require.FailNow(t, "the last Event was swallowed")
+		}
+	}
+}
+
+func TestATraceIdAloneJoinsAndLinks(t *testing.T) {
+	recorded := tracetest.NewSpanRecorder()
+	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorded), sdktrace.WithIDGenerator(rootedIDs{})))
+	namespace := &corev1.Namespace{}
+	ctx, onboard := Begin(t.Context(), "onboard", namespace)
+	namespace.Status.Conditions = []condition.Condition{condition.True(condition.Provisioned, "", condition.WithTrace("Done.", TraceID(ctx)))}
+
+	_, joined := Tracer().Start(Join(t.Context(), Onboarding(namespace)), "ready")
+	_, repair := Begin(ctx, "repair", namespace)
+	joined.End()
+	repair.End()
+	spans := recorded.Ended()
+	assert.Equal(t, onboard.SpanContext().SpanID(), spans[0].Parent().SpanID())
+	assert.Equal(t, TraceID(ctx), spans[0].SpanContext().TraceID())
+	assert.NotEqual(t, TraceID(ctx), spans[1].SpanContext().TraceID())
+	assert.True(t, slices.ContainsFunc(spans[1].Links(), func(l sdktrace.Link) bool { return l.SpanContext.SpanID() == onboard.SpanContext().SpanID() }))
+}
+
+func TestFissionsCollectorIsTheDefault(t *testing.T) {
+	for _, test := range []struct{ insecure, override, endpoint, headers string }{
+		{"true", "", "http://collector:4317", "key=fissions"},
+		{"false", "", "https://collector:4317", "key=fissions"},
+		{"true", "https://ours:4317", "https://ours:4317", ""},
+	} {
+		for name, value := range map[string]string{
+			endpointEnv: "collector:4317", "OTEL_EXPORTER_OTLP_INSECURE": test.insecure, "OTEL_EXPORTER_OTLP_HEADERS": "key=fissions", "OTEL_TRACES_SAMPLER": "traceidratio",
+		} {
+			t.Setenv(name, value)
+		}
+		overrides := map[string]string{}
+		if test.override != "" {
+			overrides[endpointEnv] = test.override
+		}
+		require.NoError(t, adoptEnvironment(overrides))
+		assert.Equal(t, test.endpoint, os.Getenv(endpointEnv))
+		assert.Equal(t, test.headers, os.Getenv("OTEL_EXPORTER_OTLP_HEADERS"))
+		assert.Equal(t, "parentbased_always_on", os.Getenv("OTEL_TRACES_SAMPLER"))
+	}
+}

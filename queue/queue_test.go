@@ -1,0 +1,135 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var errBlocked = errors.New("blocked")
+
+// running gives test a queue at work on a fake clock. The bubble also fails on any goroutine left behind.
+func running(t *testing.T, workers int, handle Handler, test func(*testing.T, *Queue)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		q := New("test")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go q.Run(ctx, workers, handle)
+		test(t, q)
+	})
+}
+
+func TestAFreshNameDoesNotWaitBehindRetries(t *testing.T) {
+	var waited atomic.Int64
+	waited.Store(-1)
+	running(t, 2, func(_ context.Context, item Item) error {
+		if item.Name == "fresh" {
+			waited.Store(int64(time.Since(item.Since)))
+			return nil
+		}
+		if item.Failures > 0 {
+			time.Sleep(900 * time.Millisecond)
+		}
+		return errBlocked
+	}, func(t *testing.T, q *Queue) {
+		for i := range 200 {
+			q.Add(fmt.Sprint("failing-", i))
+		}
+		time.Sleep(10 * time.Second)
+		q.Add("fresh")
+		synctest.Wait()
+		assert.Zero(t, waited.Load())
+		t.Cleanup(func() { time.Sleep(time.Second) })
+	})
+}
+
+func TestAHangingNameGivesUpItsWorker(t *testing.T) {
+	var served atomic.Bool
+	running(t, 1, func(ctx context.Context, item Item) error {
+		if item.Name == "hangs" {
+			<-ctx.Done()
+		}
+		served.Store(item.Name == "next")
+		return nil
+	}, func(t *testing.T, q *Queue) {
+		q.Add("hangs")
+		q.Add("next")
+		time.Sleep(patience / 2)
+		require.False(t, served.Load())
+		time.Sleep(patience)
+		assert.True(t, served.Load())
+	})
+}
+
+func TestRetriesSlowDownAndNeverEnd(t *testing.T) {
+	var attempts atomic.Int64
+	running(t, 1, func(context.Context, Item) error { attempts.Add(1); return errBlocked }, func(t *testing.T, q *Queue) {
+		q.Add("blocked")
+		time.Sleep(time.Hour)
+		before := attempts.Load()
+		time.Sleep(10 * longestRetry)
+		assert.EqualValues(t, 10, attempts.Load()-before)
+	})
+}
+
+func TestEventsOfAFailingNameMakeNoHotLoop(t *testing.T) {
+	var attempts atomic.Int64
+	var queue atomic.Pointer[Queue]
+	running(t, 1, func(_ context.Context, item Item) error {
+		attempts.Add(1)
+		queue.Load().Add(item.Name)
+		return errBlocked
+	}, func(t *testing.T, q *Queue) {
+		queue.Store(q)
+		q.Add("blocked")
+		time.Sleep(100 * nudgeDelay)
+		assert.Less(t, attempts.Load(), int64(110))
+	})
+}
+
+func TestANameIsInOneHandAndItsLastChangeIsSeen(t *testing.T) {
+	for seed := range uint64(20) {
+		var mu sync.Mutex
+		random := rand.New(rand.NewPCG(seed, 0))
+		busy, wanted, seen := map[string]bool{}, map[string]int{}, map[string]int{}
+		running(t, 3, func(_ context.Context, item Item) error {
+			mu.Lock()
+			assert.False(t, busy[item.Name], "seed %d: %s is in two hands", seed, item.Name)
+			busy[item.Name] = true
+			version, fails, takes := wanted[item.Name], random.IntN(3) == 0, random.IntN(1500)
+			mu.Unlock()
+			time.Sleep(time.Duration(takes) * time.Millisecond)
+			mu.Lock()
+			defer mu.Unlock()
+			busy[item.Name] = false
+			if fails {
+				return errBlocked
+			}
+			seen[item.Name] = version
+			return nil
+		}, func(t *testing.T, q *Queue) {
+			for range 100 {
+				mu.Lock()
+				name, pause := fmt.Sprint(random.IntN(5)), random.IntN(300)
+				wanted[name]++
+				mu.Unlock()
+				q.Add(name)
+				time.Sleep(time.Duration(pause) * time.Millisecond)
+			}
+			time.Sleep(time.Hour)
+			mu.Lock()
+			defer mu.Unlock()
+			assert.Equal(t, wanted, seen, "seed %d", seed)
+		})
+	}
+}
