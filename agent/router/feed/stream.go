@@ -46,9 +46,12 @@ func (s *stream[Spec]) publish(objects []*fission.Object[Spec]) {
 
 func (s *stream[Spec]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	if r.URL.Query().Get("watch") == "true" {
+	switch query := r.URL.Query(); {
+	case query.Has("sendInitialEvents"):
+		http.Error(w, "list first, then watch", http.StatusBadRequest) // Informers fall back to that.
+	case query.Get("watch") == "true":
 		s.watch(w, r)
-	} else {
+	default:
 		s.list(w)
 	}
 }
