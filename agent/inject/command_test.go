@@ -134,14 +134,15 @@ func TestAnAnchorDoesNotCarryAChangeElsewhere(t *testing.T) {
 
 func TestBrokenInputNamesItsPlaceAndWritesNothing(t *testing.T) {
 	for broken, want := range map[string]string{
-		"kind: Secret\ndata:\n\tkey: x\n":                   "stdin: document 2, line 21: found character",
-		"{\"kind\": \"Secret\",\n\"data\": [}\n":            "document 2, line ",
-		"Release fission has been upgraded\n":               "document 2, line 19: this is not a Kubernetes object",
-		"[1]":                                               "document 2, line 19: this is not a Kubernetes object",
-		strings.Replace(router, `"8888"`, "8888", 1):        "document 2, line 25: in the pod described here",
-		strings.Replace(router, "8888", "9000", 1):          "does not run with --routerPort 8888",
-		router + router:                                     "put --- on a line between documents",
-		"a: &a [x, x, x, x, x, x, x, x, x]\nb: &b [*b, *a]": "document 2, line 19",
+		"kind: Secret\ndata:\n\tkey: x\n":                            "stdin: document 2, line 21: found character",
+		"{\"kind\": \"Secret\",\n\"data\": [}\n":                     "document 2, line ",
+		"Release fission has been upgraded\n":                        "document 2, line 19: this is not a Kubernetes object",
+		"[1]":                                                        "document 2, line 19: this is not a Kubernetes object",
+		strings.Replace(router, `"8888"`, "8888", 1):                 "document 2, line 25: in the pod labelled svc=router",
+		strings.Replace(router, "- name: router", "- name: main", 1): `has no container "router"`,
+		strings.Replace(router, "8888", "9000", 1):                   "does not run with --routerPort 8888",
+		router + router:                                              "put --- on a line between documents",
+		"a: &a [x, x, x, x, x, x, x, x, x]\nb: &b [*b, *a]":          "document 2, line 19",
 	} {
 		stdout, _, err := run(strings.NewReader(router + "---\n" + broken))
 

@@ -23,10 +23,13 @@ const (
 )
 
 // Inject returns a copy of the pod with the sidecar in it, in place of any earlier injection.
-// A Foreign pod comes back unchanged, and one that has OptedOut comes back as stock.
+// Another application's pod comes back unchanged, and one that has OptedOut comes back as stock.
 func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	pod := original.DeepCopy()
 	component, host := HostOf(pod)
+	if host == nil && component.Name != "" {
+		return nil, fmt.Errorf("the pod is Fission's %s, but has no container %q: keep the name that Fission's chart gives it", component.Name, component.Container)
+	}
 	if host == nil {
 		return pod, nil
 	}

@@ -25,7 +25,12 @@ func (c Config) rewrite(body []byte) ([]byte, int, error) {
 	for _, template := range podTemplates(root) {
 		found, edited, err := c.injectTemplate(template)
 		if err != nil {
-			return nil, 0, err
+			line := template.YNode().Line
+			if json.Valid(body) {
+				// Its nodes were made from a copy, whose lines are not the user's.
+				line = 1
+			}
+			return nil, 0, fmt.Errorf("line %d: in the pod labelled %s=%s: %w", line, fission.SvcLabel, svcOf(template), err)
 		}
 		if found {
 			workloads++
@@ -100,11 +105,14 @@ func podTemplates(object *yaml.RNode) []*yaml.RNode {
 	case kind != "Pod":
 		return nil
 	}
-	svc := yaml.GetValue(child(template, "metadata", "labels", fission.SvcLabel))
-	if _, known := fission.ComponentOf(map[string]string{fission.SvcLabel: svc}); !known {
+	if _, known := fission.ComponentOf(map[string]string{fission.SvcLabel: svcOf(template)}); !known {
 		return nil
 	}
 	return []*yaml.RNode{template}
+}
+
+func svcOf(template *yaml.RNode) string {
+	return yaml.GetValue(child(template, "metadata", "labels", fission.SvcLabel))
 }
 
 // child is nil where the path leads nowhere.
@@ -119,11 +127,6 @@ func child(node *yaml.RNode, path ...string) *yaml.RNode {
 }
 
 func (c Config) injectTemplate(node *yaml.RNode) (found, changed bool, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("line %d: in the pod described here: %w", node.YNode().Line, err)
-		}
-	}()
 	text, err := node.String()
 	if err != nil {
 		return false, false, err
@@ -137,15 +140,12 @@ func (c Config) injectTemplate(node *yaml.RNode) (found, changed bool, err error
 		return false, false, err
 	}
 	pod := PodOf(&template)
-	if c.StateOf(pod) == Foreign {
-		return false, false, nil
-	}
 	injected, err := c.Inject(pod)
 	if err != nil {
 		return false, false, err
 	}
 	if bytes.Equal(mustJSON(pod), mustJSON(injected)) {
-		return true, false, nil
+		return c.StateOf(pod) != Foreign, false, nil
 	}
 	before, err := fromJSON(mustJSON(pod))
 	if err != nil {
