@@ -16,12 +16,15 @@ import (
 )
 
 // Select lists and watches a resource by label and field selectors, either of which may be empty.
-// It waits out an absent API server or a missing right by itself, because an informer left to do
-// that backs off for up to a minute after the fault is gone.
 func Select(client cache.Getter, resource, namespace, labelSelector, fieldSelector string) cache.ListerWatcher {
-	source := cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) {
+	return Persistent(resource, cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) {
 		options.LabelSelector, options.FieldSelector = labelSelector, fieldSelector
-	})
+	}))
+}
+
+// Persistent waits out an absent API server or a missing right, because an informer left to do
+// that by itself backs off for up to a minute after the fault is gone.
+func Persistent(resource string, source *cache.ListWatch) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return persist(ctx, resource, func() (runtime.Object, error) { return source.ListWithContext(ctx, options) })
