@@ -14,6 +14,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
 
 	"nswatcher/agent"
+	"nswatcher/agent/check"
 	"nswatcher/agent/inject"
 	"nswatcher/agent/injector"
 	"nswatcher/agent/smoke"
@@ -45,6 +46,7 @@ func rootCommand(args []string) *cobra.Command {
 	flags := kubeflags.New()
 	root.AddCommand(
 		status.Command(flags),
+		check.Command(flags),
 		smoke.Command(flags),
 		inject.Command(),
 		injector.Command(watchdog.Run, unserved.Run),

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
 	"nswatcher/provisioner"
 )
 
@@ -50,7 +49,7 @@ func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
 		missingRightsGauge.Set(float64(len(missing)))
 		var faults []string
 		for _, right := range missing[:min(len(missing), maxFaults)] {
-			faults = append(faults, strings.TrimSuffix(right.String(), ".")+".")
+			faults = append(faults, right.String())
 		}
 		if len(missing) > maxFaults {
 			faults = append(faults, fmt.Sprintf("%d more rights of %s are missing.", len(missing)-maxFaults, s.Component.Account()))
@@ -70,12 +69,10 @@ func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
 	return nil
 }
 
-// audit believes a missing right only if a second look, into another tenant where there is one,
-// finds it too: one tenant's binding may be in the middle of a repair, a deletion or a first start.
+// audit believes a missing right only if a second look finds it too: Helm may be between two objects.
 func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*auditInterval)
 	defer cancel()
-	_ = sampleTenant(s, "")
 	missing, err := provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
 	if err != nil || len(missing) == 0 {
 		return missing, err
@@ -85,17 +82,4 @@ func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, erro
 	case <-ctx.Done():
 	}
 	return provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
-}
-
-// sampleTenant picks a provisioned namespace at random, and another than avoid if it can.
-func sampleTenant(s *sidecar.Sidecar, avoid string) (sample string) {
-	for _, name := range s.Namespaces.Names() {
-		namespace, phase := s.Namespaces.Get(name)
-		if phase == sidecar.Managed && condition.IsTrue(namespace, condition.Provisioned) {
-			if sample = name; name != avoid {
-				break
-			}
-		}
-	}
-	return sample
 }

@@ -21,7 +21,7 @@ type Missing struct {
 }
 
 func (m Missing) String() string {
-	return fmt.Sprintf("%s may not %s %s: %s. `nswatcher check --fix` prints the cure.", m.Account, m.Action(), m.Scope.Where(), m.Symptom)
+	return fmt.Sprintf("%s may not %s %s: %s.", m.Account, m.Action(), m.Scope.Where(), m.Symptom)
 }
 
 // A review of rules needs a namespace. In one that does not exist, only cluster-wide rules show.

@@ -84,12 +84,14 @@ func sidecarGrants(c fission.Component) Grants {
 			Reason: "write its conditions", Symptom: "its conditions are missing or stale, so FissionReady is too"},
 		{Scope: Cluster, Verbs: "create patch", Resources: "events", Reason: "record Events in the tenant's namespace", Symptom: unreported},
 		{Scope: Home, Verbs: "create", Resources: "leases.coordination.k8s.io", Reason: "make its Lease", Symptom: noLeader},
-		{Scope: Home, Verbs: "get list watch update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
-			Reason: "hold and follow its Lease", Symptom: noLeader},
+		{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
+			Reason: "hold its Lease", Symptom: noLeader},
 		{Scope: Home, Verbs: "get", Resources: "pods",
 			Reason: "see that the Lease's last holder is gone", Symptom: "a new pod never takes over from one that crashed"},
-		{Scope: Home, Verbs: "list watch", Resources: "deployments.apps daemonsets.apps",
-			Reason: "learn which of Fission's components are installed", Symptom: "its sidecar never starts work on managed namespaces"},
+	}
+	if c != fission.Executor { // It watches them everywhere.
+		grants = append(grants, Grant{Scope: Home, Verbs: "list watch", Resources: "deployments.apps",
+			Reason: "learn which of Fission's components are installed", Symptom: "its sidecar never starts work on managed namespaces"})
 	}
 	if IsBound(c) {
 		grants = append(grants, Grant{Scope: Cluster, Verbs: "get", Resources: "clusterroles.rbac.authorization.k8s.io", Names: []string{TenantRoleName(c)},

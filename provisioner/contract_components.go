@@ -7,12 +7,15 @@ import "nswatcher/internal/fission"
 var componentGrants = map[fission.Component]Grants{
 	fission.Executor: {
 		watches("functions.fission.io environments.fission.io", "functions are not served"),
-		{Scope: Cluster, Verbs: "list watch", Resources: "pods deployments.apps",
+		{Scope: Cluster, Verbs: "list watch", Resources: "pods",
 			Reason: "see which namespaces run functions, and which pods cannot start", Symptom: "functions are not served"},
+		{Scope: Cluster, Verbs: "list watch", Resources: "deployments.apps",
+			Reason: "see which pods cannot be created, and which of Fission's components are installed", Symptom: "functions are not served"},
 		readsNamespaces,
 		{Scope: Tenant, Verbs: "get", Resources: "functions.fission.io environments.fission.io",
 			Reason: "start a function", Symptom: "cold starts fail with HTTP 500"},
-		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io pods", Reason: "delegate them to the fetcher", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io", Reason: "delegate it to the fetcher and the builder", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "pods", Reason: "delegate it to the fetcher", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "get", Resources: "configmaps secrets",
 			Reason: "check those that a function names, and delegate them to the fetcher", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "list watch", Resources: "configmaps secrets",

@@ -2,7 +2,9 @@ package provisioner
 
 import (
 	"flag"
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,4 +60,39 @@ func TestTheChartFollowsTheContract(t *testing.T) {
 	require.NoError(t, err)
 	requireCurrent(t, "../charts/nswatcher/files/contract.yaml",
 		"# Generated from provisioner/contract*.go by `go test ./provisioner -update`. Do not edit.\n"+string(document))
+}
+
+func TestTheDocsListEachRight(t *testing.T) {
+	const (
+		path   = "../docs/security.md"
+		marker = "<!-- Generated from here on by `go test ./provisioner -update`. -->\n"
+	)
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	prose, _, found := strings.Cut(string(page), marker)
+	require.True(t, found)
+
+	var tables strings.Builder
+	table := func(title string, grants Grants) {
+		fmt.Fprintf(&tables, "\n### %s\n\n| where | verbs | resources | reason |\n|---|---|---|---|\n", title)
+		for _, g := range grants {
+			resources := strings.ReplaceAll(strings.ReplaceAll(g.Resources, ".rbac.authorization.k8s.io", ""), " ", ", ")
+			if len(g.Names) > 0 {
+				resources += " named `" + strings.Join(g.Names, "`, `") + "`"
+			}
+			if g.Only != "" {
+				g.Reason += fmt.Sprintf(" (serving by %s)", g.Only)
+			}
+			fmt.Fprintf(&tables, "| %s | %s | %s | %s |\n", g.Scope.Where(), strings.ReplaceAll(g.Verbs, " ", ", "), resources, g.Reason)
+		}
+	}
+	table("Every component", sidecarGrants(fission.Component{Name: "COMPONENT"}))
+	tables.WriteString("\nA component with rights in managed namespaces may also get its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it.\n")
+	for _, c := range fission.Components {
+		table(c.Account(), Contract(c)[len(sidecarGrants(c)):])
+	}
+	for _, d := range Delegates {
+		table(d.Account, d.Grants)
+	}
+	requireCurrent(t, path, prose+marker+tables.String())
 }

@@ -41,9 +41,15 @@ components:
       - list
       - watch
     - apiGroups:
-      - apps
+      - ""
       resources:
       - pods
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - apps
+      resources:
       - deployments
       verbs:
       - list
@@ -177,8 +183,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -186,14 +190,6 @@ components:
       - pods
       verbs:
       - get
-    - apiGroups:
-      - apps
-      resources:
-      - deployments
-      - daemonsets
-      verbs:
-      - list
-      - watch
     tenant:
     - apiGroups:
       - fission.io
@@ -203,9 +199,14 @@ components:
       verbs:
       - get
     - apiGroups:
-      - ""
+      - fission.io
       resources:
       - packages
+      verbs:
+      - get
+    - apiGroups:
+      - ""
+      resources:
       - pods
       verbs:
       - get
@@ -369,8 +370,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -382,7 +381,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -441,8 +439,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -454,7 +450,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -556,8 +551,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -569,7 +562,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -635,8 +627,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -648,7 +638,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -728,8 +717,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -741,7 +728,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -807,8 +793,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -820,7 +804,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -912,8 +895,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -925,7 +906,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch
@@ -985,8 +965,6 @@ components:
       - leases
       verbs:
       - get
-      - list
-      - watch
       - update
     - apiGroups:
       - ""
@@ -998,7 +976,6 @@ components:
       - apps
       resources:
       - deployments
-      - daemonsets
       verbs:
       - list
       - watch

@@ -1,0 +1,262 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+// usualHome is tried for a user who may not search all namespaces.
+const usualHome = "fission"
+
+var (
+	errNotInstalled = errors.New("nswatcher is not installed")
+	errNoFission    = errors.New("there is no executor Deployment of Fission's")
+)
+
+// cluster holds what several probes need, each part with the error that kept it from being read.
+type cluster struct {
+	options
+	config *rest.Config
+	client kubernetes.Interface
+	server *version.Info
+
+	// home is Fission's namespace, or empty if that is not known.
+	home       string
+	injected   inject.Config
+	installErr error
+
+	workloads    []workload
+	workloadsErr error
+	leases       []coordinationv1.Lease
+	leasesErr    error
+
+	pods   func() ([]corev1.Pod, error)
+	audits func() []audit
+}
+
+// workload is the Deployment or DaemonSet of one of fission.Components.
+type workload struct {
+	component fission.Component
+	metav1.ObjectMeta
+	pod     *corev1.Pod
+	host    *corev1.Container
+	stopped bool
+}
+
+func (w workload) env(name string) string { return fission.ContainerEnv(w.host)(name) }
+
+func connect(ctx context.Context, config *rest.Config, o options) (*cluster, error) {
+	// A whole run is several hundred access reviews.
+	config.QPS, config.Burst = 500, 1000
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
+	}
+	server, err := discovery.ToDiscoveryInterfaceWithContext(client.Discovery()).ServerVersionWithContext(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reaching the cluster at %s: %w", config.Host, err)
+	}
+	c := &cluster{options: o, config: config, client: client, server: server}
+	c.load(ctx)
+	return c, nil
+}
+
+func (c *cluster) load(ctx context.Context) {
+	c.injected.Settings = settings.Default()
+	c.installErr = c.findInstall(ctx)
+	c.workloadsErr = c.findWorkloads(ctx)
+	if c.leasesErr = c.installErr; c.leasesErr == nil {
+		var leases *coordinationv1.LeaseList
+		if leases, c.leasesErr = c.client.CoordinationV1().Leases(c.home).List(ctx, metav1.ListOptions{}); c.leasesErr == nil {
+			c.leases = leases.Items
+		}
+	}
+	c.pods = sync.OnceValues(func() ([]corev1.Pod, error) {
+		pods, err := c.client.CoreV1().Pods(c.home).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+		if err != nil {
+			return nil, err
+		}
+		return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		}), nil
+	})
+	c.audits = sync.OnceValue(func() []audit {
+		return each(c.installed(), func(component fission.Component) audit { return c.audit(ctx, component) })
+	})
+}
+
+func (c *cluster) findInstall(ctx context.Context) error {
+	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + names.Product, FieldSelector: "metadata.name=" + names.Product}
+	found, err := search(c.hint, func(namespace string) ([]corev1.ConfigMap, error) {
+		list, err := c.client.CoreV1().ConfigMaps(namespace).List(ctx, ours)
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(found) == 0:
+		return errNotInstalled
+	case len(found) > 1:
+		return fmt.Errorf("both %s and %s have a ConfigMap %s; name Fission's namespace with -n", found[0].Namespace, found[1].Namespace, names.Product)
+	}
+	c.home = found[0].Namespace
+	injected, err := inject.ParseConfig([]byte(found[0].Data[inject.ConfigMapKey]))
+	if err != nil {
+		return fmt.Errorf("this command may not be of the chart's version: %w", err)
+	}
+	c.injected = injected
+	return nil
+}
+
+// search looks in the hinted namespace, then everywhere, and in the usual one if that is forbidden.
+func search[T any](hint string, list func(namespace string) ([]T, error)) ([]T, error) {
+	if hint != "" {
+		if found, _ := list(hint); len(found) > 0 {
+			return found, nil
+		}
+	}
+	found, err := list(metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) {
+		if found, _ := list(usualHome); len(found) > 0 {
+			return found, nil
+		}
+	}
+	return found, err
+}
+
+func (c *cluster) findWorkloads(ctx context.Context) error {
+	deployments := func(namespace string) ([]workload, error) {
+		list, err := c.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+		if err != nil {
+			return nil, err
+		}
+		var found []workload
+		for _, d := range list.Items {
+			found = appendWorkload(found, d.ObjectMeta, &d.Spec.Template, d.Spec.Replicas != nil && *d.Spec.Replicas == 0)
+		}
+		return found, nil
+	}
+	var err error
+	if c.home != "" {
+		c.workloads, err = deployments(c.home)
+	} else {
+		c.workloads, err = search(c.hint, deployments)
+	}
+	if err != nil {
+		return err
+	}
+	executor, found := c.workload(fission.Executor)
+	if !found {
+		return errNoFission
+	}
+	c.home = executor.Namespace
+	c.workloads = slices.DeleteFunc(c.workloads, func(w workload) bool { return w.Namespace != c.home })
+
+	daemonSets, err := c.client.AppsV1().DaemonSets(c.home).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+	if err != nil {
+		return err
+	}
+	for _, d := range daemonSets.Items {
+		c.workloads = appendWorkload(c.workloads, d.ObjectMeta, &d.Spec.Template, false)
+	}
+	return nil
+}
+
+func appendWorkload(workloads []workload, meta metav1.ObjectMeta, template *corev1.PodTemplateSpec, stopped bool) []workload {
+	pod := inject.PodOf(template)
+	component, host := inject.HostOf(pod)
+	if host == nil {
+		return workloads
+	}
+	return append(workloads, workload{component: component, ObjectMeta: meta, pod: pod, host: host, stopped: stopped})
+}
+
+func (c *cluster) workload(component fission.Component) (workload, bool) {
+	for _, w := range c.workloads {
+		if w.component == component {
+			return w, true
+		}
+	}
+	return workload{}, false
+}
+
+// installed lists the components that should be running. Nothing is served without the first two.
+func (c *cluster) installed() []fission.Component {
+	return slices.DeleteFunc(slices.Clone(fission.Components), func(component fission.Component) bool {
+		w, found := c.workload(component)
+		return (!found || w.stopped) && component != fission.Executor && component != fission.Router
+	})
+}
+
+// lease is nil if the component's sidecar has never led.
+func (c *cluster) lease(component fission.Component) *coordinationv1.Lease {
+	for i := range c.leases {
+		if c.leases[i].Name == heartbeat.LeaseName(component) {
+			return &c.leases[i]
+		}
+	}
+	return nil
+}
+
+func (c *cluster) beat() heartbeat.Beat {
+	if lease := c.lease(fission.Executor); lease != nil {
+		return heartbeat.Read(lease)
+	}
+	return heartbeat.Beat{}
+}
+
+// serving is how the installed Fission serves managed namespaces.
+func (c *cluster) serving() fission.Serving {
+	if c.injected.Settings.Mode == settings.ProvisionOnly {
+		return fission.ByHost
+	}
+	found, _ := c.installedFission()
+	serving, _ := fission.ServingFor(found, c.tenancyMode())
+	return cmp.Or(c.beat().Serving, serving)
+}
+
+func (c *cluster) tenancyMode() string {
+	if executor, found := c.workload(fission.Executor); found {
+		return executor.env(fission.TenancyModeEnv)
+	}
+	return ""
+}
+
+// listAll reads one of Fission's kinds in a namespace, or in all of them.
+func listAll[Spec any](ctx context.Context, config *rest.Config, kind fission.Kind[Spec], namespace string) ([]*fission.Object[Spec], error) {
+	client, err := kind.Client(config)
+	if err != nil {
+		return nil, err
+	}
+	var list fission.List[Spec]
+	if err := client.Get().Namespace(namespace).Resource(kind.Resource).Do(ctx).Into(&list); err != nil {
+		return nil, err
+	}
+	objects := make([]*fission.Object[Spec], len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects, nil
+}

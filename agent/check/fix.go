@@ -1,0 +1,114 @@
+package check
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"nswatcher/internal/fission"
+	"nswatcher/provisioner"
+)
+
+// rbacObject is a role or a binding of either kind.
+type rbacObject struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta   `json:"metadata"`
+	Rules           []rbacv1.PolicyRule `json:"rules,omitempty"`
+	RoleRef         rbacv1.RoleRef      `json:"roleRef,omitzero"`
+	Subjects        []rbacv1.Subject    `json:"subjects,omitempty"`
+}
+
+func roleRef(component fission.Component, scope provisioner.Scope) rbacv1.RoleRef {
+	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: provisioner.RoleName(component)}
+	if scope == provisioner.Home {
+		ref.Kind = "Role"
+	}
+	if scope == provisioner.Tenant {
+		ref.Name = provisioner.TenantRoleName(component)
+	}
+	return ref
+}
+
+// restored states the role and its binding exactly as the chart does, so that a later
+// Helm upgrade finds no field in dispute.
+func (a audit) restored(scope provisioner.Scope) []rbacObject {
+	ref := roleRef(a.component, scope)
+	role := rbacObject{
+		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: ref.Kind},
+		Metadata: metav1.ObjectMeta{Name: ref.Name},
+		Rules:    provisioner.Contract(a.component).In(scope).Rules(),
+	}
+	if scope == provisioner.Tenant {
+		return []rbacObject{role}
+	}
+	if scope == provisioner.Home {
+		role.Metadata.Namespace = a.account.Namespace
+	}
+	binding := rbacObject{TypeMeta: role.TypeMeta, Metadata: role.Metadata, RoleRef: ref, Subjects: []rbacv1.Subject{a.account.Subject()}}
+	binding.Kind += "Binding"
+	return []rbacObject{role, binding}
+}
+
+func (a audit) manifest() ([]byte, error) {
+	var manifest bytes.Buffer
+	for _, scope := range provisioner.Scopes {
+		missing := slices.DeleteFunc(slices.Clone(a.missing), func(m provisioner.Missing) bool { return m.Scope != scope })
+		if len(missing) == 0 {
+			continue
+		}
+		for i, object := range a.restored(scope) {
+			document, err := yaml.Marshal(object)
+			if err != nil {
+				return nil, err
+			}
+			manifest.WriteString("---\n")
+			if i == 0 {
+				for _, m := range missing {
+					fmt.Fprintf(&manifest, "# Lets %s %s %s.\n", m.Account, m.Action(), scope.Where())
+				}
+			}
+			manifest.Write(document)
+		}
+	}
+	return manifest.Bytes(), nil
+}
+
+// printFix writes the manifest to out, and to notes whatever it does not cure.
+func (c *cluster) printFix(r report, out, notes io.Writer) error {
+	if c.installErr != nil {
+		return fmt.Errorf("cannot tell which rights are missing: %w", c.installErr)
+	}
+	var manifest []byte
+	for _, a := range c.audits() {
+		if a.err != nil {
+			return fmt.Errorf("cannot tell which rights %s is missing: %w", a.account, a.err)
+		}
+		part, err := a.manifest()
+		if err != nil {
+			return err
+		}
+		manifest = append(manifest, part...)
+	}
+
+	var note string
+	for _, f := range r.findings() {
+		if f.Status == failed && (f.Right == nil || f.Right.Namespace != "") {
+			note += f.text(wantsColour(notes))
+		}
+	}
+	if note != "" {
+		note = "These also fail, and no manifest cures them unless they follow from a missing right:\n" + note
+	}
+	if len(manifest) == 0 {
+		note = "No right is missing, so there is nothing to apply.\n" + note
+	}
+	_, outErr := out.Write(manifest)
+	_, notesErr := io.WriteString(notes, note)
+	return errors.Join(outErr, notesErr)
+}
