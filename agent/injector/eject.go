@@ -34,7 +34,7 @@ func (i *injector) eject(ctx context.Context) error {
 	if err := persist(ctx, func() error { return i.restoreStock(ctx, stamp) }); err != nil {
 		return err
 	}
-	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeases(ctx)) })
+	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
 }
 
 // restoreStock returns an error for as long as a sidecar is left.
@@ -78,7 +78,11 @@ func (i *injector) removeConditions(ctx context.Context) error {
 	return errors.Join(faults...)
 }
 
-func (i *injector) removeLeases(ctx context.Context) error {
+// removeLeftovers deletes what is no part of the release: the pod of helm test, and the Leases.
+func (i *injector) removeLeftovers(ctx context.Context) error {
+	if err := i.client.CoreV1().Pods(i.namespace).Delete(ctx, names.Product+"-test", metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
 	leases := []string{name}
 	for _, component := range fission.Components {
 		leases = append(leases, heartbeat.LeaseName(component))

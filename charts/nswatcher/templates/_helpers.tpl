@@ -61,10 +61,13 @@ affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Their container, but for its name and arguments. */}}
+{{/* Their container, but for its name and arguments. It ends with env, so that a caller can add to that. */}}
 {{- define "nswatcher.container" -}}
 image: {{ include "nswatcher.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{- toYaml .Values.injector.resources | nindent 2 }}
+securityContext: {{- toYaml .Values.injector.securityContext | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: NSWATCHER_POD_NAME
     valueFrom:
@@ -74,12 +77,6 @@ env:
     valueFrom:
       fieldRef:
         fieldPath: metadata.namespace
-  {{- /* The kubelet would expand $(NAME) in a user's text. JSON's own escape hides it. */}}
-  - name: NSWATCHER_INJECTION
-    value: {{ include "nswatcher.injection" . | replace "$" "\\u0024" | quote }}
-resources: {{- toYaml .Values.injector.resources | nindent 2 }}
-securityContext: {{- toYaml .Values.injector.securityContext | nindent 2 }}
-terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
 {{/* A hook's pod must end, which a mesh's proxy may keep it from. */}}

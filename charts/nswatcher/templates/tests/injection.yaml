@@ -18,3 +18,8 @@ spec:
     - name: verify
       args: [injector, verify]
       {{- include "nswatcher.container" . | nindent 6 }}
+        - name: NSWATCHER_INJECTION
+          valueFrom:
+            configMapKeyRef:
+              name: nswatcher
+              key: injection.json
