@@ -45,7 +45,7 @@ func describeInstall() string {
 	}
 	for _, pod := range pods.Items {
 		for _, status := range containerStatuses(&pod) {
-			if log, err := readLog(&pod, status.Name); err == nil && (!status.Ready || pod.Labels["svc"] == "") {
+			if log, err := readLog(&pod, status.Name); err == nil && (!status.Ready || pod.Labels["svc"] == "" && strings.Contains(log, `"ERROR"`)) {
 				fmt.Fprintf(&report, "-- %s of %s\n%s", status.Name, pod.Name, tail(slices.Collect(strings.Lines(log)), 10))
 			}
 		}

@@ -7,6 +7,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,6 +44,8 @@ var (
 	Fission fission.Interface
 	Dynamic dynamic.Interface
 )
+
+var patience = flag.Duration("patience", Timeout, "how long lab.Eventually waits; shorten it to see failures sooner")
 
 // background is for the harness's own requests: a test's context has ended by the time its cleanups run.
 var background = context.Background()
@@ -114,7 +117,7 @@ func clusterPath(elements ...string) string {
 // Eventually waits until check returns nil, and otherwise fails with its last error.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	Within(t, Timeout, what, check)
+	Within(t, *patience, what, check)
 }
 
 // Within is Eventually with a deadline of the caller's.

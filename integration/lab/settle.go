@@ -63,6 +63,12 @@ func settled(namespace string) error {
 	if err != nil {
 		return err
 	}
+	for _, pod := range pods.Items {
+		// Stock Fission's Kafka consumer ignores SIGTERM, and would hold up every rollout for its whole grace period.
+		if grace := pod.DeletionGracePeriodSeconds; pod.Labels["messagequeue"] == "kafka" && grace != nil && *grace > 3 {
+			_ = Kube.CoreV1().Pods(namespace).Delete(background, pod.Name, *metav1.NewDeleteOptions(3))
+		}
+	}
 	podsOf := map[string][]corev1.Pod{}
 	for _, w := range workloads {
 		for _, pod := range pods.Items {
