@@ -20,7 +20,7 @@ import (
 const (
 	ReasonRegistered  = "TriggerSetRegistered"
 	ReasonWithdrawn   = "RoutesWithdrawn"
-	ReasonUnsupported = "FissionUnsupported"
+	ReasonUnsupported = "UnsupportedFission"
 	ReasonNotFronted  = "RouterNotFronted"
 	ReasonReady       = "Ready"
 )

@@ -37,7 +37,7 @@ func TestWantedConditions(t *testing.T) {
 			fission.ByShards, sidecar.Managed, has{provisioned, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
 			[]string{ready[0], "FissionReady Unknown SidecarSilent"},
 		},
-		"unsupported": {fission.NotServed, sidecar.Managed, has{provisioned}, []string{"FissionRouted False FissionUnsupported", "FissionReady False FissionUnsupported"}},
+		"unsupported": {fission.NotServed, sidecar.Managed, has{provisioned}, []string{"FissionRouted False UnsupportedFission", "FissionReady False UnsupportedFission"}},
 		"leaving":     {fission.ByShards, sidecar.Leaving, has{provisioned, routed}, []string{"FissionRouted False RoutesWithdrawn", "FissionReady False RoutesWithdrawn"}},
 		"offboarded":  {fission.ByShards, sidecar.Ignored, has{routed}, nil},
 	} {
