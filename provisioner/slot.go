@@ -88,7 +88,7 @@ func (s *typedSlot[T, List]) String() string { return s.kind + "/" + s.name }
 // Run watches by name and not by label, so that stripped objects and other people's are seen too.
 func (s *typedSlot[T, List]) Run(ctx context.Context) {
 	everywhere, byName := s.in(metav1.NamespaceAll), fields.OneTermEqualSelector(metav1.ObjectNameField, s.name).String()
-	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+	source := cache.ToListWatcherWithWatchListSemantics(mirror.Persistent(s.String(), &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.FieldSelector = byName
 			return everywhere.List(ctx, options)
@@ -97,7 +97,7 @@ func (s *typedSlot[T, List]) Run(ctx context.Context) {
 			options.FieldSelector = byName
 			return everywhere.Watch(ctx, options)
 		},
-	}, s.clientset)
+	}), s.clientset)
 	cache.NewNamedReflector(s.String(), source, s.shape.blank(), s.ledger, 0).RunWithContext(ctx)
 }
 
