@@ -45,7 +45,14 @@ var (
 	Dynamic dynamic.Interface
 )
 
-var patience = flag.Duration("patience", Timeout, "how long lab.Eventually waits; shorten it to see failures sooner")
+var patience = flag.Duration("patience", defaultPatience(), "how long lab.Eventually waits; LAB_TIMEOUT sets the default")
+
+func defaultPatience() time.Duration {
+	if timeout, err := time.ParseDuration(os.Getenv("LAB_TIMEOUT")); err == nil {
+		return timeout
+	}
+	return Timeout
+}
 
 // background is for the harness's own requests: a test's context has ended by the time its cleanups run.
 var background = context.Background()
