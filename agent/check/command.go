@@ -130,7 +130,7 @@ func (c *cluster) chapters() []chapter {
 	default:
 		chapters = append(chapters,
 			chapter{"Install", []probe{c.sameVersion, c.injector, c.injection, c.sidecars, c.gateway}},
-			chapter{"Rights", []probe{c.accountRights}},
+			chapter{"Rights", []probe{c.accountRights, c.injectorRights}},
 			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}})
 	}
 	tenants := c.tenants

@@ -98,7 +98,7 @@ func (c *cluster) printFix(r report, out, notes io.Writer) error {
 
 	var note string
 	for _, f := range r.findings() {
-		if f.Status == failed && (f.Right == nil || f.Right.Namespace != "") {
+		if f.Status == failed && f.Check != string(rightsCheck) && f.Check != string(delegationCheck) {
 			note += f.text(wantsColour(notes))
 		}
 	}

@@ -43,10 +43,8 @@ func (c *cluster) sameVersion(context.Context) []finding {
 }
 
 func (c *cluster) injector(ctx context.Context) []finding {
-	const (
-		id      check = "injector"
-		symptom       = "Fission's pods cannot be created, and FissionReady stays True if the sidecars stop"
-	)
+	const id check = "injector"
+	const symptom = "Fission's pods cannot be created, and FissionReady stays True if the sidecars stop"
 	logs := "see `kubectl -n " + c.home + " logs deployment/" + injectorName + "`"
 	var findings []finding
 	deployment, err := c.client.AppsV1().Deployments(c.home).Get(ctx, injectorName, metav1.GetOptions{})

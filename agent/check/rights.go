@@ -36,13 +36,10 @@ func (c *cluster) audit(ctx context.Context, component fission.Component) audit 
 	for _, scope := range provisioner.Scopes {
 		rights := grants.In(scope).Rights()
 		var err error
-		switch scope {
-		case provisioner.Cluster:
-			rights, err = c.denied(ctx, a.account, rights, metav1.NamespaceAll)
-		case provisioner.Home:
-			rights, err = c.denied(ctx, a.account, rights, c.home)
-		case provisioner.Tenant:
+		if scope == provisioner.Tenant {
 			rights, err = c.notInTenantRole(ctx, component, rights)
+		} else {
+			rights, err = c.denied(ctx, a.account, rights, c.namespaceOf(scope))
 		}
 		if err != nil {
 			a.err = err
@@ -52,6 +49,13 @@ func (c *cluster) audit(ctx context.Context, component fission.Component) audit 
 		}
 	}
 	return a
+}
+
+func (c *cluster) namespaceOf(scope provisioner.Scope) string {
+	if scope == provisioner.Home {
+		return c.home
+	}
+	return metav1.NamespaceAll
 }
 
 // denied asks the cluster's authorizers, so it sees what is in force and not only what is written.

@@ -124,10 +124,8 @@ func (t tenant) conditions(context.Context) []finding {
 const sidecarRepairs = "the executor's sidecar repairs this once the other failures of this report are cured"
 
 func (t tenant) objects(ctx context.Context) []finding {
-	const (
-		id      check = "objects"
-		symptom       = "function pods are not created or lack rights, or a component cannot work here"
-	)
+	const id check = "objects"
+	const symptom = "function pods are not created or lack rights, or a component cannot work here"
 	inspector := provisioner.New(t.client, provisioner.Options{FissionNamespace: t.home, Accounts: t.injected.Settings.Accounts})
 	inspections := inspector.Inspect(ctx, t.Name, t.installed())
 	var findings []finding

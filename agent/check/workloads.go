@@ -66,10 +66,8 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 var fissionWorkloads = []string{"executorType", "owner=buildermgr"}
 
 func (t tenant) pods(ctx context.Context) []finding {
-	const (
-		id      check = "pods"
-		symptom       = "calls or builds that need the pod time out"
-	)
+	const id check = "pods"
+	const symptom = "calls or builds that need the pod time out"
 	var findings []finding
 	for _, selector := range fissionWorkloads {
 		options := metav1.ListOptions{LabelSelector: selector}
@@ -124,10 +122,8 @@ func cannotStart(pod *corev1.Pod) string {
 }
 
 func (t tenant) podSecurity(context.Context) []finding {
-	const (
-		id      check = "pod-security"
-		enforce       = "pod-security.kubernetes.io/enforce"
-	)
+	const id check = "pod-security"
+	const enforce = "pod-security.kubernetes.io/enforce"
 	if t.Labels[enforce] != "restricted" {
 		return []finding{id.pass("no label enforces the restricted Pod Security level")}
 	}
