@@ -37,6 +37,7 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 		return r.conclude(ctx, namespace, phase, r.paused(namespace, inPlace))
 	}
 	if inPlace && condition.IsTrue(namespace, condition.Provisioned) {
+		r.replacePodsOf(ctx, namespace, nil)
 		return r.conclude(ctx, namespace, phase, provisioned(phase, report.Onboarding(namespace)))
 	}
 	return r.provision(ctx, namespace, phase, installed)
@@ -58,7 +59,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 	} else if !r.Namespaces.IsSelected(latest) {
 		return nil // The admission policy has refused the rest, rightly, and the next turn offboards.
 	}
-	if failure == nil && len(result.Repaired) > 0 {
+	if failure == nil && isRepair(namespace) && len(result.Repaired)+len(result.Created) > 0 {
 		r.noteRepair(namespace)
 	}
 
@@ -68,9 +69,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 	} else if condition.IsTrue(namespace, condition.Provisioned) {
 		outcome = provisioned(phase, report.Onboarding(namespace))
 	}
-	if phase == sidecar.Managed {
-		r.replacePodsOf(ctx, namespace, result.NewAccounts)
-	}
+	r.replacePodsOf(ctx, namespace, result.NewAccounts)
 	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.conclude(ctx, namespace, phase, outcome) })
 	if failure != nil {
 		return failure
@@ -83,7 +82,7 @@ func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (c
 	turn := sidecar.Turn(ctx)
 	before := condition.Find(namespace, condition.Provisioned)
 	earlier := condition.Trace(before)
-	repairing := before.Status == corev1.ConditionTrue || before.Reason == ReasonContested
+	repairing := isRepair(namespace)
 
 	if !repairing && before.Reason != sidecar.ReasonOffboarding && earlier.IsValid() {
 		if turn.Failures > tracedRetries {
@@ -111,6 +110,12 @@ func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (c
 	return ctx, span, report.TraceID(ctx)
 }
 
+// isRepair reports whether the namespace has been provisioned, and has not failed or left since.
+func isRepair(namespace *corev1.Namespace) bool {
+	before := condition.Find(namespace, condition.Provisioned)
+	return before.Status == corev1.ConditionTrue || before.Reason == ReasonContested
+}
+
 func provisioned(phase sidecar.Phase, id trace.TraceID) condition.Condition {
 	if phase == sidecar.Static {
 		return condition.True(condition.Provisioned, ReasonServedByHost, condition.WithTrace(
@@ -128,7 +133,6 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 		if r.Shards != nil && outcome.Status == corev1.ConditionTrue {
 			r.Shards.Allow(namespace, r.demand(namespace.Name))
 		}
-		r.replacePodsOf(ctx, namespace, nil)
 		conditions = append(conditions, r.ShardConditions(namespace.Name)...)
 		conditions = append(conditions, r.workloads.conditions(namespace)...)
 	}

@@ -140,15 +140,10 @@ func (r *role) replacePodsOf(ctx context.Context, namespace *corev1.Namespace, n
 		if !slices.Contains(newAccounts, account) && !pod.CreationTimestamp.Time.Before(r.provisioner.AccountCreated(namespace.Name, account)) {
 			continue
 		}
-		err := r.Client.CoreV1().Pods(namespace.Name).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}})
-		switch {
-		case err == nil:
+		err := r.Client.CoreV1().Pods(namespace.Name).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		if err == nil {
 			replaced++
-		case apierrors.IsConflict(err) && slices.Contains(newAccounts, account):
-			// A pod of the same second as its new account will not show by its age next time.
-			err = r.Client.CoreV1().Pods(namespace.Name).Delete(ctx, pod.Name, metav1.DeleteOptions{})
-		}
-		if ignoreGone(err) != nil && !apierrors.IsConflict(err) {
+		} else if ignoreGone(err) != nil {
 			slog.WarnContext(ctx, "cannot replace a pod whose token is dead", "namespace", namespace.Name, "pod", pod.Name, "error", err)
 		}
 	}
