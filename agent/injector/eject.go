@@ -37,7 +37,7 @@ func (i *injector) eject(ctx context.Context) error {
 	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
 }
 
-// restoreStock returns an error for as long as a sidecar is left.
+// restoreStock returns an error until every sidecar is stopping. Their rights went with the release, so they write nothing more.
 func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 	workloads, err := listWorkloads(ctx, i.client, i.namespace)
 	if err != nil {
@@ -49,7 +49,9 @@ func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 			slog.Warn("the sidecar is in the workload's own manifest: upgrade Fission without nswatcher inject", "workload", w.String())
 			continue
 		}
-		injected := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
+		injected := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp == nil && inject.SidecarOf(pod) != nil
+		})
 		if (injected || w.prunerUnpinned()) && w.Spec.Template.Annotations[rolledAnnotation] != stamp {
 			faults = append(faults, w.roll(ctx, i.client, stamp, pinPruner))
 		}
