@@ -64,10 +64,7 @@ func settled(namespace string) error {
 		return err
 	}
 	for _, pod := range pods.Items {
-		// Stock Fission's Kafka consumer ignores SIGTERM, and would hold up every rollout for its whole grace period.
-		if grace := pod.DeletionGracePeriodSeconds; pod.Labels["messagequeue"] == "kafka" && grace != nil && *grace > 3 {
-			_ = Kube.CoreV1().Pods(namespace).Delete(background, pod.Name, *metav1.NewDeleteOptions(3))
-		}
+		hurryKafka(&pod)
 	}
 	podsOf := map[string][]corev1.Pod{}
 	for _, w := range workloads {
@@ -91,6 +88,20 @@ func settled(namespace string) error {
 	probe := &fv1.Environment{ObjectMeta: metav1.ObjectMeta{Name: "lab-probe"}, Spec: environmentSpec(0)}
 	_, err = Fission.CoreV1().Environments(metav1.NamespaceDefault).Create(background, probe, dryRun)
 	return err
+}
+
+// hurryKafka kills stock Fission's Kafka consumer in a deleted pod. It ignores SIGTERM, and would hold up
+// every rollout for its whole grace period, which the kubelet does not shorten once it has begun.
+func hurryKafka(pod *corev1.Pod) {
+	if pod.DeletionTimestamp == nil || pod.Labels["messagequeue"] != "kafka" {
+		return
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.State.Running != nil {
+			// This fails if the container has just ended.
+			_ = run("ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", strings.TrimPrefix(status.ContainerID, "containerd://"))
+		}
+	}
 }
 
 var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
