@@ -119,7 +119,7 @@ func (b *backend) clearDamage(ctx context.Context, t *tenant) (missing []string,
 			continue
 		default:
 			err := api.Delete(ctx, w.name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &found.UID}})
-			if err != nil && !apierrors.IsNotFound(err) {
+			if ignoreGone(err) != nil {
 				return nil, explain("delete the changed "+w.String(), err)
 			}
 		}

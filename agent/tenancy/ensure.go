@@ -34,6 +34,9 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, insta
 	}
 	var created, repaired []string
 	err = report.Step(ctx, "ensure tenant", func(ctx context.Context) (err error) {
+		if err := b.refillPools(ctx, namespace.Name); err != nil {
+			return err
+		}
 		created, repaired, err = b.ensureTenant(ctx, namespace)
 		return err
 	}, attribute.String("object", tenantKind+"/"+namespace.Name))
@@ -82,6 +85,11 @@ func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace)
 	if clash, found := b.tenants.Get("", namespace.Name); found && clash.Spec.Namespace != namespace.Name {
 		return nil, report.Problemf(ReasonTenantConflict,
 			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
+	}
+	if !b.isStatic(namespace.Name) {
+		if err := b.retireOldFetchers(ctx, namespace.Name); err != nil {
+			return nil, err
+		}
 	}
 	t, err := b.tenantAPI.create(ctx, namespace)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/fission"
@@ -31,13 +30,20 @@ func (b *backend) Withdraw(ctx context.Context, namespace *corev1.Namespace) (ke
 	if b.isWantedByOthers(namespace) {
 		return true, b.handOver(ctx, namespace)
 	}
+	if err := b.removeTenant(ctx, namespace); err != nil {
+		return false, err
+	}
+	return false, b.parkPools(ctx, namespace.Name)
+}
+
+func (b *backend) removeTenant(ctx context.Context, namespace *corev1.Namespace) error {
 	t := b.ourTenant(namespace.Name)
 	if t == nil {
-		return false, nil
+		return nil
 	}
-	return false, report.Step(ctx, "remove tenant", func(ctx context.Context) error {
+	return report.Step(ctx, "remove tenant", func(ctx context.Context) error {
 		if t.DeletionTimestamp == nil {
-			if err := b.tenantAPI.remove(ctx, t); err != nil && !apierrors.IsNotFound(err) {
+			if err := b.tenantAPI.remove(ctx, t); ignoreGone(err) != nil {
 				return explain("delete "+t.String(), err)
 			}
 			b.forget(namespace.Name)
@@ -51,8 +57,8 @@ func (b *backend) Withdraw(ctx context.Context, namespace *corev1.Namespace) (ke
 }
 
 // Remove leaves the accounts, and the Functions' finalizers, wherever Fission goes on serving.
-func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, isStatic bool) error {
-	staysServed := isStatic || b.isWantedByOthers(namespace)
+func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, keepAccounts bool) error {
+	staysServed := keepAccounts || b.isWantedByOthers(namespace)
 	release := b.releaseFunctions
 	if staysServed {
 		release = b.handOver
@@ -65,7 +71,7 @@ func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, isSta
 }
 
 func (b *backend) isWantedByOthers(namespace *corev1.Namespace) bool {
-	return namespace.Labels[enabledLabel] == "true" || b.othersTenant(namespace) != nil
+	return b.isStatic(namespace.Name) || namespace.Labels[enabledLabel] == "true" || b.othersTenant(namespace) != nil
 }
 
 // handOver disowns our tenant. Deleting it would take the namespace's bindings and keys with it,
@@ -115,9 +121,7 @@ func (b *backend) release(ctx context.Context, held []*function) error {
 		// The test keeps a stale cache from removing another's finalizer.
 		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/finalizers/%[1]d","value":%q},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, at, functionFinalizer)
 		err := b.functionAPI.Patch(types.JSONPatchType).Namespace(f.Namespace).Resource(functions.Resource).Name(f.Name).Body(patch).Do(ctx).Error()
-		if !apierrors.IsNotFound(err) {
-			errs = append(errs, explain("take the finalizer off Function/"+f.Name, err))
-		}
+		errs = append(errs, explain("take the finalizer off Function/"+f.Name, ignoreGone(err)))
 	}
 	return cmp.Or(errs...)
 }

@@ -40,7 +40,10 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	var err error
 	r.Role, err = executor.New(s, func(inner executor.Backend, changed func(string)) (executor.Backend, error) {
 		var err error
-		r.backend, err = newBackend(inner, options{s.Config, s.Client, s.Reporter, s.Pod.Namespace, changed})
+		r.backend, err = newBackend(inner, options{
+			config: s.Config, client: s.Client, reporter: s.Reporter, changed: changed,
+			fissionNamespace: s.Pod.Namespace, fetcherImage: s.Host.Getenv("FETCHER_IMAGE"), isStatic: s.Namespaces.IsHosts,
+		})
 		return r.backend, err
 	})
 	if err != nil {
@@ -77,6 +80,8 @@ type options struct {
 	client           kubernetes.Interface
 	reporter         report.Reporter
 	fissionNamespace string
+	fetcherImage     string
+	isStatic         func(namespace string) bool
 	changed          func(namespace string)
 }
 
@@ -124,7 +129,11 @@ func (b *backend) Mirrors() []mirror.Source {
 }
 
 func (b *backend) InPlace(namespace *corev1.Namespace, installed []fission.Component) bool {
-	return b.Backend.InPlace(namespace, installed) && b.serves(b.tenantOf(namespace), namespace)
+	served := b.serves(b.tenantOf(namespace), namespace)
+	if served {
+		b.amend(namespace.Name, func(n *note) { n.served = namespace.UID })
+	}
+	return served && b.Backend.InPlace(namespace, installed)
 }
 
 func (b *backend) Holds(namespace string) bool {
