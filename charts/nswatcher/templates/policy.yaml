@@ -1,0 +1,189 @@
+{{- /*
+The sidecars share Fission's accounts, so these policies fence what rbac.yaml grants.
+A JSON string or list is also a CEL literal, which is how values get into the expressions.
+*/}}
+{{- if .Values.admissionPolicy.enabled }}
+{{- $contract := .Files.Get "files/contract.yaml" | fromYaml }}
+{{- $home := .Release.Namespace }}
+{{- $executor := printf "system:serviceaccount:%s:fission-executor" $home }}
+{{- $writers := list (printf "system:serviceaccount:%s:nswatcher-injector" $home) }}
+{{- $accounts := list }}
+{{- $roles := dict }}
+{{- $bindings := dict }}
+{{- range $contract.components }}
+  {{- $writers = append $writers (printf "system:serviceaccount:%s:%s" $home .account) }}
+  {{- if .tenantRole }}
+    {{- $_ := set $bindings .role (dict "kind" "ClusterRole" "role" .tenantRole "account" .account) }}
+  {{- end }}
+{{- end }}
+{{- range $contract.delegates }}
+  {{- $accounts = append $accounts .account }}
+  {{- $_ := set $roles .role .rules.tenant }}
+  {{- $_ := set $bindings .role (dict "kind" "Role" "role" .role "account" .account) }}
+{{- end }}
+{{- $labelled := list "has(namespaceObject.metadata.labels)" }}
+{{- range splitList "," .Values.selector }}
+  {{- $term := split "=" . }}
+  {{- $key := trim $term._0 | toJson }}
+  {{- $labelled = append $labelled (printf "%s in namespaceObject.metadata.labels && namespaceObject.metadata.labels[%s] == %s" $key $key (trim $term._1 | toJson)) }}
+{{- end }}
+{{- $ours := "%[1]s.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'nswatcher' || %[1]s.metadata.?annotations[?'nswatcher.fission.io/owned'].orValue('') == 'true'" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-provisioning
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [serviceaccounts]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [roles, rolebindings]
+  matchConditions:
+    - name: by-the-executor
+      expression: request.userInfo.username == {{ toJson $executor }}
+  # A variable is evaluated only if it is read, so onboarding never asks the authorizer.
+  variables:
+    - name: isOurs
+      expression: >-
+        {{ printf $ours "object" }}
+    - name: wasOurs
+      expression: >-
+        {{ printf $ours "oldObject" }}
+    # Only Fission's own chart lets the executor get any ServiceAccount, where its account check runs.
+    - name: byAccountCheck
+      expression: >-
+        request.operation == 'CREATE' && !variables.isOurs &&
+        (request.resource.resource != 'rolebindings' || dyn(object).roleRef.kind == 'Role') &&
+        authorizer.group('').resource('serviceaccounts').namespace(request.namespace).check('get').allowed()
+    - name: disownsAccount
+      expression: >-
+        request.operation == 'UPDATE' && request.resource.resource == 'serviceaccounts' && !variables.isOurs
+    - name: grantsNothing
+      expression: >-
+        request.operation == 'DELETE' || variables.byAccountCheck || variables.disownsAccount
+    - name: roles
+      expression: >-
+        {{ toJson $roles }}
+    - name: bindings
+      expression: >-
+        {{ toJson $bindings }}
+  validations:
+    - reason: Forbidden
+      message: nswatcher changes and deletes only objects that it made
+      expression: >-
+        request.operation == 'CREATE' || variables.wasOurs ||
+        (request.operation == 'DELETE' && request.resource.resource == 'rolebindings' &&
+          oldObject.metadata.name in {{ toJson $contract.tenantControllerBindings }} &&
+          (oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'fission-tenant-controller' ||
+            oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'FissionTenant')))
+    - reason: Forbidden
+      message: nswatcher grants nothing in a protected namespace
+      expression: >-
+        variables.grantsNothing ||
+        !(request.namespace.startsWith('kube-') || request.namespace in {{ append .Values.protectedNamespaces $home | toJson }})
+    - reason: Forbidden
+      message: {{ printf "nswatcher grants rights only in namespaces labelled %s" .Values.selector | quote }}
+      expression: >-
+        variables.grantsNothing || ({{ join " && " $labelled }})
+    # dyn keeps the type checker from warning of the fields that only one of the three kinds has.
+    - reason: Forbidden
+      message: nswatcher makes only the ServiceAccounts, Roles and RoleBindings of its contract, marked as its own
+      expression: >-
+        variables.grantsNothing || (variables.isOurs && (
+          request.resource.resource == 'serviceaccounts' ?
+            object.metadata.name in {{ toJson $accounts }} :
+          request.resource.resource == 'roles' ?
+            object.metadata.name in variables.roles && has(dyn(object).rules) && dyn(object).rules == variables.roles[object.metadata.name] :
+            object.metadata.name in variables.bindings &&
+            dyn(object).roleRef.kind == variables.bindings[object.metadata.name].kind &&
+            dyn(object).roleRef.name == variables.bindings[object.metadata.name].role &&
+            has(dyn(object).subjects) && dyn(object).subjects.all(subject,
+              subject.kind == 'ServiceAccount' && subject.name == variables.bindings[object.metadata.name].account &&
+              subject.?namespace.orValue('') == (dyn(object).roleRef.kind == 'Role' ? request.namespace : {{ toJson $home }}))))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-conditions
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [namespaces/status]
+  matchConditions:
+    - name: by-fission-or-the-injector
+      expression: request.userInfo.username in {{ toJson $writers }}
+  variables:
+    - name: others
+      expression: object.status.?conditions.orValue([]).filter(c, !c.type.startsWith('Fission'))
+    - name: othersBefore
+      expression: oldObject.status.?conditions.orValue([]).filter(c, !c.type.startsWith('Fission'))
+  validations:
+    - reason: Forbidden
+      message: nswatcher does not change a namespace's metadata through its status
+      expression: >-
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+    - reason: Forbidden
+      message: nswatcher writes only conditions whose type starts with Fission
+      expression: >-
+        variables.others.all(c, c in variables.othersBefore) && variables.othersBefore.all(c, c in variables.others)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-tenants
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [fission.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [fissiontenants]
+  matchConditions:
+    - name: by-the-executor
+      expression: request.userInfo.username == {{ toJson $executor }}
+  validations:
+    - reason: Forbidden
+      message: nswatcher changes and deletes only FissionTenants that it made
+      expression: >-
+        request.operation == 'CREATE' || {{ printf $ours "oldObject" }}
+    # The kind has no namespace to read labels from. The executor's own binding, which
+    # the first policy admits only in a managed namespace, stands in for them.
+    - reason: Forbidden
+      message: nswatcher makes a FissionTenant only for a namespace that it has provisioned
+      expression: >-
+        request.operation != 'CREATE' || (({{ printf $ours "object" }}) && object.metadata.name == object.spec.namespace &&
+          authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(object.spec.namespace)
+            .name({{ (first $contract.delegates).role | toJson }}).check('bind').allowed())
+{{- range list "provisioning" "conditions" "tenants" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatcher-{{ . }}
+  labels:
+    {{- include "nswatcher.labels" $ | nindent 4 }}
+spec:
+  policyName: nswatcher-{{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}
