@@ -90,6 +90,13 @@ func (t *Table) Revision() Revision {
 	return t.lastChange
 }
 
+// WantsIngress reports whether any trigger that a router loads has an Ingress of that name.
+func (t *Table) WantsIngress(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.ingresses[name]) > 0
+}
+
 // Managed lists the namespaces that have that standing, in no order.
 func (t *Table) Managed() []string {
 	t.mu.Lock()

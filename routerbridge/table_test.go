@@ -151,6 +151,11 @@ func TestAnIngressNameHasOneOwner(t *testing.T) {
 
 	table.SetTrigger(newTrigger("static", "web", 3, spec{RelativeURL: "/s", CreateIngress: true}))
 	assert.Equal(t, ReasonIngressNameTaken, table.reasons("b")["web"])
+
+	table.DeleteTrigger("static", "web")
+	assert.True(t, table.WantsIngress("web"))
+	table.SetTrigger(newTrigger("b", "web", 2, spec{RelativeURL: "/{", CreateIngress: true}))
+	assert.False(t, table.WantsIngress("web"))
 }
 
 func TestOnlyTheOldestTriggersFitTheLimit(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
 )
 
@@ -49,23 +50,33 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 
 // Reconcile implements sidecar.Role.
 func (r *Role) Reconcile(ctx context.Context, name string) error {
-	if r.routes != nil {
-		r.routes.register(name)
-		// The conditions stay until this has worked: they are what reminds a successor of it.
-		if err := r.routes.cleanUp(ctx, name); err != nil {
-			return err
-		}
-	}
 	namespace, phase := r.Namespaces.Get(name)
+	follow := func(ctx context.Context) error {
+		if r.routes == nil {
+			return nil
+		}
+		r.routes.register(name)
+		return r.routes.cleanUp(ctx, name)
+	}
+	var err error
+	if r.Lease.Held() && r.Serving != fission.NotServed && isOnboarding(namespace, phase) {
+		err = report.Step(report.Join(ctx, report.Onboarding(namespace)), "register trigger set", follow, report.NamespaceAttribute(name))
+	} else {
+		err = follow(ctx)
+	}
+	if err != nil && phase == sidecar.Ignored {
+		return err // The conditions stay, to remind a successor of the clean-up.
+	}
+
 	if phase != sidecar.Managed || condition.IsTrue(namespace, condition.Routed) {
 		r.labelled.Delete(name)
 	} else {
 		r.labelled.LoadOrStore(name, sidecar.Turn(ctx).Since)
 	}
 	if namespace == nil || !r.Lease.Held() {
-		return nil
+		return err
 	}
-	return r.writeStatus(ctx, namespace, phase)
+	return errors.Join(err, r.writeStatus(ctx, namespace, phase))
 }
 
 // loadPatience is how long a pod that cannot read the cluster stays unready. After it, serving only

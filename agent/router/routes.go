@@ -2,16 +2,13 @@ package router
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/shard"
@@ -21,9 +18,6 @@ import (
 	"nswatcher/internal/mirror"
 	"nswatcher/routerbridge"
 )
-
-// ingressNamespaceLabel is how Fission marks the Ingress of a trigger.
-const ingressNamespaceLabel = "triggerNamespace"
 
 // routes is the part of the role that serves managed namespaces through shards.
 type routes struct {
@@ -65,6 +59,7 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
 
 	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In}
 	s.Go(r.run)
+	s.Go(r.pruneIngresses)
 	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare})
 }
 
@@ -156,7 +151,7 @@ func (r *routes) cleanUp(ctx context.Context, name string) error {
 
 	r.Shards.Stop(name)
 	if r.Lease.Held() {
-		if err := r.deleteIngresses(ctx, name); err != nil {
+		if err := r.deleteIngressesOf(ctx, name); err != nil {
 			return err
 		}
 	}
@@ -164,20 +159,5 @@ func (r *routes) cleanUp(ctx context.Context, name string) error {
 	delete(r.served, name)
 	r.mu.Unlock()
 	r.setStanding(name)
-	return nil
-}
-
-func (r *routes) deleteIngresses(ctx context.Context, namespace string) error {
-	ingresses := r.Client.NetworkingV1().Ingresses(r.Pod.Namespace)
-	list, err := ingresses.List(ctx, metav1.ListOptions{LabelSelector: labels.Set{ingressNamespaceLabel: namespace}.String()})
-	if err != nil {
-		return fmt.Errorf("listing the Ingresses of namespace %s: %w", namespace, err)
-	}
-	for _, ingress := range list.Items {
-		err := ingresses.Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("deleting Ingress %s of namespace %s: %w", ingress.Name, namespace, err)
-		}
-	}
 	return nil
 }

@@ -36,11 +36,19 @@ func isRoutable(namespace *corev1.Namespace) bool {
 	return condition.IsTrue(namespace, condition.Provisioned) || condition.IsTrue(namespace, condition.Routed)
 }
 
+// isOnboarding is true when the executor's sidecar has done its part, and ours is next.
+func isOnboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
+	return (phase == sidecar.Managed || phase == sidecar.Static) &&
+		condition.IsTrue(namespace, condition.Provisioned) && !condition.IsTrue(namespace, condition.Routed)
+}
+
 // routed is false while there is nothing to say.
 func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (condition.Condition, bool) {
 	current := condition.Find(namespace, condition.Routed)
-	switch {
-	case phase == sidecar.Leaving || phase == sidecar.Expired:
+	switch leaves := phase == sidecar.Leaving || phase == sidecar.Expired; {
+	case leaves && (r.routes == nil || r.Namespaces.IsStatic(namespace.Name)):
+		return current, current.Type != "" // The routes are the host's, and not ours to withdraw.
+	case leaves:
 		return condition.False(condition.Routed, ReasonWithdrawn, "The label is gone, so this namespace's routes are withdrawn."), current.Type != ""
 	case phase == sidecar.Protected:
 		return current, false
@@ -96,11 +104,8 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 	}
 
 	step := "report routes"
-	if onboards := turns[0].Type == condition.Routed && turns[0].Status == corev1.ConditionTrue; onboards {
+	if isOnboarding(namespace, phase) && turns[0].Status == corev1.ConditionTrue {
 		ctx, step = report.Join(ctx, report.Onboarding(namespace)), "ready"
-		// Registering came earlier in this turn, before it was known to belong to an onboarding.
-		_, span := report.Tracer().Start(ctx, "register trigger set", trace.WithTimestamp(sidecar.Turn(ctx).Since))
-		span.End()
 	} else {
 		var span trace.Span
 		ctx, span = report.Begin(ctx, "readiness change", namespace)

@@ -43,7 +43,7 @@ func TestWantedConditions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			role := &Role{
-				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}},
+				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}, Namespaces: &sidecar.Namespaces{}},
 				writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready, condition.Shard(fission.Router)}},
 				routes:  &routes{notices: &notices{}},
 			}
