@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,10 +67,13 @@ func parse(body []byte) (*yaml.RNode, error) {
 	if !root.IsTaggedNull() && root.YNode().Kind != yaml.MappingNode {
 		return nil, errNoObject
 	}
-	for i, key := range root.Content() {
-		if i%2 == 0 && keyIndex(root.YNode(), key.Value) != i {
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(root.Content(), 2) {
+		key := pair[0]
+		if seen[key.Value] {
 			return nil, fmt.Errorf("line %d: %q is given twice: put --- on a line between documents", key.Line, key.Value)
 		}
+		seen[key.Value] = true
 	}
 	return root, root.DeAnchor()
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// FingerprintAnnotation holds the Fingerprint of the Config that a pod was injected with.
 	FingerprintAnnotation = names.AnnotationPrefix + "injection"
-	// OptOutLabel, set to "false" on a pod, is the emergency exit. The chart's webhook tests it too.
+	// OptOutLabel is the emergency exit, with the value "false" on a pod. The chart's webhook tests it too.
 	OptOutLabel = names.AnnotationPrefix + "inject"
 	// PrunerEnv is Fission's switch for its archive pruner, which is on unless this says false.
 	PrunerEnv = "PRUNE_ENABLED"

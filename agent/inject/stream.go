@@ -20,8 +20,7 @@ var (
 	byteOrderMark = []byte("\ufeff")
 	// YAML reserves these markers at the start of a line, even inside a scalar.
 	markerPattern  = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	linePattern    = regexp.MustCompile(`[^\r\n]*(\r\n|\r|\n|$)`)
-	fillerPattern  = regexp.MustCompile(`^(%.*|(---|\.\.\.)?\s*(#.*)?)\s*$`)
+	fillerPattern  = regexp.MustCompile(`^(%[^\r]*|(---|\.\.\.)?\s*(#[^\r]*)?)\s*$`)
 	locatedPattern = regexp.MustCompile(`(?s)^.*?line (\d+): (.*)$`)
 )
 
@@ -71,7 +70,9 @@ func (c Config) Manifests(input io.Reader) ([]byte, int, error) {
 func split(text []byte) []document {
 	var documents []document
 	var current document
-	for i, line := range linePattern.FindAll(text, -1) {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
 		// Files that were joined each bring their own mark.
 		bare := bytes.TrimPrefix(line, byteOrderMark)
 		if len(current.body) > 0 && markerPattern.Match(bare) {
@@ -82,7 +83,7 @@ func split(text []byte) []document {
 			continue
 		}
 		if len(current.body) == 0 {
-			current.line = i + 1
+			current.line = number
 			if markerPattern.Match(bare) {
 				content := len(line) - len(bytes.TrimLeft(bare[len("---"):], " \t"))
 				current.lead, line = append(current.lead, line[:content]...), line[content:]
