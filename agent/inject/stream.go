@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxInput bounds a stream of manifests. Fission's chart with its CRDs is under a tenth of it.
+// maxInput bounds a stream of manifests. Fission's chart with its CRDs is under 3 MiB.
 const maxInput = 32 << 20
 
 var (
