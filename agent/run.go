@@ -53,6 +53,7 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 		}
 	}
 	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
+	s.Go(unmapStartupCode)
 	return s.Run(ctx, role)
 }
 

@@ -59,7 +59,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 	} else if !r.Namespaces.IsSelected(latest) {
 		return nil // The admission policy has refused the rest, rightly, and the next turn offboards.
 	}
-	if failure == nil && isRepair(namespace) && len(result.Repaired)+len(result.Created) > 0 {
+	if len(result.Repaired) > 0 || (len(result.Created) > 0 && isRepair(namespace)) {
 		r.noteRepair(namespace)
 	}
 
