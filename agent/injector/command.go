@@ -54,7 +54,7 @@ func Command(duties ...Duty) *cobra.Command {
 // inPod runs work with what the chart gives its pods, until a signal comes.
 func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
-		i := &injector{namespace: os.Getenv(names.PodNamespaceEnv), pod: os.Getenv(names.PodNameEnv), document: os.Getenv(configEnv)}
+		i := &injector{namespace: os.Getenv(names.PodNamespaceEnv), pod: os.Getenv(names.PodNameEnv), podUID: os.Getenv(names.PodUIDEnv), document: os.Getenv(configEnv)}
 		if i.namespace == "" || i.pod == "" {
 			return fmt.Errorf("%s runs only in the pods of nswatcher's chart, which set %s and %s", cmd.CommandPath(), names.PodNamespaceEnv, names.PodNameEnv)
 		}

@@ -5,12 +5,12 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"nswatcher/agent/lease"
+	"nswatcher/internal/heartbeat"
 	"nswatcher/internal/settings"
+	"nswatcher/internal/version"
 )
 
 // Duty is work that one replica does for the whole cluster, until ctx ends. One that fails is
@@ -18,32 +18,26 @@ import (
 type Duty = func(ctx context.Context, config *rest.Config, namespace string, s settings.Settings) error
 
 // lead runs the duties whenever this replica holds the injector's Lease.
-func (i *injector) lead(ctx context.Context, duties []Duty) error {
-	for ctx.Err() == nil {
-		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: &resourcelock.LeaseLock{
-				LeaseMeta:  metav1.ObjectMeta{Namespace: i.namespace, Name: name},
-				Client:     i.client.CoordinationV1(),
-				LockConfig: resourcelock.ResourceLockConfig{Identity: i.pod},
-			},
-			LeaseDuration:   15 * time.Second,
-			RenewDeadline:   10 * time.Second,
-			RetryPeriod:     2 * time.Second,
-			ReleaseOnCancel: true,
-			Callbacks: leaderelection.LeaderCallbacks{
-				OnStartedLeading: func(ctx context.Context) { i.perform(ctx, duties) },
-				OnStoppedLeading: func() {},
-			},
-		})
-		if err != nil {
-			return err
-		}
-		elector.Run(ctx)
-	}
-	return nil
+func (i *injector) lead(ctx context.Context, duties []Duty) {
+	// Only the Lease's own goroutine, which is this one, calls Changed.
+	stop := func() {}
+	var candidate *lease.Lease
+	candidate = lease.New(lease.Options{
+		Client: i.client, Namespace: i.namespace, Name: name, Pod: i.pod,
+		Beat: func() heartbeat.Beat { return heartbeat.Beat{PodUID: i.podUID, Version: version.Version} },
+		Changed: func() {
+			stop()
+			if candidate.Held() {
+				stop = i.perform(ctx, duties)
+			}
+		},
+	})
+	candidate.Run(ctx)
 }
 
-func (i *injector) perform(ctx context.Context, duties []Duty) {
+// perform starts the duties, and returns a function that ends them.
+func (i *injector) perform(ctx context.Context, duties []Duty) func() {
+	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	for _, duty := range duties {
 		running.Go(func() {
@@ -52,5 +46,8 @@ func (i *injector) perform(ctx context.Context, duties []Duty) {
 			})
 		})
 	}
-	running.Wait()
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -35,11 +35,12 @@ const (
 )
 
 type injector struct {
-	connection     *rest.Config
-	client         kubernetes.Interface
-	namespace, pod string
-	document       string
-	config         inject.Config
+	connection  *rest.Config
+	client      kubernetes.Interface
+	namespace   string
+	pod, podUID string
+	document    string
+	config      inject.Config
 }
 
 type options struct {
@@ -60,7 +61,10 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 		}
 	})
 	group.Go(func() error { return serve(ctx, names.AdminPort, admin, nil) })
-	group.Go(func() error { return i.lead(ctx, duties) })
+	group.Go(func() error {
+		i.lead(ctx, duties)
+		return nil
+	})
 
 	if o.webhook {
 		hook := http.NewServeMux()

@@ -73,6 +73,10 @@ env:
     valueFrom:
       fieldRef:
         fieldPath: metadata.name
+  - name: NSWATCHER_POD_UID
+    valueFrom:
+      fieldRef:
+        fieldPath: metadata.uid
   - name: NSWATCHER_POD_NAMESPACE
     valueFrom:
       fieldRef:

@@ -85,7 +85,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, list, watch]
