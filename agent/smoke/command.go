@@ -23,7 +23,7 @@ const (
 	defaultImage = "ghcr.io/fission/node-env-22"
 	defaultCode  = `module.exports = async () => ({status: 200, body: "` + greeting + `"});`
 	// tokenEnv is where Fission's own CLI looks for a token.
-	tokenEnv = "FISSION_AUTH_TOKEN"
+	tokenEnv = "FISSION_AUTH_TOKEN" //nolint:gosec // It is the name of a variable.
 )
 
 type options struct {
