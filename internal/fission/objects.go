@@ -42,14 +42,16 @@ func (l *List[Spec]) DeepCopyObject() runtime.Object {
 	return list
 }
 
-// The objects that more than one package reads.
-type (
-	HTTPTrigger = Object[HTTPTriggerSpec]
-	Function    = Object[FunctionSpec]
-	Environment = Object[EnvironmentSpec]
-)
+// HTTPTrigger is a route to a function.
+type HTTPTrigger = Object[HTTPTriggerSpec]
 
-// Their kinds.
+// Function is code with a way to run it.
+type Function = Object[FunctionSpec]
+
+// Environment is the image that functions run in.
+type Environment = Object[EnvironmentSpec]
+
+// The kinds that more than one package reads.
 var (
 	HTTPTriggers = Kind[HTTPTriggerSpec]{Name: "HTTPTrigger", Resource: "httptriggers"}
 	Functions    = Kind[FunctionSpec]{Name: "Function", Resource: "functions"}
