@@ -143,7 +143,7 @@ func (r *role) patrol(ctx context.Context) error {
 		case <-time.After(patrolInterval):
 		}
 		for _, t := range r.backend.tenants.All() {
-			if r.sidecar.Lease.Held() && t.isOurs() && t.isReady() {
+			if r.sidecar.Lease.Held() && t.isOurs() && t.isReady() && t.DeletionTimestamp == nil {
 				r.backend.inspect(ctx, t)
 			}
 		}

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// patience is how long a step waits for Fission's controller. Longer waits are the queue's.
-	patience = 2 * time.Second
+	// patience is how long Fission's controller, which takes one tenant at a time, may be silent before
+	// that is reported. The queue gives the worker other work meanwhile.
+	patience = 10 * time.Second
 	// wakeInterval spaces the calls on a controller that does not answer. It drops a status write
 	// that fails, so it may need asking again.
 	wakeInterval = 15 * time.Second
@@ -44,8 +45,8 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, insta
 	if len(created) > 0 {
 		b.reporter.Normal(ctx, report.About(namespace), ReasonTenantCreated, "Created "+created[0]+", so Fission serves the namespace itself.")
 	}
-	if err == nil && len(repaired) > 0 {
-		b.reporter.Normal(ctx, report.About(namespace), provisioner.ReasonRepaired, "Restored "+strings.Join(repaired, ", ")+", found missing or changed.")
+	if len(repaired) > 0 {
+		b.reporter.Normal(ctx, report.About(namespace), provisioner.ReasonRepaired, "Had Fission restore "+strings.Join(repaired, ", ")+", found missing or changed.")
 	}
 	return result, err
 }
@@ -131,8 +132,8 @@ func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*t
 			return false
 		}
 		t = cached
-		return done(t)
-	}) {
+		return done(t) || t.failure() != nil
+	}) && t.failure() == nil {
 		return t, nil
 	}
 	if failure := t.failure(); failure != nil {
@@ -143,7 +144,7 @@ func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*t
 
 // await polls a cache for at most patience.
 func await(ctx context.Context, done func() bool) bool {
-	return wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }
 
 func explain(doing string, err error) error {
