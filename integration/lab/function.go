@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
@@ -181,7 +182,9 @@ func (n *Namespace) Calls(function string) []echo.Request {
 	n.t.Helper()
 	var calls []echo.Request
 	for _, pod := range Pods(n.t, n.Name, "functionName="+function) {
-		log, _ := readLog(&pod, pod.Spec.Containers[0].Name) // a pod that is starting has no log, and no calls
+		// Fission puts the containers in no fixed order.
+		index := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name != "fetcher" })
+		log, _ := readLog(&pod, pod.Spec.Containers[index].Name) // a pod that is starting has no log, and no calls
 		for line := range strings.Lines(log) {
 			if record, ok := strings.CutPrefix(line, echo.LogPrefix); ok && strings.HasSuffix(line, "\n") {
 				var call echo.Request
