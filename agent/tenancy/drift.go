@@ -8,7 +8,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -158,7 +157,7 @@ func (b *backend) inspect(ctx context.Context, t *tenant) {
 			b.changed(namespace)
 		}
 	}
-	if !meta.IsStatusConditionTrue(t.Status.Conditions, "AuthKeyProvisioned") {
+	if !t.hasKeys() {
 		return
 	}
 	err := b.client.CoreV1().RESTClient().Get().Namespace(namespace).Resource("secrets").Name(keysSecret).

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
@@ -38,8 +39,10 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, insta
 		if err := b.refillPools(ctx, namespace.Name); err != nil {
 			return err
 		}
-		created, repaired, err = b.ensureTenant(ctx, namespace)
-		return err
+		if created, repaired, err = b.ensureTenant(ctx, namespace); err != nil {
+			return err
+		}
+		return b.keyPools(ctx, namespace.Name)
 	}, attribute.String("object", tenantKind+"/"+namespace.Name))
 	result.Created, result.Repaired = append(result.Created, created...), append(result.Repaired, repaired...)
 	if len(created) > 0 {
@@ -88,7 +91,7 @@ func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace)
 			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
 	}
 	if !b.isStatic(namespace.Name) {
-		if err := b.retireOldFetchers(ctx, namespace.Name); err != nil {
+		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.retireOldFetchers(ctx, namespace.Name) }); err != nil {
 			return nil, err
 		}
 	}

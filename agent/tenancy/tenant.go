@@ -92,6 +92,11 @@ func (t *tenant) isReady() bool {
 	return ready != nil && ready.ObservedGeneration == t.Generation && t.failure() == nil
 }
 
+// hasKeys is false where Fission's internal authentication is off.
+func (t *tenant) hasKeys() bool {
+	return meta.IsStatusConditionTrue(t.Status.Conditions, "AuthKeyProvisioned")
+}
+
 // tenantClient writes tenants. Each write but a create names the UID, so it cannot hit another's successor.
 type tenantClient struct{ *rest.RESTClient }
 

@@ -23,6 +23,8 @@ const (
 	// parkedLabel holds the size of a pool that offboarding has emptied. It stands in place of
 	// executorTypeLabel, by which the rest of the workloads are found and deleted.
 	parkedLabel = names.AnnotationPrefix + "parked-pool"
+	// keySchemeAnnotation on a pod has the executor sign with the tenant's key, and not with the master's.
+	keySchemeAnnotation = "fission.io/auth-key-scheme"
 )
 
 // parkPools empties the pools and keeps their Deployments. The executor remembers a pool for as long as
@@ -60,9 +62,31 @@ func (b *backend) refillPools(ctx context.Context, namespace string) error {
 	return nil
 }
 
+// keyPools marks the pools that a call made the executor set up before it knew of the tenant, as happens
+// under traffic during an upgrade. Their next pods would have the tenant's key and refuse the executor.
+func (b *backend) keyPools(ctx context.Context, namespace string) error {
+	if t := b.ourTenant(namespace); t == nil || !t.hasKeys() {
+		return nil
+	}
+	pools, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: executorTypeLabel + "=" + poolType})
+	if err != nil {
+		return explain("list the pools", err)
+	}
+	for _, pool := range pools.Items {
+		if pool.Spec.Template.Annotations[keySchemeAnnotation] != "" {
+			continue
+		}
+		patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:"namespace"}}}}}`, keySchemeAnnotation)
+		if err := b.patchPool(ctx, &pool.ObjectMeta, patch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *backend) patchPool(ctx context.Context, pool *metav1.ObjectMeta, patch string) error {
 	_, err := b.client.AppsV1().Deployments(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	return explain("resize Deployment/"+pool.Name, ignoreGone(err))
+	return explain("update Deployment/"+pool.Name, ignoreGone(err))
 }
 
 // retireOldFetchers deletes what an earlier Fission ran in the namespace, whose fetchers cannot sign their
@@ -78,7 +102,9 @@ func (b *backend) retireOldFetchers(ctx context.Context, namespace string) error
 			if !b.hasOldFetcher(&d.Spec.Template.Spec) {
 				continue
 			}
-			if err := ignoreGone(deployments.Delete(ctx, d.Name, metav1.DeleteOptions{})); err != nil {
+			// The executor may be taking this one over.
+			unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &d.ResourceVersion}}
+			if err := ignoreGone(deployments.Delete(ctx, d.Name, unchanged)); err != nil {
 				return explain("delete the outdated Deployment/"+d.Name, err)
 			}
 		}
