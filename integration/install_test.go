@@ -1,0 +1,219 @@
+package integration
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/integration/lab"
+)
+
+const (
+	installOptOut = `{"spec":{"template":{"metadata":{"labels":{"nswatcher.fission.io/inject":"false"}}}}}`
+	installOptIn  = `{"spec":{"template":{"metadata":{"labels":{"nswatcher.fission.io/inject":null}}}}}`
+)
+
+var installSelector = "svc in (" + strings.Join(injectServices, ",") + ")"
+
+func installKubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	return lab.Run(t, append([]string{"kubectl", "-n", lab.FissionNamespace()}, args...)...)
+}
+
+// installRevisions is how many pod templates each of Fission's workloads has had, plus more.
+func installRevisions(t *testing.T, more int) map[string]int {
+	t.Helper()
+	revisions := map[string]int{}
+	for line := range strings.Lines(installKubectl(t, "get", "deployments,daemonsets", "-l", installSelector, "-o",
+		`jsonpath={range .items[*]}{.metadata.name} {.metadata.annotations.deployment\.kubernetes\.io/revision}{.metadata.annotations.deprecated\.daemonset\.template\.generation}{"\n"}{end}`)) {
+		var name string
+		var revision int
+		_, err := fmt.Sscan(line, &name, &revision)
+		require.NoError(t, err)
+		revisions[name] = revision + more
+	}
+	require.NotEmpty(t, revisions)
+	return revisions
+}
+
+func installBundle(t *testing.T) []byte {
+	t.Helper()
+	configuration, err := lab.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), "nswatcher-injector", metav1.GetOptions{})
+	require.NoError(t, err)
+	return configuration.Webhooks[0].ClientConfig.CABundle
+}
+
+func installRequireSidecars(t *testing.T, want bool) {
+	t.Helper()
+	pods := lab.Pods(t, lab.FissionNamespace(), installSelector)
+	require.NotEmpty(t, pods)
+	for _, pod := range pods {
+		require.Equal(t, want, injectSidecar(&pod) != nil, "whether %s has the sidecar", pod.Name)
+	}
+	require.Equal(t, "false", injectEnv(&lab.ComponentPod(t, "storagesvc").Spec.Containers[0], "PRUNE_ENABLED"))
+}
+
+func TestInstallFromUpgradeToUninstall(t *testing.T) {
+	install := lab.Install{}
+	lab.Use(t, install)
+	t.Cleanup(func() {
+		if t.Failed() {
+			lab.Dirty(t)
+		}
+	})
+	ns := lab.Managed(t)
+	managed, static := ns.Serve(lab.Function{}), lab.Static(t).Serve(lab.Function{})
+	served := func(t *testing.T) {
+		t.Helper()
+		lab.WaitServed(t, managed.Path, managed.Code)
+		lab.WaitServed(t, static.Path, static.Code)
+		ns.For(t).WaitReady()
+	}
+
+	t.Run("an upgrade rolls Fission once and reaches the sidecars", func(t *testing.T) {
+		lab.TagImage(t, lab.NswatcherImage(t), "lab.local/nswatcher:next")
+		want := installRevisions(t, 1)
+		calls := lab.Steady(t, managed.Path, managed.Code)
+
+		install.Values = "{image: {tag: next}, workers: 7, injector: {webhook: {certificateLifetime: 30s}}}"
+		lab.Upgrade(t, install)
+		served(t)
+
+		tally := calls.Stop()
+		t.Logf("managed function: %d of %d calls failed, and the slowest took %s %q", len(tally.Failures), tally.Calls, tally.Slowest.Round(100*time.Millisecond), tally.Failures)
+		assert.Equal(t, want, installRevisions(t, 0))
+		for _, pod := range lab.Pods(t, "fission", installSelector) {
+			assert.Equal(t, "lab.local/nswatcher:next", pod.Spec.InitContainers[0].Image)
+			assert.Contains(t, lab.Agent(t, &pod).Env["NSWATCHER_SETTINGS"], `"workers":7`)
+		}
+	})
+
+	t.Run("two replicas renew the certificate and refuse no pod", func(t *testing.T) {
+		require.Len(t, lab.Pods(t, "fission", "app.kubernetes.io/component=injector"), 2)
+		first, pod := installBundle(t), injectPodOf(installDeployment(t, "timer"))
+		admitted := func() error { _, err := injectAdmit(t, "fission", pod); return err }
+		lab.Eventually(t, "a renewal", func() error {
+			require.NoError(t, admitted())
+			if bytes.Equal(first, installBundle(t)) {
+				return errors.New("the bundle is the same")
+			}
+			return nil
+		})
+		// The replicas change over a tenth of the lifetime later. The test hook runs meanwhile.
+		assert.Contains(t, lab.Run(t, "helm", "test", "nswatcher", "-n", "fission", "--logs"), "with the current sidecar")
+		lab.Consistently(t, 3*time.Second, "admission", admitted)
+		for _, replica := range lab.Pods(t, "fission", "app.kubernetes.io/component=injector") {
+			installRequireTrusted(t, replica.Status.PodIP)
+		}
+	})
+
+	t.Run("an upgrade of Fission keeps the injection", func(t *testing.T) {
+		install.FissionValues = "{router: {replicas: 2, displayAccessLog: true}, storagesvc: {archivePruner: {interval: 30}}}"
+		lab.Upgrade(t, install)
+
+		installRequireSidecars(t, true)
+		assert.Len(t, lab.Pods(t, "fission", "svc=router"), 2)
+		served(t)
+	})
+
+	t.Run("with the injector dead, other pods start and the emergency exit works", func(t *testing.T) {
+		installKubectl(t, "scale", "deployment", "nswatcher-injector", "--replicas=0")
+		installKubectl(t, "wait", "--for=delete", "pod", "-l", "app.kubernetes.io/component=injector", "--timeout=2m")
+
+		bystander := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"svc": "router"}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "router", Image: lab.EnvImage}}},
+		}
+		for _, namespace := range []string{"fission", ns.Name} {
+			_, err := injectAdmit(t, namespace, bystander)
+			require.NoError(t, err)
+		}
+		storage := injectPodOf(installDeployment(t, "storagesvc"))
+		storage.Labels["nswatcher.fission.io/inject"] = "false"
+		_, err := injectAdmit(t, "fission", storage)
+		require.ErrorContains(t, err, "inject.nswatcher.fission.io", "the storage service may not opt out with its pruner on")
+
+		installKubectl(t, "patch", "deployment", "router", "-p", installOptOut)
+		installKubectl(t, "rollout", "status", "deployment", "router", "--timeout=2m")
+
+		assert.Nil(t, injectSidecar(lab.ComponentPod(t, "router")))
+		lab.WaitStatus(t, managed.Path, http.StatusNotFound)
+		lab.WaitServed(t, static.Path, static.Code)
+		assert.Equal(t, "false", injectEnv(&lab.ComponentPod(t, "storagesvc").Spec.Containers[0], "PRUNE_ENABLED"))
+	})
+
+	t.Run("all restart with the injector last, and none runs uninjected", func(t *testing.T) {
+		installKubectl(t, "patch", "deployment", "router", "-p", installOptIn)
+		installKubectl(t, "delete", "pods", "-l", "svc", "--wait=false")
+		// The old ReplicaSet of the router is in the emergency exit until the new one has pods.
+		selector := installSelector + ",!nswatcher.fission.io/inject"
+		lab.Consistently(t, 2*time.Second, "Fission to wait for the injector", func() error {
+			if pods := lab.Pods(t, "fission", selector); len(pods) > 0 {
+				return fmt.Errorf("%s was created", pods[0].Name)
+			}
+			return nil
+		})
+		installKubectl(t, "wait", "deployment/router", "--timeout=2m", fmt.Sprint("--for=jsonpath={.status.observedGeneration}=", installDeployment(t, "router").Generation))
+		want := installRevisions(t, 0)
+
+		installKubectl(t, "scale", "deployment", "nswatcher-injector", "--replicas=2")
+		lab.Settle(t)
+
+		installRequireSidecars(t, true)
+		assert.Equal(t, want, installRevisions(t, 0), "no pod needed replacing")
+		served(t)
+	})
+
+	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back", func(t *testing.T) {
+		install.NoNswatcher = true
+		lab.Upgrade(t, install)
+
+		installRequireSidecars(t, false)
+		lab.Run(t, "nswatcher", "check", "--pre")
+		lab.WaitServed(t, static.Path, static.Code)
+		require.NoError(t, lab.Answers(managed.Path, http.StatusNotFound, ""))
+		assert.Empty(t, ns.For(t).Get().Status.Conditions)
+		assert.Len(t, strings.Fields(lab.Run(t, "kubectl", "-n", ns.Name, "get", "environments,packages,functions,httptriggers", "-o", "name")), 4)
+		lab.Eventually(t, "only the archive guard to remain", func() error {
+			all := installKubectl(t, "get", "-o", "name", "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles,clusterrolebindings,"+
+				"roles,serviceaccounts,deployments,pods,jobs,services,secrets,configmaps,leases,networkpolicies")
+			if strings.Count(all, "nswatcher") != 1 || !strings.Contains(all, "nswatcher-archive-guard") {
+				return fmt.Errorf("there are %s", all)
+			}
+			return nil
+		})
+
+		_, err := injectAdmit(t, "fission", injectPods(t, injectRender(t, "helm", "1.22", "").Run(t))["storagesvc"])
+		require.ErrorContains(t, err, "storagesvc.archivePruner.enabled=false")
+	})
+
+	t.Run("a reinstall takes the namespace up again", func(t *testing.T) {
+		lab.Upgrade(t, lab.Install{FissionValues: install.FissionValues})
+
+		installRequireSidecars(t, true)
+		assert.Equal(t, "true", injectEnv(injectSidecar(lab.ComponentPod(t, "storagesvc")), "NSWATCHER_HOST_PRUNER"))
+		served(t)
+	})
+}
+
+// installRequireTrusted shakes hands with one replica, since the API server keeps its old connections.
+func installRequireTrusted(t *testing.T, ip string) {
+	t.Helper()
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(installBundle(t)))
+	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, ServerName: "nswatcher-injector.fission.svc", MinVersion: tls.VersionTLS13}}
+	connection, err := dialer.DialContext(t.Context(), "tcp", ip+":9443")
+	require.NoError(t, err)
+	require.NoError(t, connection.Close())
+}
