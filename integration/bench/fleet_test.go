@@ -140,9 +140,11 @@ func each(t *testing.T, names []string, do func(name string) error) {
 	require.NoError(t, group.Wait())
 }
 
-// createNamespaces returns once Kubernetes's own controllers have done their work on them. They stay until the next reset.
+// createNamespaces returns once Kubernetes's own controllers have done their work on them.
+// Emptying the cluster afterwards is quicker than deleting them.
 func createNamespaces(t *testing.T, count int) []string {
 	t.Helper()
+	lab.Dirty(t)
 	ctx, core, prefix := t.Context(), lab.Kube.CoreV1(), rand.String(4)
 	names := make([]string, count)
 	for i := range names {

@@ -70,12 +70,11 @@ var (
 	onTenancy     = lab.Install{Fission: "1.27", ChartDefaults: true}
 )
 
-// on measures on a cluster that no other benchmark has left objects in, and that Prometheus does not scrape.
+// on measures on an install that Prometheus does not scrape.
 func on(t *testing.T, name string, install lab.Install, measure func(t *testing.T)) {
 	t.Helper()
 	passed := t.Run(name, func(t *testing.T) {
 		lab.Use(t, install)
-		lab.Dirty(t)
 		lab.StopDaemon(t, "prometheus")
 		measure(t)
 	})

@@ -188,6 +188,7 @@ func addTenant(t *testing.T, r *result) {
 		})
 		on(t, "stock", stock, func(t *testing.T) {
 			helm.measure(t, []*lab.Namespace{lab.Static(t), lab.Existing(t, "default"), lab.Static(t)}, func(tenant *lab.Namespace) {
+				lab.Dirty(t)
 				upgraded := stock
 				upgraded.FissionValues = fmt.Sprintf("additionalFissionNamespaces: [%s, %s]", lab.StaticNamespace, tenant.Name)
 				lab.Upgrade(t, upgraded)
