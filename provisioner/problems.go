@@ -63,6 +63,10 @@ func persist(ctx context.Context, call func(context.Context) error) error {
 }
 
 func passes(err error) bool {
+	if apierrors.IsNotFound(err) {
+		// Until the right to bind is in force, a binding needs its Role, which is being made beside it.
+		return !namespaceIsGoing(err)
+	}
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errNotInForce) ||
 		lacksRight(err) || mentions(err, "ValidatingAdmissionPolicy '"+PolicyPrefix) || mentions(err, "status unknown for quota")
 }

@@ -210,3 +210,15 @@ func TestVerificationWaitsBriefly(t *testing.T) {
 		assert.Equal(f.t, ReasonNotInForce, report.ReasonOf(err, ""))
 	})
 }
+
+func TestBindingWaitsForItsRole(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		var refused atomic.Bool
+		f.client.PrependReactor("create", "rolebindings", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			role := action.(clienttesting.CreateAction).GetObject().(*rbacv1.RoleBinding).RoleRef
+			return role.Kind == "Role" && !refused.Swap(true), nil, apierrors.NewNotFound(rbacv1.Resource("roles"), role.Name)
+		})
+		assert.Len(f.t, f.ensure().Created, 8)
+		assert.True(f.t, refused.Load())
+	})
+}
