@@ -175,6 +175,24 @@ func TestARequestIsNeverSentTwice(t *testing.T) {
 	assert.EqualValues(t, 2, calls.Load())
 }
 
+// closedAtItsEnd acts as the server's request body does when the reply begins right after the last byte.
+type closedAtItsEnd struct{ closed bool }
+
+func (b *closedAtItsEnd) Read(p []byte) (int, error) {
+	if b.closed {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	b.closed = true
+	return copy(p, "!"), io.EOF
+}
+
+func TestABodyIsNotReadPastItsEnd(t *testing.T) {
+	request, reply := httptest.NewRequestWithContext(t.Context(), "POST", "/c", &closedAtItsEnd{}), httptest.NewRecorder()
+	request.ContentLength = 1
+	newRig(t, settings.Default().Routes).ServeHTTP(reply, request)
+	assert.Equal(t, "host!", reply.Body.String())
+}
+
 func dial(t *testing.T, url, request string) (net.Conn, *bufio.Reader, *http.Response) {
 	t.Helper()
 	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(url, "http://"))

@@ -56,8 +56,7 @@ func newForwarder() *forwarder {
 func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, address string) error {
 	d := &delivery{address: address}
 	out := r.WithContext(context.WithValue(r.Context(), deliveryKey{}, d))
-	// The body stays open, so that a request that was never sent can wait for another try.
-	out.Body = io.NopCloser(r.Body)
+	out.Body = &lentBody{body: r.Body}
 	// A nil value keeps the server from guessing a type that the router did not send.
 	w.Header()["Content-Type"] = nil
 	f.proxy.ServeHTTP(w, out)
@@ -96,6 +95,25 @@ func rewrite(r *httputil.ProxyRequest) {
 		r.Out.Header["X-Forwarded-For"] = []string{caller}
 	}
 }
+
+// lentBody stays open, so that a request that was never sent can wait for another try. It also remembers
+// its end: the transport reads once more after that, by when a quick reply may have made the server
+// close the real body, and the error would cut the reply short.
+type lentBody struct {
+	body  io.Reader
+	ended bool
+}
+
+func (b *lentBody) Read(p []byte) (int, error) {
+	if b.ended {
+		return 0, io.EOF
+	}
+	n, err := b.body.Read(p)
+	b.ended = errors.Is(err, io.EOF)
+	return n, err
+}
+
+func (*lentBody) Close() error { return nil }
 
 const copyBufferBytes = 32 << 10
 
