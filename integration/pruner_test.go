@@ -70,7 +70,8 @@ func checkPruning(t *testing.T) {
 	offboarded.Label()
 	for name, c := range map[string]fissionCLI{function: managed, dormantFunction: offboarded} {
 		c.WaitReady()
-		require.Empty(t, lab.Pods(t, c.Name, "functionName="+name), "the start must be cold")
+		// The start must be cold, and Fission 1.27 starts a function before its first call.
+		lab.Run(t, "kubectl", "delete", "pods", "-n", c.Name, "-l", "functionName="+name)
 		c.run("httptrigger", "create", "--name", "large", "--function", name, "--url", "/"+name)
 		lab.WaitServed(t, "/"+name, largeCode)
 	}

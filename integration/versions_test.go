@@ -1,0 +1,139 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/integration/lab"
+)
+
+// sideBySide returns when all of the checks have ended.
+func sideBySide(t *testing.T, name string, checks map[string]func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		for name, check := range checks {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				check(t)
+			})
+		}
+	})
+}
+
+// requireNotServed holds wherever nswatcher does not know how to serve the installed Fission.
+func requireNotServed(t *testing.T, why string) {
+	t.Helper()
+	ns := lab.NewNamespace(t)
+	ns.Label()
+	function := ns.Deploy(lab.Function{Executor: fv1.ExecutorTypeNewdeploy})
+	assert.Contains(t, ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "UnsupportedFission").Message, why)
+	assert.Contains(t, lab.Log(t, lab.ComponentPod(t, "executor"), lab.Sidecar), why)
+	check := lab.Try(t, "nswatcher", "check")
+	assert.Equal(t, 1, check.ExitCode)
+	assert.Contains(t, strings.Join(strings.Fields(check.Stdout), " "), why)
+
+	lab.Static(t).Serve(lab.Function{})
+	require.NoError(t, lab.Answers(function.Path, 404, ""))
+	assert.Empty(t, lab.Run(t, "kubectl", "get", "rolebindings", "-n", ns.Name, "-o", "name"))
+}
+
+// archiveVolume returns the values with which Fission keeps its archives in a directory of the node.
+func archiveVolume(t *testing.T) string {
+	t.Helper()
+	name := lab.UniqueName(t)
+	lab.Apply(t, fmt.Sprintf(`
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %[3]q}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: %[1]s, namespace: %[2]s}
+spec: {volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+`, name, lab.FissionNamespace(), directoryForPods(t)))
+	return fmt.Sprintf("persistence: {enabled: true, existingClaim: %s}", name)
+}
+
+func directoryForPods(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, os.Chmod(dir, 0o777)) //nolint:gosec // Fission's pods run as another user.
+	return dir
+}
+
+// TestVersionUpgradeTo127 follows docs/versions.md.
+func TestVersionUpgradeTo127(t *testing.T) {
+	lab.Use(t, lab.Install{})
+	persistent := archiveVolume(t)
+	lab.Upgrade(t, lab.Install{FissionValues: persistent})
+	ns := lab.Managed(t)
+	archives := newArchiveCLI(t, ns)
+	large, archive := archives.createLargeFunction()
+	archives.run("httptrigger", "create", "--name", "large", "--function", large, "--url", "/"+large)
+	pooled, deployed := ns.Serve(lab.Function{}), ns.Serve(lab.Function{Executor: fv1.ExecutorTypeNewdeploy})
+	lab.Run(t, "kubectl", "annotate", "serviceaccount", "fission-fetcher", "-n", ns.Name, "example.com/identity=kept")
+
+	before := lab.Snapshot(t, ns.Name, "executorType")
+
+	assert.Equal(t, 1, lab.Try(t, "nswatcher", "check", "--pre", "--fission-version", "1.25.0").ExitCode)
+	lab.Run(t, "nswatcher", "check", "--pre", "--fission-version", "1.27.0")
+	// Calls that go on reach the new executor before it has heard of the tenant.
+	calls := lab.Steady(t, pooled.Path, pooled.Code)
+	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent})
+
+	ns.WaitEvent("TenantCreated", ns.Name)
+	ns.WaitReady()
+	lab.WaitServed(t, pooled.Path, pooled.Code)
+	lab.WaitServed(t, deployed.Path, deployed.Code)
+	tally := calls.Stop()
+	t.Logf("%d of %d calls failed during the upgrade; the slowest took %s", len(tally.Failures), tally.Calls, tally.Slowest)
+	// The first may get a pod from before the tenant's keys. The second cannot.
+	ns.Serve(lab.Function{})
+	ns.Serve(lab.Function{})
+	lab.Eventually(t, "the pods of 1.22 to go", func() error {
+		for pod := range lab.Snapshot(t, ns.Name, "executorType") {
+			if _, old := before[pod]; old {
+				return fmt.Errorf("%s is still running", pod)
+			}
+		}
+		return nil
+	})
+	archives.waitPruned(archives.uploadOrphan())
+	assert.Contains(t, archives.run("archive", "list"), archive)
+	lab.WaitServed(t, "/"+large, largeCode)
+	assert.Contains(t, lab.Run(t, "kubectl", "get", "serviceaccount", "fission-fetcher", "-n", ns.Name, "-o", "yaml"), "example.com/identity: kept")
+	for _, component := range []string{"executor", "router"} {
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, component), ""))
+	}
+}
+
+func TestVersion127(t *testing.T) {
+	lab.Use(t, lab.Install{Fission: "1.27"})
+	sideBySide(t, "dynamic tenancy", map[string]func(*testing.T){
+		"stock gaps":   checkStockTenancyGaps,
+		"stock pruner": checkStockPrunerGap,
+		"archives":     checkPruning,
+		"smoke":        func(t *testing.T) { requireFiveOfFive(t, runSmoke(t, "nswatcher")) },
+		"life cycle":   checkTenantLifeCycle,
+		"drift":        checkTenantDrift,
+		"deletion":     checkTenantDeletion,
+		"others":       checkOthersTenants,
+		"blocked":      checkBlockedTenant,
+	})
+
+	t.Run("another tenancy mode, under a tag that does not tell the version", func(t *testing.T) {
+		// Fission leaves these keys behind when it goes back to static tenancy, and its own fetchers then refuse it.
+		lab.Run(t, "kubectl", "delete", "secret", "fission-internal-auth-keys", "-n", lab.StaticNamespace)
+		lab.TagImage(t, "ghcr.io/fission/fission-bundle:v1.27.0", "ghcr.io/fission/fission-bundle:stable")
+		lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: "{imageTag: stable, tenancy: {mode: static}}"})
+		requireNotServed(t, "set tenancy.mode=dynamic")
+	})
+}
