@@ -52,7 +52,7 @@ func (w binding) isMetBy(found *rbacv1.RoleBinding, fissionNamespace string) boo
 		found.RoleRef.Kind == "ClusterRole" && found.RoleRef.Name == w.clusterRole && slices.Contains(found.Subjects, subject)
 }
 
-// note is what is known of a namespace's tenant beyond the caches. All of it can be found out again.
+// note is what is known of a namespace's tenant beyond the caches.
 type note struct {
 	// served is the namespace that has had a ready tenant, so that a new one is a repair.
 	served types.UID
@@ -60,6 +60,9 @@ type note struct {
 	// others are the bindings whose names were taken by someone else's. They are left as they are.
 	others    []binding
 	lacksKeys bool
+	// offboarded says that we have taken the tenant away. An executor that is still retrying a Function
+	// puts its finalizer back, until the pod ends.
+	offboarded bool
 }
 
 func (b *backend) noteOf(namespace string) note {

@@ -66,7 +66,7 @@ func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, keepA
 	if err := release(ctx, namespace); err != nil {
 		return err
 	}
-	b.forget(namespace.Name)
+	b.amend(namespace.Name, func(n *note) { *n = note{offboarded: !staysServed} })
 	return b.Backend.Remove(ctx, namespace, staysServed)
 }
 
@@ -105,7 +105,7 @@ func (b *backend) releaseFunctions(ctx context.Context, namespace *corev1.Namesp
 // unblockDeletion releases the Functions of a terminating namespace. The executor's rights there go with
 // the namespace, so its own cleanup would be refused for ever.
 func (b *backend) unblockDeletion(ctx context.Context, namespace string) error {
-	if b.ourTenant(namespace) == nil {
+	if b.ourTenant(namespace) == nil && !b.noteOf(namespace).offboarded {
 		return nil
 	}
 	return b.release(ctx, slices.DeleteFunc(b.functions.In(namespace), func(f *function) bool { return f.DeletionTimestamp == nil }))

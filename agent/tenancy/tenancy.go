@@ -71,7 +71,9 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 	if namespace, _ := r.sidecar.Namespaces.Get(name); namespace != nil {
 		return err
 	}
-	r.backend.forget(name)
+	if len(r.backend.functions.In(name)) == 0 {
+		r.backend.forget(name)
+	}
 	return errors.Join(err, r.backend.unblockDeletion(ctx, name))
 }
 
