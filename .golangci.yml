@@ -41,7 +41,7 @@ linters:
     presets: [common-false-positives, std-error-handling]
     rules:
       # Tests and the lab run programs, read files and call servers of their own making.
-      - {path: '(_test\.go|^integration/)', linters: [gosec]}
+      - {path: '(_test\.go|(^|/)integration/)', linters: [gosec]}
       - {path: '_test\.go', linters: [noctx, unparam]}
 
 formatters:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/integration/lab"
 )
@@ -86,6 +87,18 @@ func TestInstallInOtherWays(t *testing.T) {
 		ns.For(t).WaitReady()
 		function = ns.Deploy(lab.Function{})
 		installCallWithToken(t, function)
+	})
+
+	t.Run("its function and builder namespaces are refused", func(t *testing.T) {
+		for _, name := range []string{"fission-function", "fission-builder"} {
+			theirs := lab.Existing(t, name)
+			theirs.Label()
+			theirs.WaitCondition(lab.Ready, corev1.ConditionFalse, "NamespaceProtected")
+			assert.Equal(t, corev1.EventTypeWarning, theirs.WaitEvent("NamespaceProtected", "").Type)
+			require.NoError(t, lifeHas(t.Context(), name, nil))
+			theirs.Unlabel()
+			theirs.WaitCondition(lab.Ready, "", "")
+		}
 	})
 
 	t.Run("an uninstall without hooks", func(t *testing.T) {

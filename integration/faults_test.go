@@ -1,0 +1,260 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/integration/lab"
+)
+
+// faultKill kills the sidecars of the components, and with them their shards.
+func faultKill(t *testing.T, components ...string) {
+	t.Helper()
+	for _, component := range components {
+		pod := lab.ComponentPod(t, component)
+		processes := lab.Processes(t, pod, lab.Sidecar)
+		lab.Agent(t, pod).Signal(t, syscall.SIGKILL)
+		lab.Eventually(t, "no process is left behind", func() error {
+			if i := slices.IndexFunc(processes, lab.Process.Alive); i >= 0 {
+				return fmt.Errorf("%v lives on", processes[i].Args)
+			}
+			return nil
+		})
+	}
+}
+
+// faultRecovered waits until the sidecars show, by onboarding a namespace, that they are back at work.
+func faultRecovered(t *testing.T) { t.Helper(); lab.Managed(t) }
+
+// faultScene is a tenant with a warm function, beside a static one whose pods nothing may touch.
+type faultScene struct {
+	tenant          *lab.Namespace
+	managed, static lab.Endpoint
+}
+
+func newFaultScene(t *testing.T) faultScene {
+	t.Helper()
+	lab.Use(t, lab.Install{})
+	scene := faultScene{tenant: lab.Managed(t), static: lab.Static(t).Serve(lab.Function{})}
+	scene.managed = scene.tenant.Serve(lab.Function{})
+	lifeOneExecutor(t, scene.tenant.Name)
+	return scene
+}
+
+func (s faultScene) waitServed(t *testing.T) {
+	t.Helper()
+	s.tenant.For(t).WaitReady()
+	lab.WaitServed(t, s.managed.Path, s.managed.Code)
+	lab.WaitServed(t, s.static.Path, s.static.Code)
+}
+
+func TestAKilledOrPanickingShardIsRestartedAndHurtsNoNeighbour(t *testing.T) {
+	lab.Parallel(t)
+	victim, neighbour := lab.Managed(t), lab.Managed(t)
+	function, neighbours := victim.Serve(lab.Function{}), neighbour.Serve(lab.Function{})
+	warm := lab.Snapshot(t, neighbour.Name, lifeWarm)
+	traffic := lab.Steady(t, neighbours.Path, neighbours.Code)
+	lifeOneExecutor(t, victim.Name)
+
+	// The Go runtime ends on SIGABRT as on a panic: with its stacks and exit status 2.
+	for component, signal := range map[string]syscall.Signal{"executor": syscall.SIGKILL, "router": syscall.SIGABRT} {
+		shards := lab.Shards(t, lab.ComponentPod(t, component), victim.Name)
+		require.Len(t, shards, 1)
+		shards[0].Signal(t, signal)
+		victim.WaitEvent("ShardFailed", "The "+component+" shard")
+		victim.WaitReady()
+		lab.WaitServed(t, function.Path, function.Code)
+		assert.False(t, shards[0].Alive())
+	}
+	traffic.RequireNoFailure(t)
+	assert.Equal(t, warm, lab.Snapshot(t, neighbour.Name, lifeWarm))
+}
+
+func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
+	scene := newFaultScene(t)
+	complete := lifeComplete(t, scene.tenant)
+	staticPods := lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name)
+	require.NotEmpty(t, staticPods)
+	lab.Steady(t, scene.managed.Path, scene.managed.Code)
+
+	t.Run("in the middle of provisioning and of offboarding", func(t *testing.T) {
+		coming, going, unseen := lab.NewNamespace(t), lab.Managed(t), lab.Managed(t)
+		provisioning, letProvision := lifeHang(t, coming, admissionregistrationv1.Create)
+		offboarding, letOffboard := lifeHang(t, going, admissionregistrationv1.Delete)
+		going.Unlabel()
+		lifeAwait(t, "offboarding is under way", offboarding)
+		coming.Label()
+		lifeAwait(t, "provisioning is under way", provisioning)
+
+		// A stopped process sees nothing, so this label goes while the sidecars are down.
+		for _, component := range []string{"executor", "router"} {
+			lab.Agent(t, lab.ComponentPod(t, component)).Signal(t, syscall.SIGSTOP)
+		}
+		unseen.Unlabel()
+		faultKill(t, "executor", "router")
+		assert.NotEqual(t, corev1.ConditionTrue, coming.Condition(lab.Ready).Status)
+		letProvision()
+		letOffboard()
+
+		coming.WaitReady()
+		require.NoError(t, lifeHas(t.Context(), coming.Name, complete))
+		lifeWaitClean(t, going)
+		lifeWaitClean(t, unseen)
+		scene.waitServed(t)
+	})
+
+	t.Run("a restart with nothing changed writes no RBAC object", func(t *testing.T) {
+		audit := lab.StartAudit(t)
+		faultKill(t, "executor")
+		faultRecovered(t)
+		scene.waitServed(t)
+		assert.Empty(t, audit.Writes(scene.tenant.Name, lifeRBAC...))
+	})
+	assert.Equal(t, staticPods, lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name), "a shard deleted the host's pod")
+
+	for name, args := range map[string][]string{
+		"the executor's pod is deleted":   {"delete", "pods", "-l", "svc=executor", "--wait=false"},
+		"the executor's Deployment rolls": {"rollout", "restart", "deployment/executor"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			old := lab.Shards(t, lab.ComponentPod(t, "executor"), scene.tenant.Name)
+			require.Len(t, old, 1)
+			lab.Run(t, append([]string{"kubectl", "--namespace", lab.FissionNamespace()}, args...)...)
+			lab.Settle(t)
+			faultRecovered(t)
+			scene.waitServed(t)
+			assert.False(t, old[0].Alive())
+		})
+	}
+
+	t.Run("with the sidecars gone FissionReady does not stay True", func(t *testing.T) {
+		scale := func(replicas string) {
+			lab.Run(t, "kubectl", "--namespace", lab.FissionNamespace(), "scale", "deployment/executor", "deployment/router", "--replicas", replicas)
+		}
+		scale("0")
+		func() {
+			defer scale("1")
+			assert.Contains(t, scene.tenant.For(t).WaitCondition(lab.Ready, corev1.ConditionUnknown, "SidecarSilent").Message, "Lease")
+		}()
+		lab.Settle(t)
+		scene.waitServed(t)
+	})
+}
+
+func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
+	scene := newFaultScene(t)
+	warm := lab.Snapshot(t, scene.tenant.Name, lifeWarm)
+	traffic := lab.Steady(t, scene.managed.Path, scene.managed.Code)
+
+	t.Run("it answers 429", func(t *testing.T) {
+		audit := lab.StartAudit(t)
+		var ns *lab.Namespace
+		t.Run("while throttled", func(throttled *testing.T) {
+			lab.Apply(throttled, faultThrottle(lab.FissionNamespace()))
+			lab.Eventually(throttled, "the sidecars are answered 429", func() error {
+				ns = lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
+				lab.Eventually(throttled, "it is seen", func() error {
+					if ns.Condition(lab.Provisioned).Type == "" {
+						return fmt.Errorf("%s has no condition yet", ns.Name)
+					}
+					return nil
+				})
+				if !slices.ContainsFunc(audit.Writes(ns.Name), func(r lab.APIRequest) bool { return r.Code == http.StatusTooManyRequests }) {
+					return fmt.Errorf("no write to %s was throttled", ns.Name)
+				}
+				return nil
+			})
+		})
+		ns.WaitReady()
+		require.NoError(t, lifeHas(t.Context(), ns.Name, lifeComplete(t, scene.tenant)))
+	})
+
+	t.Run("one of our rights is revoked and restored", func(t *testing.T) {
+		restore := faultRevoke(t, "nswatcher-executor", "serviceaccounts", "create")
+		ns := lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
+		lab.Eventually(t, "the condition names the right", func() error {
+			if ready := ns.Condition(lab.Ready); ready.Status != corev1.ConditionFalse || !strings.Contains(ready.Message, "serviceaccounts") {
+				return fmt.Errorf("FissionReady is %v", ready)
+			}
+			return nil
+		})
+		restore()
+		ns.WaitReady()
+		scene.tenant.For(t).WaitReady()
+	})
+
+	t.Run("it is away for a minute and every watch expires", func(t *testing.T) {
+		resume := lab.StopAPIServer(t)
+		lab.Consistently(t, time.Minute, "the warm function answers", func() error {
+			return lab.Answers(scene.managed.Path, http.StatusOK, scene.managed.Code)
+		})
+		resume()
+		faultRecovered(t)
+		lifeKubectl(t, scene.tenant, "delete", "--wait=false", "role/nswatcher-builder")
+		scene.tenant.For(t).WaitEvent("Repaired", "nswatcher-builder")
+		lab.Settle(t)
+		scene.waitServed(t)
+	})
+
+	traffic.RequireNoFailure(t)
+	assert.Equal(t, warm, lab.Snapshot(t, scene.tenant.Name, lifeWarm))
+	scene.tenant.Serve(lab.Function{Code: "a cold start afterwards"})
+}
+
+// faultThrottle leaves Fission's accounts one seat and no queue, so that the API server itself answers 429.
+func faultThrottle(namespace string) string {
+	return `
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata: {name: throttled}
+spec:
+  type: Limited
+  limited: {nominalConcurrencyShares: 1, borrowingLimitPercent: 0, limitResponse: {type: Reject}}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: throttled}
+spec:
+  matchingPrecedence: 2
+  priorityLevelConfiguration: {name: throttled}
+  rules:
+  - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: ` + namespace + `, name: "*"}}]
+    resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]
+`
+}
+
+// faultRevoke drops the rules of a ClusterRole that grant a verb on a resource.
+func faultRevoke(t *testing.T, name, resource, verb string) (restore func()) {
+	t.Helper()
+	roles := lab.Kube.RbacV1().ClusterRoles()
+	role, err := roles.Get(t.Context(), name, metav1.GetOptions{})
+	require.NoError(t, err)
+	whole := role.DeepCopy()
+	whole.ResourceVersion = ""
+	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.Resources, resource) && slices.Contains(rule.Verbs, verb)
+	})
+	require.Less(t, len(role.Rules), len(whole.Rules))
+	byHelm := metav1.UpdateOptions{FieldManager: "helm"}
+	_, err = roles.Update(t.Context(), role, byHelm)
+	require.NoError(t, err)
+	restore = func() {
+		_, err := roles.Update(context.WithoutCancel(t.Context()), whole, byHelm)
+		require.NoError(t, err)
+	}
+	t.Cleanup(restore)
+	return restore
+}
