@@ -23,8 +23,8 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	lab.Use(t, lab.Install{NoNswatcher: true})
 	tenant := lab.NewNamespace(t)
 	tenant.Label()
-	early := tenant.Deploy(lab.Function{})
-	lab.Static(t).Serve(lab.Function{}) // made later, so the router has had time to see the tenant's trigger too
+	early := tenant.Deploy(lab.Function{Executor: fv1.ExecutorTypeNewdeploy}) // at zero scale it needs no shard
+	lab.Static(t).Serve(lab.Function{})                                       // made later, so the router has had time to see the tenant's trigger too
 	assert.Equal(t, http.StatusNotFound, lab.Get(t, early.Path).Status, "stock Fission serves a labelled namespace")
 	assert.Empty(t, tenant.Get().Status.Conditions)
 	refused := lab.Try(t, "nswatcher", "smoke")
@@ -32,7 +32,7 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	assert.Contains(t, refused.Stderr, "not installed")
 
 	lab.Upgrade(t, lab.Install{})
-	lab.WaitServed(t, early.Path, early.Code)
+	tenant.WaitReady()
 
 	t.Run("a sidecar with no shard stays under 40 MB", func(t *testing.T) {
 		idle := 0
@@ -53,13 +53,15 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 		assert.NotZero(t, idle)
 	})
 
+	lab.WaitServed(t, early.Path, early.Code)
+
 	t.Run("ten onboardings disturb no neighbour", func(t *testing.T) {
 		static := lab.Static(t)
-		neighbour := static.Serve(lab.Function{})
+		neighbour, managed := static.Serve(lab.Function{}), tenant.For(t).Serve(lab.Function{})
 		warmPods := func() []map[string]lab.PodState {
 			return []map[string]lab.PodState{
 				lab.Snapshot(t, static.Name, "functionName="+neighbour.Name),
-				lab.Snapshot(t, tenant.Name, "functionName="+early.Name),
+				lab.Snapshot(t, tenant.Name, "functionName="+managed.Name),
 				lab.Snapshot(t, lab.FissionNamespace(), "svc"),
 			}
 		}
@@ -67,7 +69,7 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 		for _, pods := range before {
 			require.NotEmpty(t, pods)
 		}
-		staticCalls, managedCalls := lab.Steady(t, neighbour.Path, neighbour.Code), lab.Steady(t, early.Path, early.Code)
+		staticCalls, managedCalls := lab.Steady(t, neighbour.Path, neighbour.Code), lab.Steady(t, managed.Path, managed.Code)
 
 		var endpoints []lab.Endpoint
 		for range 10 {
