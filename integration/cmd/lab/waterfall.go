@@ -75,7 +75,7 @@ func waterfall(trace lab.Trace) string {
 			length := min(max(int(barWidth*span.Duration/total), 1), barWidth-offset)
 			bar := strings.Repeat(" ", offset) + strings.Repeat("█", length)
 			fmt.Fprintf(&out, "%-18.18s %-50.50s |%-*s| %9s\n",
-				span.Service, strings.Repeat("  ", depth)+span.Name, barWidth, bar, milliseconds(span.Duration))
+				span.Service, strings.Repeat("  ", depth)+span.Name+" "+span.Tags["object"], barWidth, bar, milliseconds(span.Duration))
 			draw(span.ID, depth+1)
 		}
 	}
