@@ -82,6 +82,9 @@ func scrapeShards(ctx context.Context, addresses map[string]string) prometheus.G
 	for namespace, address := range addresses {
 		scrapes.Go(func() {
 			families, err := scrape(ctx, address, maxShardBytes)
+			if errors.Is(err, context.Canceled) {
+				return // The whole scrape is over, through no fault of the shard's.
+			}
 			if err != nil {
 				shardFailures.Inc()
 				slog.WarnContext(ctx, "a shard's metrics are left out of this scrape", "namespace", namespace, "error", err)
