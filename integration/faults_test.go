@@ -183,10 +183,10 @@ func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
 	})
 
 	t.Run("one of our rights is revoked and restored", func(t *testing.T) {
-		restore := faultRevoke(t, "nswatcher-executor", "serviceaccounts", "create")
+		restore := faultRevoke(t, "nswatcher-executor", "rolebindings", "create")
 		ns := lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
 		lab.Eventually(t, "the condition names the right", func() error {
-			if ready := ns.Condition(lab.Ready); ready.Status != corev1.ConditionFalse || !strings.Contains(ready.Message, "serviceaccounts") {
+			if ready := ns.Condition(lab.Ready); ready.Status != corev1.ConditionFalse || !strings.Contains(ready.Message, "rolebindings") {
 				return fmt.Errorf("FissionReady is %v", ready)
 			}
 			return nil
