@@ -73,8 +73,16 @@ func TestTraceOfAnOnboardingSpansBothPods(t *testing.T) {
 
 	steps := []string{"onboard", "namespace seen", "queued", "bind components", "ensure accounts", "verify", "register trigger set", "ready"}
 	trace := lab.WaitTrace(t, id, steps...)
-	roots := spansWithoutParent(trace)
-	require.Len(t, roots, 1)
+	var roots []lab.Span
+	lab.Eventually(t, "the parents, which end after their children", func() (err error) {
+		if trace, err = lab.FetchTrace(id); err != nil {
+			return err
+		}
+		if roots = spansWithoutParent(trace); len(roots) != 1 {
+			return fmt.Errorf("the roots are %v", roots)
+		}
+		return nil
+	})
 	assert.Equal(t, []string{"onboard", executorService, ns.Name}, []string{roots[0].Name, roots[0].Service, roots[0].Tags["tenant"]})
 	assert.Equal(t, routerService, spansNamed(trace, "register trigger set")[0].Service)
 	assert.True(t, spansNamed(trace, "ready")[0].Start.After(spansNamed(trace, "verify")[0].Start))

@@ -86,6 +86,8 @@ func checkTenantLifeCycle(t *testing.T) {
 	ns.Label()
 	requireServed()
 	offboard()
+	// An executor that is still retrying a Function does this.
+	lab.Run(t, "kubectl", "patch", "function", deployed.Name, "-n", ns.Name, "--type", "merge", "-p", `{"metadata":{"finalizers":["fission.io/function-cleanup"]}}`)
 	ns.Delete()
 }
 
