@@ -148,16 +148,16 @@ func routingObserve(t *testing.T, ns *lab.Namespace) map[string]routingSight {
 	require.NoError(t, err)
 	upload.ContentLength = routingBigBody
 	upload.Header.Set("Expect", "100-continue")
-	sights["upload"] = routingSee(t, ns, routingOpen(t, upload))
+	sights["upload"] = routingSee(t, ns, routingOpen(t, upload)) //nolint:bodyclose // routingSee closes it.
 	assert.EqualValues(t, routingBigBody, sights["upload"].Seen.BodyLength)
 
-	download, hash := routingOpenPath(t, fmt.Sprint(base, "/emit?bytes=", routingBigBody)), sha256.New()
+	download, hash := routingOpenPath(t, fmt.Sprint(base, "/emit?bytes=", routingBigBody)), sha256.New() //nolint:bodyclose // routingSee closes it.
 	_, err = io.Copy(hash, download.Body)
 	require.NoError(t, err)
 	assert.Equal(t, sights["upload"].Seen.BodySHA256, fmt.Sprintf("%x", hash.Sum(nil)), "both are the same random bytes")
 	sights["download"] = routingSee(t, ns, download)
 
-	sights["stream"] = routingSee(t, ns, routingOpenPath(t, base+"/stream?lines=3&every=10ms"))
+	sights["stream"] = routingSee(t, ns, routingOpenPath(t, base+"/stream?lines=3&every=10ms")) //nolint:bodyclose // routingSee closes it.
 	endless := routingOpenPath(t, base+"/stream?lines=2&every=1h")
 	line, err := bufio.NewReader(endless.Body).ReadString('\n')
 	require.NoError(t, err)

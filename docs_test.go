@@ -1,0 +1,46 @@
+package main
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// matches calls found with each match of pattern's group, in each file whose name ends so.
+func matches(t *testing.T, suffix, pattern string, found func(file, match string)) {
+	t.Helper()
+	repository, compiled, count := os.DirFS("."), regexp.MustCompile(pattern), 0
+	require.NoError(t, fs.WalkDir(repository, ".", func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || !strings.HasSuffix(file, suffix) {
+			return err
+		}
+		text, err := fs.ReadFile(repository, file)
+		for _, match := range compiled.FindAllSubmatch(text, -1) {
+			found(file, string(match[1]))
+			count++
+		}
+		return err
+	}))
+	require.Positive(t, count)
+}
+
+func TestEveryReasonIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("docs/events.md")
+	require.NoError(t, err)
+	matches(t, ".go", `\b[Rr]eason\w*\s+= "([A-Z]\w+)"`, func(file, reason string) {
+		assert.True(t, strings.Contains(string(page), "`"+reason+"`"), "docs/events.md lacks %s, from %s", reason, file)
+	})
+}
+
+func TestLinksBetweenPagesLeadSomewhere(t *testing.T) {
+	matches(t, ".md", `\]\(([^):#]+)[#)]`, func(file, target string) {
+		_, err := os.Stat(path.Join(path.Dir(file), target))
+		assert.NoError(t, err, "a link in %s", file)
+	})
+}
