@@ -107,6 +107,7 @@ func firstAnswer(endpoint lab.Endpoint) (time.Time, error) {
 func firstCall(t *testing.T, r *result) {
 	managed, static := r.series("managed, from the label", "ms"), r.series("static, from creating the objects", "ms")
 	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+		lab.Dirty(t) // or the teardown of its pods would run into the next benchmark
 		record := func(times *series, start time.Time, endpoint lab.Endpoint) {
 			end, err := firstAnswer(endpoint)
 			require.NoError(t, err)
