@@ -18,7 +18,7 @@ func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace)
 	if condition.Find(namespace, condition.Provisioned).Reason == sidecar.ReasonOffboarding {
 		return nil
 	}
-	message := fmt.Sprintf("The label %s is gone, so the routes are withdrawn. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
+	message := fmt.Sprintf("The label %s is gone. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
 		r.Settings.Selector, r.Settings.Offboarding.GracePeriod.Duration)
 	news, err := r.writer.Write(ctx, namespace, leaving(namespace, message))
 	if len(news) > 0 {
