@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"log"
 	"net"
 	"os"
@@ -18,7 +19,9 @@ func main() {
 		kfake.NumBrokers(1),
 		kfake.AllowAutoTopicCreation(),
 		kfake.DefaultNumPartitions(1),
-		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, os.Args[1]) }),
+		kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+			return new(net.ListenConfig).Listen(context.Background(), network, os.Args[1])
+		}),
 	)
 	if err != nil {
 		log.Fatal(err)
