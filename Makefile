@@ -1,7 +1,9 @@
 # docs/development.md describes these targets.
 FISSION ?= 1.22
 BENCH ?=
-export VERSION PLATFORMS DIST
+# The property tests draw the same cases on every run; 0 draws new ones.
+RAPID_SEED ?= 1
+export VERSION PLATFORMS DIST RAPID_SEED
 
 cluster := integration/cluster
 
