@@ -10,8 +10,9 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
+
+	"nswatcher/internal/buffers"
 )
 
 var errConnectionLost = errors.New("the connection broke after the request was sent")
@@ -46,7 +47,7 @@ func newForwarder() *forwarder {
 			ExpectContinueTimeout: time.Second,
 			DisableCompression:    true,
 		},
-		BufferPool:   &bufferPool{},
+		BufferPool:   &buffers.Pool{Size: 32 << 10},
 		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { deliveryOf(r).err = err },
 		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}}
@@ -114,16 +115,3 @@ func (b *lentBody) Read(p []byte) (int, error) {
 }
 
 func (*lentBody) Close() error { return nil }
-
-const copyBufferBytes = 32 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[copyBufferBytes]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, copyBufferBytes)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[copyBufferBytes]byte)(buffer)) }

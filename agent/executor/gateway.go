@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
-	"sync"
 	"time"
 
 	"nswatcher/agent/shard"
+	"nswatcher/internal/buffers"
 	"nswatcher/internal/names"
 )
 
@@ -22,6 +22,8 @@ const (
 	handoverPoll = 100 * time.Millisecond
 	// forwardedHeader keeps two pods that each think the other the holder from passing a request for ever.
 	forwardedHeader = "X-Nswatcher-Forwarded"
+	// replyBytes suits the executor's replies, which are one short line.
+	replyBytes = 1024
 )
 
 var errNoHolder = errors.New("no executor pod holds the Lease")
@@ -46,7 +48,7 @@ type gateway struct {
 }
 
 func newGateway(lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
-	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: new(bufferPool), transport: &http.Transport{
+	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -82,10 +84,11 @@ func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Inst
 	ctx, cancel := context.WithTimeout(r.Context(), gatewayPatience)
 	defer cancel()
 	for !g.lease.Held() {
-		if holder := g.lease.HolderIP(); holder != "" && r.Header.Get(forwardedHeader) == "" {
-			return nil, holder, nil
-		} else if r.Header.Get(forwardedHeader) != "" {
+		if r.Header.Get(forwardedHeader) != "" {
 			return nil, "", errNoHolder
+		}
+		if holder := g.lease.HolderIP(); holder != "" {
+			return nil, holder, nil
 		}
 		select {
 		case <-time.After(handoverPoll):
@@ -114,17 +117,3 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path str
 	}
 	proxy.ServeHTTP(w, r)
 }
-
-// bufferPool suits the executor's replies, which are one short line.
-type bufferPool struct{ pool sync.Pool }
-
-const bufferBytes = 1024
-
-func (b *bufferPool) Get() []byte {
-	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
-		return buffer[:]
-	}
-	return make([]byte, bufferBytes)
-}
-
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }
