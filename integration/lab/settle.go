@@ -2,9 +2,11 @@ package lab
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
@@ -82,12 +84,30 @@ func settled(namespace string) error {
 			return err
 		}
 	}
+	if slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "router" && w.replicas > 0 }) {
+		if err := routerIsReachable(namespace); err != nil {
+			return err
+		}
+	}
 	if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "webhook" }) {
 		return nil
 	}
 	probe := &fv1.Environment{ObjectMeta: metav1.ObjectMeta{Name: "lab-probe"}, Spec: environmentSpec(0)}
 	_, err = Fission.CoreV1().Environments(metav1.NamespaceDefault).Create(background, probe, dryRun)
 	return err
+}
+
+// routerIsReachable covers the second or so by which kube-proxy trails a pod's readiness.
+func routerIsReachable(namespace string) error {
+	service, err := Kube.CoreV1().Services(namespace).Get(background, "router", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	connection, err := (&net.Dialer{Timeout: time.Second}).DialContext(background, "tcp", service.Spec.ClusterIP+":80")
+	if err != nil {
+		return err
+	}
+	return connection.Close()
 }
 
 // hurryKafka kills stock Fission's Kafka consumer in a deleted pod. It ignores SIGTERM, and would hold up
