@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"os"
+	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
@@ -40,6 +42,12 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(infos)
 	})
+	if s.Settings.Profiling {
+		admin.HandleFunc("GET /debug/pprof/", pprof.Index)
+		admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	} else {
+		runtime.MemProfileRate = 0
+	}
 	if err := s.Serve("tcp", fmt.Sprintf(":%d", names.AdminPort), admin); err != nil {
 		return err
 	}

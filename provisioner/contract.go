@@ -17,7 +17,7 @@ func RoleName(c fission.Component) string { return names.Product + "-" + c.Name 
 // TenantRoleName names the ClusterRole that is bound inside each managed namespace.
 func TenantRoleName(c fission.Component) string { return RoleName(c) + "-tenant" }
 
-// IsBound reports whether the component has a RoleBinding in each managed namespace.
+// IsBound reports whether the component needs a RoleBinding to work in a managed namespace.
 // The shards of some need no more than their sidecar already watches.
 func IsBound(c fission.Component) bool { return len(componentGrants[c].In(Tenant)) > 0 }
 

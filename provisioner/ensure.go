@@ -25,7 +25,7 @@ const (
 // Result tells what Ensure wrote, as "Kind/name".
 type Result struct {
 	Created []string
-	// Repaired had been changed, or deleted from a namespace that was provisioned.
+	// Repaired had been changed, or is what every provisioned namespace has and had been deleted.
 	Repaired []string
 	// NewAccounts names the ServiceAccounts that were created, for whichever cause.
 	NewAccounts []string
@@ -33,11 +33,11 @@ type Result struct {
 	Terminating bool
 }
 
-// Ensure binds the installed components, ensures the Delegates and verifies every binding. It writes
+// Ensure binds the executor and the components, ensures the Delegates and verifies every binding. It writes
 // only what is missing or wrong. An error is a report.Problem, and comes with what was done before it.
-func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, installed []fission.Component) (Result, error) {
+func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, components []fission.Component) (Result, error) {
 	r := run{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.Holds(ns.Name)}
-	err := r.steps(ctx, p.bindingsOf(installed))
+	err := r.steps(ctx, p.bindingsOf(components))
 	if namespaceIsGoing(err) {
 		return Result{Terminating: true}, nil
 	}
@@ -102,7 +102,7 @@ func (r *run) ensureAll(ctx context.Context, slots []slot, reason, done string) 
 func (r *run) note(s slot, did outcome) {
 	switch {
 	case did == untouched:
-	case did == created && !r.repairing:
+	case did == created && (!r.repairing || !r.isEssential(s)):
 		r.result.Created = append(r.result.Created, s.String())
 	default:
 		r.result.Repaired = append(r.result.Repaired, s.String())

@@ -55,7 +55,7 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 		if IsBound(c) {
 			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: TenantRoleName(c)}
 			p.components[c] = p.newBinding(RoleName(c), role, Account{Namespace: o.FissionNamespace, Name: c.Account()}, Contract(c))
-			p.all = append(p.all, p.components[c])
+			p.all = append(p.all, p.components[c].slot)
 		}
 	}
 	for _, d := range Delegates {
@@ -69,7 +69,7 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 			})
 		bound := p.newBinding(d.Role, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, Account{Name: d.Account}, d.Grants)
 		p.accounts[d.Account] = account.ledger
-		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound), append(p.delegateBindings, bound)
+		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.slot), append(p.delegateBindings, bound)
 	}
 	p.all = append(p.all, p.delegated...)
 	return p
@@ -92,11 +92,11 @@ func (p *Provisioner) Mirrors() []mirror.Source {
 	return sources
 }
 
-func (p *Provisioner) bindingsOf(installed []fission.Component) []binding {
+func (p *Provisioner) bindingsOf(components []fission.Component) []binding {
 	var bindings []binding
 	for _, c := range fission.Components {
 		// The executor's binding is what lets the provisioner make the rest.
-		if b, bound := p.components[c]; bound && (c == fission.Executor || slices.Contains(installed, c)) {
+		if b, bound := p.components[c]; bound && (c == fission.Executor || slices.Contains(components, c)) {
 			bindings = append(bindings, b)
 		}
 	}
@@ -111,18 +111,27 @@ func slotsOf(bindings []binding) []slot {
 	return slots
 }
 
-func (p *Provisioner) wanted(installed []fission.Component) []slot {
-	return append(slotsOf(p.bindingsOf(installed)), p.delegated...)
+func (p *Provisioner) wanted(components []fission.Component) []slot {
+	return append(slotsOf(p.bindingsOf(components)), p.delegated...)
 }
 
+// isEssential is false for the binding of a component that a provisioned namespace may be without.
+func (p *Provisioner) isEssential(s slot) bool { return slices.Contains(p.wanted(nil), s) }
+
 // InPlace reports, from the caches, whether Ensure would write nothing.
-func (p *Provisioner) InPlace(ns *corev1.Namespace, installed []fission.Component) bool {
-	return !slices.ContainsFunc(p.wanted(installed), func(s slot) bool { return !s.cached(ns.Name).serves() })
+func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Component) bool {
+	return !slices.ContainsFunc(p.wanted(components), func(s slot) bool { return !s.cached(ns.Name).serves() })
 }
 
 // Holds reports, from the caches, whether any object of ours is in the namespace.
 func (p *Provisioner) Holds(namespace string) bool {
 	return slices.ContainsFunc(p.all, func(s slot) bool { return s.cached(namespace).isOurs() })
+}
+
+// HasBound reports, from the caches, whether the namespace has a RoleBinding of ours for the component.
+func (p *Provisioner) HasBound(namespace string, c fission.Component) bool {
+	b, bindable := p.components[c]
+	return bindable && b.cached(namespace).isOurs()
 }
 
 // AccountCreated is when a Delegate's ServiceAccount was created, or zero if that is not known.
@@ -142,9 +151,9 @@ type Inspection struct {
 }
 
 // Inspect reads each object that the namespace should have from the API server, and changes nothing.
-func (p *Provisioner) Inspect(ctx context.Context, namespace string, installed []fission.Component) []Inspection {
+func (p *Provisioner) Inspect(ctx context.Context, namespace string, components []fission.Component) []Inspection {
 	var found []Inspection
-	for _, s := range p.wanted(installed) {
+	for _, s := range p.wanted(components) {
 		standing, err := s.inspect(ctx, namespace)
 		found = append(found, Inspection{Object: s.String(), Standing: standing, Err: err})
 	}

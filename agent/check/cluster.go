@@ -243,20 +243,3 @@ func (c *cluster) tenancyMode() string {
 	}
 	return ""
 }
-
-// listAll reads one of Fission's kinds in a namespace, or in all of them.
-func listAll[Spec any](ctx context.Context, config *rest.Config, kind fission.Kind[Spec], namespace string) ([]*fission.Object[Spec], error) {
-	client, err := kind.Client(config)
-	if err != nil {
-		return nil, err
-	}
-	var list fission.List[Spec]
-	if err := client.Get().Namespace(namespace).Resource(kind.Resource).Do(ctx).Into(&list); err != nil {
-		return nil, err
-	}
-	objects := make([]*fission.Object[Spec], len(list.Items))
-	for i := range list.Items {
-		objects[i] = &list.Items[i]
-	}
-	return objects, nil
-}

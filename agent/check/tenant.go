@@ -1,9 +1,11 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/provisioner"
@@ -20,6 +23,8 @@ import (
 type tenant struct {
 	*cluster
 	*corev1.Namespace
+	// needed lists the components that should be bound.
+	needed func() ([]fission.Component, error)
 }
 
 const labelCheck check = "label"
@@ -35,6 +40,7 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 		return []finding{labelCheck.fail("namespace %s is being deleted", name).causing("nothing in it is served")}
 	}
 	t := tenant{cluster: c, Namespace: namespace}
+	t.needed = sync.OnceValues(func() ([]fission.Component, error) { return c.componentsFor(ctx, name) })
 	phase := c.phases(*namespace)(name)
 	probes := []probe{func(context.Context) []finding { return []finding{t.label(phase)} }}
 	switch {
@@ -47,6 +53,20 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 		probes = append(probes, t.conditions, t.objects, t.rightsInForce, t.shards, t.pods, t.httpTriggers, t.otherTriggers)
 	}
 	return runAll(ctx, append(probes, t.podSecurity, t.network)...)
+}
+
+// componentsFor follows the executor's sidecar: with shards, a component is bound only where it has work.
+func (c *cluster) componentsFor(ctx context.Context, namespace string) ([]fission.Component, error) {
+	if c.serving() != fission.ByShards {
+		return c.installed(), nil
+	}
+	var demands []demand.Demand
+	var failure error
+	for _, kind := range demand.All {
+		found, err := kind.List(ctx, c.config, namespace)
+		demands, failure = append(demands, found...), cmp.Or(failure, err)
+	}
+	return slices.DeleteFunc(c.installed(), func(component fission.Component) bool { return !demand.Has(demands, component) }), failure
 }
 
 // phases works out each namespace's phase as the sidecars do.
@@ -127,8 +147,12 @@ func (t tenant) objects(ctx context.Context) []finding {
 	const id check = "objects"
 	const symptom = "function pods are not created or lack rights, or a component cannot work here"
 	inspector := provisioner.New(t.client, provisioner.Options{FissionNamespace: t.home, Accounts: t.injected.Settings.Accounts})
-	inspections := inspector.Inspect(ctx, t.Name, t.installed())
+	needed, err := t.needed()
 	var findings []finding
+	if err != nil {
+		findings = append(findings, id.unknown("which components have work in "+t.Name, err))
+	}
+	inspections := inspector.Inspect(ctx, t.Name, needed)
 	for _, found := range inspections {
 		switch {
 		case found.Err != nil:
@@ -152,7 +176,11 @@ func (t tenant) rightsInForce(ctx context.Context) []finding {
 		rights  []provisioner.Right
 	}
 	var holders []holder
+	needed, _ := t.needed() // The check of the objects reports the error.
 	for _, a := range t.audits() {
+		if a.component != fission.Executor && !slices.Contains(needed, a.component) {
+			continue
+		}
 		// What the chart's role lacks has been reported once, for all namespaces.
 		rights := slices.DeleteFunc(slices.Clone(a.rights), func(right provisioner.Right) bool {
 			return right.Scope != provisioner.Tenant || slices.ContainsFunc(a.missing, func(m provisioner.Missing) bool { return m.Action() == right.Action() })

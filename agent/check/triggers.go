@@ -44,11 +44,11 @@ func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, erro
 	if err != nil {
 		return nil, err
 	}
-	triggers, err := listAll(ctx, c.config, fission.HTTPTriggers, metav1.NamespaceAll)
+	triggers, err := fission.HTTPTriggers.List(ctx, c.config, metav1.NamespaceAll)
 	if err != nil {
 		return nil, err
 	}
-	functions, err := listAll(ctx, c.config, fission.Functions, metav1.NamespaceAll)
+	functions, err := fission.Functions.List(ctx, c.config, metav1.NamespaceAll)
 	if err != nil {
 		return nil, err
 	}
@@ -104,11 +104,11 @@ func (t tenant) otherTriggers(ctx context.Context) []finding {
 }
 
 func callers(ctx context.Context, t tenant, kind fission.Kind[callerSpec], servedBy func(callerSpec) fission.Component) []finding {
-	triggers, err := listAll(ctx, t.config, kind, t.Name)
+	triggers, err := kind.List(ctx, t.config, t.Name)
 	var functions []*fission.Function
 	if err == nil && len(triggers) > 0 {
 		if err = t.workloadsErr; err == nil {
-			functions, err = listAll(ctx, t.config, fission.Functions, t.Name)
+			functions, err = fission.Functions.List(ctx, t.config, t.Name)
 		}
 	}
 	if err != nil {

@@ -31,8 +31,8 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 	if r.Serving == fission.NotServed {
 		return r.write(ctx, namespace, condition.False(condition.Provisioned, ReasonUnsupported, r.Unsupported+"."))
 	}
-	installed := r.Install.Components()
-	inPlace := r.backend.InPlace(namespace, installed)
+	components := r.componentsFor(namespace.Name)
+	inPlace := r.backend.InPlace(namespace, components)
 	if !r.Namespaces.IsSelected(namespace) {
 		return r.conclude(ctx, namespace, phase, r.paused(namespace, inPlace))
 	}
@@ -40,10 +40,10 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 		r.replacePodsOf(ctx, namespace, nil)
 		return r.conclude(ctx, namespace, phase, provisioned(phase, report.Onboarding(namespace)))
 	}
-	return r.provision(ctx, namespace, phase, installed)
+	return r.provision(ctx, namespace, phase, components)
 }
 
-func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, installed []fission.Component) (err error) {
+func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, components []fission.Component) (err error) {
 	if wait := r.repairPause(namespace); wait > 0 {
 		r.Queue.AddAfter(namespace.Name, wait)
 		return r.conclude(ctx, namespace, phase, condition.False(condition.Provisioned, ReasonContested, condition.WithTrace(fmt.Sprintf(
@@ -53,7 +53,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 
 	ctx, span, traceID := r.beginAttempt(ctx, namespace)
 	defer func() { report.End(span, err) }()
-	result, failure := r.backend.Ensure(ctx, namespace, installed)
+	result, failure := r.backend.Ensure(ctx, namespace, components)
 	if latest, _ := r.Namespaces.Get(namespace.Name); result.Terminating || latest == nil || latest.UID != namespace.UID || ctx.Err() != nil {
 		return nil
 	} else if !r.Namespaces.IsSelected(latest) {
@@ -77,7 +77,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 	return err
 }
 
-// beginAttempt starts the trace of an onboarding or a repair, or goes on with that of a failed one.
+// beginAttempt starts the trace of an onboarding, a repair or a later binding, or goes on with that of a failed one.
 func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (context.Context, trace.Span, trace.TraceID) {
 	turn := sidecar.Turn(ctx)
 	before := condition.Find(namespace, condition.Provisioned)
@@ -98,6 +98,9 @@ func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (c
 	name := "onboard"
 	if repairing {
 		name = "repair"
+		if r.backend.InPlace(namespace, nil) {
+			name = "bind"
+		}
 	}
 	ctx, span := report.Begin(ctx, name, namespace, trace.WithTimestamp(turn.Since))
 	_, seen := report.Tracer().Start(ctx, "namespace seen", trace.WithTimestamp(turn.Since))
@@ -131,7 +134,7 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 	if phase == sidecar.Managed {
 		// A shard that is running is left so while a repair fails: its warm functions still answer.
 		if r.Shards != nil && outcome.Status == corev1.ConditionTrue {
-			r.Shards.Allow(namespace, r.demand(namespace.Name))
+			r.Shards.Allow(namespace, r.shardDemand(namespace.Name))
 		}
 		conditions = append(conditions, r.ShardConditions(namespace.Name)...)
 		conditions = append(conditions, r.workloads.conditions(namespace)...)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
@@ -37,8 +38,8 @@ const (
 // Backend makes and removes what a namespace needs in the cluster. The provisioner describes the methods.
 type Backend interface {
 	Mirrors() []mirror.Source
-	InPlace(namespace *corev1.Namespace, installed []fission.Component) bool
-	Ensure(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) (provisioner.Result, error)
+	InPlace(namespace *corev1.Namespace, components []fission.Component) bool
+	Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error)
 	Holds(namespace string) bool
 	// Withdraw makes Fission let go of the namespace before its workloads are deleted.
 	// keepWorkloads says that something which is not ours still serves it.
@@ -64,7 +65,8 @@ type role struct {
 	backend     Backend
 	writer      condition.Writer
 	workloads   workloads
-	// functions and environments are nil without shards.
+	// The rest is nil without shards.
+	demands      []demand.Watch
 	functions    *mirror.Mirror[*fission.Function]
 	environments *mirror.Mirror[*fission.Environment]
 

@@ -22,6 +22,9 @@ func (r *role) setUpShards() (err error) {
 	r.functions.OnNamespaceChange(r.Queue.Add)
 	r.environments.OnNamespaceChange(r.Queue.Add)
 	r.Watch(r.functions, r.environments)
+	if err := r.watchDemands(); err != nil {
+		return err
+	}
 
 	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: r.prepareShard}); err != nil {
 		return err
@@ -39,9 +42,9 @@ func (r *role) prepareShard(ctx context.Context, instance *shard.Instance) error
 	return nil
 }
 
-// demand keeps the shard of a namespace that has pods or should have. Functions at zero scale start
+// shardDemand keeps the shard of a namespace that has pods or should have. Functions at zero scale start
 // none: a starting executor would launch a pod for each of them.
-func (r *role) demand(namespace string) shard.Demand {
+func (r *role) shardDemand(namespace string) shard.Demand {
 	return shard.Demand(r.workloads.exist(namespace) ||
 		slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool { return e.Spec.KeepsPool() }) ||
 		slices.ContainsFunc(r.functions.In(namespace), func(f *fission.Function) bool { return f.Spec.KeepsPods() }))

@@ -29,8 +29,8 @@ const (
 )
 
 // Ensure provisions first: the chart's policy lets the executor make a tenant only where it is bound.
-func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) (provisioner.Result, error) {
-	result, err := b.Backend.Ensure(ctx, namespace, installed)
+func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error) {
+	result, err := b.Backend.Ensure(ctx, namespace, components)
 	if err != nil || result.Terminating {
 		return result, err
 	}

@@ -130,12 +130,12 @@ func (b *backend) Mirrors() []mirror.Source {
 	return append(b.Backend.Mirrors(), b.tenants, b.bindings, b.functions)
 }
 
-func (b *backend) InPlace(namespace *corev1.Namespace, installed []fission.Component) bool {
+func (b *backend) InPlace(namespace *corev1.Namespace, components []fission.Component) bool {
 	served := b.serves(b.tenantOf(namespace), namespace)
 	if served {
 		b.amend(namespace.Name, func(n *note) { n.served = namespace.UID })
 	}
-	return served && b.Backend.InPlace(namespace, installed)
+	return served && b.Backend.InPlace(namespace, components)
 }
 
 func (b *backend) Holds(namespace string) bool {

@@ -59,7 +59,7 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 		changed:  make(chan struct{}, 1),
 	}
 	for _, kind := range kinds {
-		objects, err := kind(config)
+		objects, err := kind.Watch(config)
 		if err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	}
 	r := &role{Sidecar: s, job: job, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
 	for _, kind := range job.kinds {
-		watch, err := kind(s.Config)
+		watch, err := kind.Watch(s.Config)
 		if err != nil {
 			return nil, err
 		}
@@ -117,21 +117,23 @@ const (
 	run decision = "run"
 	// sleep lets a running shard clean up after its last object first.
 	sleep decision = "sleep"
-	// finish starts no shard, and lets a running one go on with what could not be resumed.
+	// finish starts no shard, and lets a running one go on.
 	finish decision = "finish"
 	stop   decision = "stop"
 )
 
 // decide waits for routes because Fission's triggers drop an event that the router does not take.
 func decide(c fission.Component, namespace *corev1.Namespace, phase sidecar.Phase, demands []demand.Demand) decision {
-	served := phase == sidecar.Managed && condition.IsTrue(namespace, condition.Provisioned) && condition.IsTrue(namespace, condition.Routed)
-	hasWork := slices.ContainsFunc(demands, func(d demand.Demand) bool { return slices.Contains(d.ServedBy, c) })
+	routed := phase == sidecar.Managed && condition.IsTrue(namespace, condition.Routed)
+	served := routed && condition.IsTrue(namespace, condition.Provisioned)
 	underway := slices.ContainsFunc(demands, func(d demand.Demand) bool { return d.Underway })
 	switch {
-	case served && hasWork:
+	case served && demand.Has(demands, c):
 		return run
 	case served:
 		return sleep
+	case routed: // A repair or another component's binding is blocked, which is no reason to drop ticks.
+		return finish
 	case underway && (phase == sidecar.Managed || phase == sidecar.Leaving):
 		return finish
 	default:

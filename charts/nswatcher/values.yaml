@@ -27,6 +27,8 @@ workers: 16
 fissionVersion: ""
 # One of debug, info, warn and error.
 logLevel: info
+# Serve Go's CPU and memory profiles at /debug/pprof/ on each sidecar's port 8891, to whoever can reach the pod.
+profiling: false
 
 accounts:
   # Names of pull secrets for the fetcher's and the builder's ServiceAccounts in each managed namespace.

@@ -1,6 +1,7 @@
 package fission
 
 import (
+	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,23 @@ func (k Kind[Spec]) Mirror(config *rest.Config) (*mirror.Mirror[*Object[Spec]], 
 	return mirror.New(mirror.Select(client, k.Resource, metav1.NamespaceAll, "", ""), &Object[Spec]{}, func(o *Object[Spec]) {
 		o.Labels, o.Annotations, o.OwnerReferences = nil, nil, nil
 	}), nil
+}
+
+// List reads the kind once, in one namespace or in all.
+func (k Kind[Spec]) List(ctx context.Context, config *rest.Config, namespace string) ([]*Object[Spec], error) {
+	client, err := k.Client(config)
+	if err != nil {
+		return nil, err
+	}
+	var list List[Spec]
+	if err := client.Get().Namespace(namespace).Resource(k.Resource).Do(ctx).Into(&list); err != nil {
+		return nil, err
+	}
+	objects := make([]*Object[Spec], len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects, nil
 }
 
 // Reference addresses an Event to an object of this kind.

@@ -36,13 +36,15 @@ type Settings struct {
 	ProtectedNamespaces []string `json:"protectedNamespaces,omitempty"`
 	Workers             int      `json:"workers"`
 	// FissionVersion overrides the version read from Fission's binary.
-	FissionVersion string      `json:"fissionVersion,omitempty"`
-	LogLevel       slog.Level  `json:"logLevel"`
-	Accounts       Accounts    `json:"accounts"`
-	Offboarding    Offboarding `json:"offboarding"`
-	Shards         Shards      `json:"shards"`
-	Routes         Routes      `json:"routes"`
-	Pruner         Pruner      `json:"pruner"`
+	FissionVersion string     `json:"fissionVersion,omitempty"`
+	LogLevel       slog.Level `json:"logLevel"`
+	// Profiling serves Go's profiles on the admin port.
+	Profiling   bool        `json:"profiling"`
+	Accounts    Accounts    `json:"accounts"`
+	Offboarding Offboarding `json:"offboarding"`
+	Shards      Shards      `json:"shards"`
+	Routes      Routes      `json:"routes"`
+	Pruner      Pruner      `json:"pruner"`
 	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
 }

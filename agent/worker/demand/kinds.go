@@ -14,6 +14,8 @@ var (
 	WatchTriggers = kindOf(fission.Kind[watchSpec]{Name: "KubernetesWatchTrigger", Resource: "kuberneteswatchtriggers"}, ofWatchTrigger)
 	QueueTriggers = kindOf(fission.Kind[queueSpec]{Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"}, ofQueueTrigger)
 	CanaryConfigs = kindOf(fission.Kind[struct{}]{Name: "CanaryConfig", Resource: "canaryconfigs"}, ofCanaryConfig)
+
+	All = []Kind{Environments, Packages, TimeTriggers, WatchTriggers, QueueTriggers, CanaryConfigs}
 )
 
 // Values of a Package's and a CanaryConfig's status.

@@ -55,6 +55,17 @@ components:
       - list
       - watch
     - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      - timetriggers
+      - kuberneteswatchtriggers
+      - messagequeuetriggers
+      - canaryconfigs
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - ""
       resources:
       - namespaces

@@ -23,7 +23,7 @@ app.kubernetes.io/component: injector
 
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
-{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "accounts" "offboarding" "shards" "routes" "pruner" -}}
+{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "routes" "pruner" -}}
 {{- $telemetry := dict -}}
 {{- range $name, $value := .Values.telemetry }}{{ $_ := set $telemetry $name (toString $value) }}{{ end -}}
 {{- set $settings "telemetry" $telemetry | toJson -}}
