@@ -53,7 +53,7 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 		}
 	}
 	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
-	s.Go(unmapStartupCode)
+	s.Go(trimWhenQuiet)
 	return s.Run(ctx, role)
 }
 
@@ -83,6 +83,8 @@ func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	case s.Component.Sharded && s.Serving == fission.ByShards:
 		return worker.New(s)
 	default:
+		s.StartDormant()
+		s.RouseForLeftovers()
 		return idleRole{s}, nil
 	}
 }

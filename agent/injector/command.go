@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatcher/agent/inject"
+	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/version"
@@ -67,6 +68,7 @@ func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []s
 			return err
 		}
 		i.connection.QPS, i.connection.Burst = 50, 100
+		mirror.PreferProtobuf(i.connection)
 		i.connection.UserAgent = name + "/" + version.Version
 		if i.client, err = kubernetes.NewForConfig(i.connection); err != nil {
 			return err

@@ -29,6 +29,7 @@ func (role) Reconcile(context.Context, string) error { return nil }
 
 // New makes the role, which idles if pruning is off.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
+	s.StartDormant()
 	interval, enabled := schedule(s.Settings.Pruner, s.Host.Getenv)
 	if !enabled {
 		slog.Info("archives are not pruned: set pruner.enabled=true in nswatcher's Helm values to have them pruned")
@@ -49,7 +50,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	sweeper := &sweeper{
 		store:      storage,
 		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
-		leading:    func() bool { return s.Synced() && s.Lease.Held() },
+		leading:    func() bool { return changes.HasSynced() && s.Lease.Held() },
 		grace:      s.Settings.Pruner.GracePeriod.Duration,
 		now:        time.Now,
 	}

@@ -57,10 +57,11 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
 	functions.OnChange(r.observeFunction)
 	s.Watch(triggers, functions)
 
-	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In}
+	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In, gateway: newGatewayAddress(s.Pod.Namespace)}
+	s.Go(r.shards.followGateway)
 	s.Go(r.run)
 	s.Go(r.pruneIngresses)
-	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare})
+	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare, Mute: r.shards.isChatter})
 }
 
 func (r *routes) observeTrigger(before, after *fission.HTTPTrigger) {

@@ -1,16 +1,21 @@
 package router
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
 )
@@ -20,6 +25,7 @@ type shards struct {
 	*sidecar.Sidecar
 	table     *routerbridge.Table
 	functions func(namespace string) []*feed.Function
+	gateway   *gatewayAddress
 
 	mu    sync.Mutex
 	feeds map[string]*feed.Feed
@@ -34,8 +40,7 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 	}
 	instance.Session = f
 	instance.Env = append(instance.Env, session.Env())
-	instance.Args = append(instance.Args, "--executorUrl",
-		fmt.Sprintf("http://%s.%s:%d/ns/%s", names.GatewayService, s.Pod.Namespace, names.GatewayPort, namespace))
+	instance.Args = append(instance.Args, "--executorUrl", fmt.Sprintf("http://%s/ns/%s", s.gateway, namespace))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,6 +57,29 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 		}
 	}()
 	return nil
+}
+
+// followGateway replaces the shards when the Service that they were pointed at has been made anew.
+func (s *shards) followGateway(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if !s.gateway.hasMoved(ctx) {
+			return
+		}
+		s.mu.Lock()
+		running := slices.Collect(maps.Keys(s.feeds))
+		s.mu.Unlock()
+		slog.Info("the executor's gateway has a new address, so the router shards are replaced", "shards", len(running))
+		for _, namespace := range running {
+			s.Shards.Stop(namespace)
+			s.Queue.Add(namespace)
+		}
+	}, gatewayPoll)
+	return nil
+}
+
+// isChatter picks the two lines that Fission logs for each call of a pooled function, at any level of its own.
+func (s *shards) isChatter(line []byte) bool {
+	return s.Settings.LogLevel > slog.LevelDebug && !bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(" [DEBUG] POST "))
 }
 
 func (s *shards) notify(namespace string) {

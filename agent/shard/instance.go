@@ -13,6 +13,9 @@ import (
 	"nswatcher/internal/names"
 )
 
+// thrift trades a little CPU for a third of a busy shard's memory. The host's own settings win.
+var thrift = []string{"GOGC=40", "GODEBUG=memprofilerate=0"}
+
 // Session is what Options.Prepare keeps for one process.
 type Session interface {
 	// AwaitReady returns once the process has shown, by behaviour, that it has loaded its namespace.
@@ -47,7 +50,7 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 		Args:        slices.Clone(s.options.Command[1:]),
 		release:     func() { s.release(sl) },
 	}
-	instance.Env = slices.Concat(s.options.Env, []string{
+	instance.Env = slices.Concat(thrift, s.options.Env, []string{
 		// An executor deletes the workloads of other executors in every namespace that these four name.
 		fission.DefaultNamespaceEnv + "=" + namespace,
 		fission.ResourceNamespacesEnv + "=" + namespace,

@@ -5,11 +5,16 @@ import (
 	"encoding/json"
 	"io"
 	"strings"
+	"time"
 )
 
 const (
 	maxLineBytes      = 64 << 10
 	maxLastWordsBytes = 300
+	// After a small read the relay pauses, so that a shard which logs each request does not wake it for
+	// each line. The pipe holds 64 kB meanwhile.
+	smallRead = 16 << 10
+	readPause = 20 * time.Millisecond
 )
 
 // logRelay passes a shard's output on as JSON lines that name its namespace.
@@ -28,6 +33,9 @@ func (r *logRelay) Write(output []byte) (int, error) {
 		if piece[len(piece)-1] == '\n' || len(r.partial) >= maxLineBytes {
 			r.flush()
 		}
+	}
+	if len(output) < smallRead {
+		time.Sleep(readPause)
 	}
 	return len(output), nil
 }

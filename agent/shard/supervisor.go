@@ -24,8 +24,12 @@ const (
 	ReasonBudgetExhausted = "MemoryBudgetExhausted"
 )
 
-// linger lets a shard clean up after its last object before it sleeps.
-const linger = 10 * time.Second
+const (
+	// linger lets a shard clean up after its last object, or wait for a likely request, before it sleeps.
+	linger = 10 * time.Second
+	// maxUncalled keeps a bulk apply of triggers from starting a shard in every namespace.
+	maxUncalled = 4
+)
 
 // Options describes the shards of one component.
 type Options struct {
@@ -78,6 +82,8 @@ type slot struct {
 	demand     Demand
 	users      int
 	awakeUntil time.Time
+	// uncalled is set from Wake until a request.
+	uncalled bool
 
 	// life is set from admission until the last process has exited.
 	life *life
@@ -138,14 +144,31 @@ func (s *Supervisor) Stop(namespace string) {
 	}
 }
 
-// Wake starts a shard ahead of a likely request, if half of the budget is still free.
+// Wake starts a shard ahead of a likely request, if few others wait so and half of the budget is still free.
 func (s *Supervisor) Wake(namespace string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sl := s.slots[namespace]; sl != nil && (sl.life != nil || 2*s.used() < s.options.Limits.MemoryBudget.Value()) {
-		sl.stayAwake(s.options.Limits.SleepAfter.Duration)
-		s.settle(sl)
+	sl := s.slots[namespace]
+	if sl == nil {
+		return
 	}
+	if sl.life == nil {
+		if s.uncalled() >= maxUncalled || 2*s.used() >= s.options.Limits.MemoryBudget.Value() {
+			return
+		}
+		sl.uncalled = true
+	}
+	sl.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
+	s.settle(sl)
+}
+
+func (s *Supervisor) uncalled() (count int) {
+	for sl := range s.active {
+		if sl.uncalled && sl.demand == OnRequest {
+			count++
+		}
+	}
+	return count
 }
 
 // TryAcquire is Acquire for a shard that is serving now.
@@ -218,6 +241,7 @@ func (s *Supervisor) release(sl *slot) {
 
 func (s *Supervisor) leave(sl *slot) {
 	sl.users--
+	sl.uncalled = false
 	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
 }
 

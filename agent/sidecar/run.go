@@ -36,6 +36,12 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	for _, m := range s.mirrors {
 		background.Go(func() error { m.Run(base); return nil })
 	}
+	background.Go(func() error {
+		if s.awaitRousing(base) {
+			s.allNamespaces.Run(base)
+		}
+		return nil
+	})
 
 	stopLease := start(base, s.Lease.Run)
 	stopShards := func() {}
@@ -80,8 +86,9 @@ func AwaitSync(ctx context.Context, mirrors ...mirror.Source) bool {
 }
 
 func (s *Sidecar) reconcile(ctx context.Context, role Role) {
+	s.awaitRousing(ctx)
 	began := time.Now()
-	if AwaitSync(ctx, s.mirrors...) {
+	if AwaitSync(ctx, s.allNamespaces) && AwaitSync(ctx, s.mirrors...) {
 		s.synced.Store(true)
 		slog.Info("caches are synced", "took", time.Since(began).String())
 	}

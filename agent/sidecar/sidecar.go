@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -96,6 +95,11 @@ type Sidecar struct {
 	Shards *shard.Supervisor
 	Filter *apifilter.Filter
 
+	allNamespaces mirror.Source
+	// roused is nil without StartDormant.
+	roused context.Context
+	rouse  context.CancelFunc
+
 	mirrors []mirror.Source
 	tasks   []func(context.Context) error
 	synced  atomic.Bool
@@ -105,7 +109,7 @@ type Sidecar struct {
 // New needs no API server. Events are sent until ctx ends.
 func New(ctx context.Context, options Options) (*Sidecar, error) {
 	config := rest.CopyConfig(options.Config)
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	mirror.PreferProtobuf(config)
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
@@ -120,7 +124,7 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 
 	fissions := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
 	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
-	s.Watch(WatchNamespaces(client, s.Namespaces))
+	s.allNamespaces = WatchNamespaces(client, s.Namespaces)
 	s.followInstall()
 	return s, nil
 }

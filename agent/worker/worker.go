@@ -38,12 +38,20 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 		return nil, fmt.Errorf("making the metadata client: %w", err)
 	}
 	r := &role{Sidecar: s, job: job, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
+	s.StartDormant()
+	s.RouseForLeftovers()
 	for _, kind := range job.kinds {
 		watch, err := kind.Watch(s.Config)
 		if err != nil {
 			return nil, err
 		}
-		watch.OnNamespaceChange(s.Queue.Add)
+		watch.OnNamespaceChange(func(namespace string) {
+			if !s.Dormant() {
+				s.Queue.Add(namespace)
+			} else if len(watch.Demands(namespace)) > 0 {
+				s.Rouse()
+			}
+		})
 		s.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}

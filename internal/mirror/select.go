@@ -12,8 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
+
+// PreferProtobuf makes watches of Kubernetes's own kinds several times cheaper for both ends.
+func PreferProtobuf(config *rest.Config) {
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+}
 
 // Select lists and watches a resource by label and field selectors, either of which may be empty.
 func Select(client cache.Getter, resource, namespace, labelSelector, fieldSelector string) cache.ListerWatcher {

@@ -3,6 +3,8 @@ package report
 import (
 	"context"
 	"hash/maphash"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -11,38 +13,51 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
-// A broadcaster sends one Event at a time and drops what overflows its queue of a thousand,
-// so one alone falls behind a burst of onboardings.
-const lanes = 16
+const (
+	// A broadcaster sends one Event at a time and drops what overflows its queue of a thousand,
+	// so one alone falls behind a burst of onboardings.
+	lanes = 16
+	// eventDelay lets an onboarding finish before its Events take the API server's time. They keep their own timestamps.
+	eventDelay = 100 * time.Millisecond
+)
 
 // NewReporter sends Events from source until ctx ends.
 func NewReporter(ctx context.Context, events clientcorev1.EventsGetter, source corev1.EventSource) Reporter {
 	recorder := &laneRecorder{seed: maphash.MakeSeed()}
 	for i := range recorder.lanes {
-		broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-			LRUCacheSize: 128,
-			// By default one budget covers all of an object's Events of a type, and a run of
-			// failures or repairs would use up that of the final word.
-			SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
-		}))
-		broadcaster.StartRecordingToSink(&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)})
-		recorder.lanes[i] = broadcaster.NewRecorder(scheme.Scheme, source)
+		// A lane costs 100 kB, and most sidecars never record an Event.
+		recorder.lanes[i] = sync.OnceValue(func() record.EventRecorder {
+			broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+				LRUCacheSize: 128,
+				// By default one budget covers all of an object's Events of a type, and a run of
+				// failures or repairs would use up that of the final word.
+				SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
+			}))
+			broadcaster.StartRecordingToSink(delayedSink{&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)}})
+			return broadcaster.NewRecorder(scheme.Scheme, source)
+		})
 	}
-	recorder.EventRecorder = recorder.lanes[0]
 	return Reporter{Recorder: recorder}
 }
 
 // laneRecorder keeps the Events of one namespace in order on one lane.
 type laneRecorder struct {
-	record.EventRecorder
 	seed  maphash.Seed
-	lanes [lanes]record.EventRecorder
+	lanes [lanes]func() record.EventRecorder
 }
 
 func (l *laneRecorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any) {
-	lane := l.EventRecorder
+	var namespace string
 	if about, ok := object.(*corev1.ObjectReference); ok {
-		lane = l.lanes[maphash.String(l.seed, about.Namespace)%lanes]
+		namespace = about.Namespace
 	}
-	lane.AnnotatedEventf(object, annotations, kind, reason, format, values...)
+	l.lanes[maphash.String(l.seed, namespace)%lanes]().AnnotatedEventf(object, annotations, kind, reason, format, values...)
+}
+
+type delayedSink struct{ record.EventSink }
+
+// Create counts the delay from the Event's own time, so the delays of a backlog do not add up.
+func (s delayedSink) Create(event *corev1.Event) (*corev1.Event, error) {
+	time.Sleep(min(eventDelay, time.Until(event.LastTimestamp.Add(eventDelay))))
+	return s.EventSink.Create(event)
 }

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"nswatcher/internal/condition"
 	"nswatcher/internal/names"
@@ -60,7 +60,12 @@ func End(span trace.Span, err error) {
 
 // Reporter records Events. Each is also a log line, and carries the trace id in ctx.
 type Reporter struct {
-	Recorder record.EventRecorder
+	Recorder Recorder
+}
+
+// Recorder is the part of client-go's EventRecorder that a Reporter needs.
+type Recorder interface {
+	AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any)
 }
 
 // About addresses an Event to a namespace so that it lands in that namespace and not in "default".
