@@ -11,6 +11,7 @@ import (
 	"nswatcher/agent/router"
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/tenancy"
+	"nswatcher/agent/trim"
 	"nswatcher/agent/worker"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
@@ -53,7 +54,7 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 		}
 	}
 	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
-	s.Go(trimWhenQuiet)
+	s.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx, s.Dormant); return nil })
 	return s.Run(ctx, role)
 }
 

@@ -13,26 +13,36 @@ import (
 	"nswatcher/integration/lab"
 )
 
-type load struct{ throughput, latency *series }
+const loadSeconds = 3
 
-func newLoad(r *result, who string) load {
-	return load{r.series(who+" throughput", "calls/s"), r.series(who+" latency", "ms")}
+type load struct {
+	name                string
+	throughput, latency *series
+	cpu                 cpuMeter
+	calls               float64
+}
+
+func newLoad(r *result, who string) *load {
+	return &load{name: who, throughput: r.series(who+" throughput", "calls/s"), latency: r.series(who+" latency", "ms"), cpu: cpuMeter{}}
 }
 
 // measure takes the throughput over 16 connections, and the median latency over one.
-func (l load) measure(t *testing.T, endpoint lab.Endpoint) {
+func (l *load) measure(t *testing.T, url string) {
 	t.Helper()
-	throughput, err := strconv.ParseFloat(wrk(t, endpoint, 16, `Requests/sec:\s+(\S+)`), 64)
-	require.NoError(t, err)
-	l.throughput.add(throughput)
-	latency, err := time.ParseDuration(wrk(t, endpoint, 1, `50%\s+(\S+)`))
+	l.cpu.during(func() {
+		throughput, err := strconv.ParseFloat(wrk(t, url, 16, `Requests/sec:\s+(\S+)`), 64)
+		require.NoError(t, err)
+		l.throughput.add(throughput)
+		l.calls += throughput * loadSeconds
+	})
+	latency, err := time.ParseDuration(wrk(t, url, 1, `\s50%\s+(\S+)`))
 	require.NoError(t, err)
 	l.latency.addTime(latency)
 }
 
-func wrk(t *testing.T, endpoint lab.Endpoint, connections int, figure string) string {
+func wrk(t *testing.T, url string, connections int, figure string) string {
 	t.Helper()
-	output := lab.Run(t, "wrk", "--threads=1", "--duration=3s", "--latency", "--connections="+strconv.Itoa(connections), lab.RouterURL(endpoint.Path))
+	output := lab.Run(t, "wrk", "--threads=1", "--duration="+strconv.Itoa(loadSeconds), "--latency", "--connections="+strconv.Itoa(connections), url)
 	require.NotContains(t, output, "Non-2xx")
 	require.NotContains(t, output, "Socket errors")
 	match := regexp.MustCompile(figure).FindStringSubmatch(output)
@@ -40,27 +50,64 @@ func wrk(t *testing.T, endpoint lab.Endpoint, connections int, figure string) st
 	return match[1]
 }
 
+// warmCalls also calls the host on its moved port. That is stock's path, measured seconds and not minutes apart.
 func warmCalls(t *testing.T, r *result) {
-	static, managed, peer := newLoad(r, "static"), newLoad(r, "managed"), newLoad(r, "stock")
-	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
-		inStatic, inManaged := lab.Static(t).Serve(lab.Function{}), lab.Managed(t).Serve(lab.Function{})
-		awaitQuiet(t)
-		for range *repeats {
-			static.measure(t, inStatic)
-			managed.measure(t, inManaged)
-		}
-	})
-	on(t, "stock", stock, func(t *testing.T) {
-		endpoint := lab.Static(t).Serve(lab.Function{})
-		awaitQuiet(t)
-		for range *repeats {
-			peer.measure(t, endpoint)
-		}
-	})
-	for _, ours := range []load{static, managed} {
+	static, managed, direct, peer := newLoad(r, "static"), newLoad(r, "managed"), newLoad(r, "past the bridge"), newLoad(r, "stock")
+	for range *repeats {
+		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+			inStatic, inManaged := lab.Static(t).Serve(lab.Function{}), lab.Managed(t).Serve(lab.Function{})
+			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
+			awaitQuiet(t)
+			for range 2 {
+				static.measure(t, lab.RouterURL(inStatic.Path))
+				direct.measure(t, host+inStatic.Path)
+				managed.measure(t, lab.RouterURL(inManaged.Path))
+			}
+		})
+		on(t, "stock", stock, func(t *testing.T) {
+			endpoint := lab.Static(t).Serve(lab.Function{})
+			awaitQuiet(t)
+			for range 2 {
+				peer.measure(t, lab.RouterURL(endpoint.Path))
+			}
+		})
+	}
+	for _, ours := range []*load{static, managed} {
 		r.ratioAtLeast(ours.throughput, peer.throughput, 0.9)
 		r.ratioAtMost(ours.latency, peer.latency, 1.05)
 	}
+	for _, l := range []*load{static, managed, direct, peer} {
+		r.profile("CPU for a call: "+l.name, "ms", l.cpu, l.calls)
+	}
+}
+
+// shardRuntime tries settings of the Go runtime on a router shard, which takes them from the host's environment.
+func shardRuntime(t *testing.T, r *result) {
+	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+		lab.Dirty(t)
+		ns := lab.Managed(t)
+		endpoint := ns.Serve(lab.Function{})
+		for _, setting := range []struct{ name, gogc, godebug string }{
+			{"as shipped", "GOGC-", "GODEBUG-"},
+			{"Go's defaults", "GOGC=100", "GODEBUG=memprofilerate=524288"},
+			{"GOGC=15", "GOGC=15", "GODEBUG-"},
+		} {
+			lab.Run(t, "kubectl", "-n", lab.FissionNamespace(), "set", "env", "deployment/router", setting.gogc, setting.godebug)
+			lab.Settle(t)
+			lab.WaitServed(t, endpoint.Path, endpoint.Code)
+			private, cpu := r.series(setting.name+": private memory", "MB"), r.series(setting.name+": router's CPU for a call", "ms")
+			for range *repeats {
+				used, calls := cpuMeter{}, 0.0
+				used.during(func() {
+					var err error
+					calls, err = strconv.ParseFloat(wrk(t, lab.RouterURL(endpoint.Path), 1, `(\d+) requests in`), 64)
+					require.NoError(t, err)
+				})
+				cpu.add(used[fissionRouter] / calls)
+				private.add(float64(lab.Shards(t, lab.ComponentPod(t, "router"), ns.Name)[0].PrivateMemory()) / 1e6)
+			}
+		}
+	})
 }
 
 func wake(t *testing.T, r *result) {

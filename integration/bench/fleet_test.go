@@ -116,7 +116,7 @@ func (w *stopwatch) onboard(names ...string) time.Duration {
 // oneByOne onboards single namespaces on an otherwise quiet cluster. The first only warms caches and connections.
 func (w *stopwatch) oneByOne(times *series) {
 	w.t.Helper()
-	for i, name := range createNamespaces(w.t, 7**repeats+1) {
+	for i, name := range createNamespaces(w.t, 21) {
 		time.Sleep(300 * time.Millisecond)
 		if took := w.onboard(name); i > 0 {
 			times.addTime(took)

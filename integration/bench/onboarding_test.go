@@ -18,8 +18,11 @@ const burstSize = 200
 
 func single(t *testing.T, r *result) {
 	ours, peer, both := r.series("nswatcher", "ms"), r.series("Fission 1.27", "ms"), r.series("nswatcher on Fission 1.27", "ms")
-	on(t, "nswatcher", withNswatcher, func(t *testing.T) { nswatcher.watch(t).oneByOne(ours) })
-	on(t, "tenancy", stockTenancy, func(t *testing.T) { tenancy.watch(t).oneByOne(peer) })
+	// Taking turns spreads the machine's changes of pace over both.
+	for range *repeats {
+		on(t, "nswatcher", withNswatcher, func(t *testing.T) { nswatcher.watch(t).oneByOne(ours) })
+		on(t, "tenancy", stockTenancy, func(t *testing.T) { tenancy.watch(t).oneByOne(peer) })
+	}
 	on(t, "both", onTenancy, func(t *testing.T) { nswatcher.watch(t).oneByOne(both) })
 	r.ratioAtMost(ours, peer, 0.5)
 }
@@ -27,13 +30,15 @@ func single(t *testing.T, r *result) {
 func burst(t *testing.T, r *result) {
 	ours, bare, peer := r.series("nswatcher", "s"), r.series("bare client", "s"), r.series("Fission 1.27", "s")
 	writes := r.series("nswatcher's writes for a namespace", "")
-	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
-		watch := nswatcher.watch(t)
-		script := recordOnboarding(t, watch)
-		for range *repeats {
+	cpu := cpuMeter{}
+	// Fission 1.27 slows down as its tenants grow in number, so each burst starts from none.
+	for range *repeats {
+		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+			watch := nswatcher.watch(t)
+			script := recordOnboarding(t, watch)
 			names := createNamespaces(t, burstSize)
 			audit := lab.StartAudit(t)
-			ours.add(watch.onboard(names...).Seconds())
+			cpu.during(func() { ours.add(watch.onboard(names...).Seconds()) })
 			awaitQuiet(t)
 			writes.add(float64(len(audit.Writes(""))-len(audit.Writes("", "leases"))) / burstSize)
 
@@ -41,14 +46,12 @@ func burst(t *testing.T, r *result) {
 			start := time.Now()
 			each(t, names, func(name string) error { return script.replay(t.Context(), name) })
 			bare.add(time.Since(start).Seconds())
-		}
-	})
-	// Fission 1.27 slows down as its tenants grow in number, so each of its bursts starts from none.
-	for range *repeats {
+		})
 		on(t, "tenancy", stockTenancy, func(t *testing.T) {
 			peer.add(tenancy.watch(t).onboard(createNamespaces(t, burstSize)...).Seconds())
 		})
 	}
+	r.profile("CPU for a namespace", "ms", cpu, float64(*repeats*burstSize))
 	r.ratioAtMost(ours, peer, 0.25)
 	r.ratioAtMost(ours, bare, 1.25)
 }

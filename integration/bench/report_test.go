@@ -26,6 +26,7 @@ type result struct {
 	Name     string    `json:"name"`
 	Series   []*series `json:"series"`
 	Verdicts []verdict `json:"targets"`
+	Profiles []profile `json:"profiles,omitempty"`
 	Curve    []point   `json:"curve,omitempty"`
 }
 
@@ -86,11 +87,14 @@ func (r *result) ratioAtLeast(ours, peer *series, limit float64) {
 }
 
 func (r *report) markdown() string {
-	var figures, targets strings.Builder
+	var figures, targets, profiles strings.Builder
 	for _, result := range r.Results {
 		for _, s := range result.Series {
 			fmt.Fprintf(&figures, "| %s | %s | %s %s | %s–%s | %d |\n",
 				result.Name, s.Name, rounded(s.Median), s.Unit, rounded(s.Min), rounded(s.Max), len(s.Samples))
+		}
+		for _, p := range result.Profiles {
+			fmt.Fprintf(&profiles, "| %s | %s | %s |\n", result.Name, p.Name, p)
 		}
 		for _, v := range result.Verdicts {
 			outcome := "**missed**"
@@ -102,7 +106,8 @@ func (r *report) markdown() string {
 	}
 	return fmt.Sprintf("Measured on %s, on %d cores of %s.\n\n", r.Date, r.Cores, r.CPU) +
 		"| benchmark | what | median | range | samples |\n|---|---|---|---|---|\n" + figures.String() +
-		"\n| benchmark | what | value | target | |\n|---|---|---|---|---|\n" + targets.String()
+		"\n| benchmark | what | value | target | |\n|---|---|---|---|---|\n" + targets.String() +
+		"\n| benchmark | profile | |\n|---|---|---|\n" + profiles.String()
 }
 
 // rounded keeps three digits, and uses no exponent.

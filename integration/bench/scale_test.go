@@ -24,19 +24,28 @@ import (
 type footprint struct {
 	total, largestSidecar float64
 	shards                int
+	parts                 map[string]float64
+}
+
+// add keeps the pages of the programs, which the kernel can take back, apart from private memory.
+func (f *footprint) add(kind, program string, p lab.Process) float64 {
+	all, private := float64(p.PSS())/1e6, float64(p.PrivateMemory())/1e6
+	f.total += all
+	f.parts[kind] += private
+	f.parts["pages of "+program] += all - private
+	return all
 }
 
 func measureFootprint(t *testing.T) footprint {
 	t.Helper()
-	var f footprint
+	f := footprint{parts: map[string]float64{}}
 	for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
 		if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == lab.Sidecar }) {
 			continue
 		}
-		sidecar := float64(lab.Agent(t, &pod).PSS()) / 1e6
-		f.total, f.largestSidecar = f.total+sidecar, max(f.largestSidecar, sidecar)
+		f.largestSidecar = max(f.largestSidecar, f.add("sidecars", "nswatcher's binary", lab.Agent(t, &pod)))
 		for _, shard := range lab.Shards(t, &pod, "") {
-			f.total += float64(shard.PSS()) / 1e6
+			f.add(pod.Labels["svc"]+" shards", "Fission's binary", shard)
 			f.shards++
 		}
 	}
@@ -68,6 +77,7 @@ func memory(t *testing.T, r *result) {
 			time.Sleep(3 * time.Second)
 			busy.add(measureFootprint(t).total)
 		}
+		r.profile(busy.Name, "MB", measureFootprint(t).parts, 1)
 		pods := lab.Pods(t, metav1.NamespaceAll, "functionName")
 		idlePods.add(float64(len(slices.DeleteFunc(pods, func(p corev1.Pod) bool { return slices.Contains(names[:called], p.Namespace) }))))
 
@@ -85,6 +95,7 @@ func memory(t *testing.T, r *result) {
 			time.Sleep(time.Second)
 			rested.add(measureFootprint(t).total)
 		}
+		r.profile(rested.Name, "MB", measureFootprint(t).parts, 1)
 	})
 	r.atMost(busy.Name, busy.Max, 700, "MB")
 	r.atMost(rested.Name, rested.Max, 250, "MB")

@@ -152,6 +152,9 @@ func (p Process) Signal(t testing.TB, signal syscall.Signal) {
 // PSS is the process's memory in bytes, with shared pages divided among their users.
 func (p Process) PSS() int64 { return p.kilobytes("smaps_rollup", "Pss:") << 10 }
 
+// PrivateMemory is the part of PSS that no file backs.
+func (p Process) PrivateMemory() int64 { return p.kilobytes("smaps_rollup", "Pss_Anon:") << 10 }
+
 // RSS is the process's resident memory in bytes.
 func (p Process) RSS() int64 { return p.kilobytes("status", "VmRSS:") << 10 }
 
