@@ -26,6 +26,8 @@ const (
 
 const (
 	auditInterval = 5 * time.Second
+	// dormantInterval holds while the sidecar has no work and nothing is missing.
+	dormantInterval = 30 * time.Second
 	// maxFaults keeps the Lease small. `nswatcher check` lists them all.
 	maxFaults = 5
 )
@@ -40,12 +42,17 @@ var missingRightsGauge = promauto.NewGauge(prometheus.GaugeOpts{
 func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
 	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.Pod.Namespace, Name: s.Pod.Name, UID: types.UID(s.Pod.UID)}
 	var told []string
+	var last time.Time
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		if s.Dormant() && len(told) == 0 && time.Since(last) < dormantInterval {
+			return
+		}
 		missing, err := audit(ctx, s)
 		if err != nil {
 			slog.Debug("cannot check this account's rights", "error", err)
 			return
 		}
+		last = time.Now()
 		missingRightsGauge.Set(float64(len(missing)))
 		var faults []string
 		for _, right := range missing[:min(len(missing), maxFaults)] {

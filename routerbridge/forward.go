@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"nswatcher/internal/buffers"
+	"nswatcher/internal/inline"
 )
 
 var errConnectionLost = errors.New("the connection broke after the request was sent")
@@ -39,14 +40,14 @@ func deliveryOf(r *http.Request) *delivery {
 func newForwarder() *forwarder {
 	return &forwarder{proxy: httputil.ReverseProxy{
 		Rewrite: rewrite,
-		Transport: &http.Transport{
+		Transport: &inline.Transport{Standard: &http.Transport{
 			Proxy:                 refuseReplay,
 			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 			MaxIdleConnsPerHost:   256,
 			IdleConnTimeout:       90 * time.Second,
 			ExpectContinueTimeout: time.Second,
 			DisableCompression:    true,
-		},
+		}},
 		BufferPool:   &buffers.Pool{Size: 32 << 10},
 		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { deliveryOf(r).err = err },
 		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
@@ -70,7 +71,7 @@ func neverSent(err error) bool {
 	return ok && failure.Op == "dial"
 }
 
-// refuseReplay is asked before each attempt. The transport would otherwise send a GET again when a
+// refuseReplay is asked before each attempt. The standard transport would otherwise send a GET again when a
 // connection breaks, and call the function twice.
 func refuseReplay(r *http.Request) (*url.URL, error) {
 	d := deliveryOf(r)

@@ -11,6 +11,7 @@ import (
 
 	"nswatcher/agent/shard"
 	"nswatcher/internal/buffers"
+	"nswatcher/internal/inline"
 	"nswatcher/internal/names"
 )
 
@@ -48,12 +49,12 @@ type gateway struct {
 }
 
 func newGateway(lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
-	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
+	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &inline.Transport{Standard: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
-	}}
+	}}}
 	mux := http.NewServeMux()
 	mux.Handle("POST /ns/{namespace}/v2/{call}", g)
 	return mux

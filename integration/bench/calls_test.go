@@ -50,6 +50,15 @@ func wrk(t *testing.T, url string, connections int, figure string) string {
 	return match[1]
 }
 
+// warmUp lets the pools and the routers grow to the load.
+func warmUp(t *testing.T, endpoints ...lab.Endpoint) {
+	t.Helper()
+	for _, endpoint := range endpoints {
+		wrk(t, lab.RouterURL(endpoint.Path), 16, `(\d+) requests in`)
+	}
+	awaitQuiet(t)
+}
+
 // warmCalls also calls the host on its moved port. That is stock's path, measured seconds and not minutes apart.
 func warmCalls(t *testing.T, r *result) {
 	static, managed, direct, peer := newLoad(r, "static"), newLoad(r, "managed"), newLoad(r, "past the bridge"), newLoad(r, "stock")
@@ -57,7 +66,7 @@ func warmCalls(t *testing.T, r *result) {
 		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
 			inStatic, inManaged := lab.Static(t).Serve(lab.Function{}), lab.Managed(t).Serve(lab.Function{})
 			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
-			awaitQuiet(t)
+			warmUp(t, inStatic, inManaged)
 			for range 2 {
 				static.measure(t, lab.RouterURL(inStatic.Path))
 				direct.measure(t, host+inStatic.Path)
@@ -66,7 +75,7 @@ func warmCalls(t *testing.T, r *result) {
 		})
 		on(t, "stock", stock, func(t *testing.T) {
 			endpoint := lab.Static(t).Serve(lab.Function{})
-			awaitQuiet(t)
+			warmUp(t, endpoint)
 			for range 2 {
 				peer.measure(t, lab.RouterURL(endpoint.Path))
 			}

@@ -127,10 +127,12 @@ func scaleTo(sizes ...int) func(*testing.T, *result) {
 			watch, have := nswatcher.watch(t), 0
 			for _, size := range sizes {
 				times := r.series(fmt.Sprintf("time for each namespace up to %d", size), "ms")
+				cpu := cpuMeter{}
 				for batch := range slices.Chunk(createNamespaces(t, size-have), max(100, (size-have) / *repeats + 1)) {
-					times.addTime(watch.onboard(batch...) / time.Duration(len(batch)))
+					cpu.during(func() { times.addTime(watch.onboard(batch...) / time.Duration(len(batch))) })
 					awaitQuiet(t)
 				}
+				r.profile(fmt.Sprintf("CPU for a namespace up to %d", size), "ms", cpu, float64(size-have))
 				f := measureFootprint(t)
 				r.series(fmt.Sprintf("largest sidecar at %d", size), "MB").add(f.largestSidecar)
 				r.series(fmt.Sprintf("all sidecars at %d", size), "MB").add(f.total)
