@@ -20,6 +20,7 @@ import (
 func TestDriftIsRepaired(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
+	giveTimerWork(t, ns)
 	complete := lifeComplete(t, ns)
 	const strip = "app.kubernetes.io/managed-by-"
 

@@ -44,6 +44,21 @@ func TestSecondRunWritesNothingThoughTheWatchLags(t *testing.T) {
 	})
 }
 
+func TestALaterBindingIsNoRepair(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.watch()
+		f.ensure()
+		f.reasons()
+		require.False(f.t, f.HasBound(tenant, fission.KEDA))
+
+		result, err := f.Ensure(f.t.Context(), f.ns, []fission.Component{fission.KEDA})
+		require.NoError(f.t, err)
+		assert.Equal(f.t, Result{Created: []string{"RoleBinding/nswatcher-keda"}}, result)
+		assert.Equal(f.t, []string{ReasonComponentsBound}, f.reasons())
+		assert.True(f.t, f.HasBound(tenant, fission.KEDA))
+	})
+}
+
 func TestDriftIsRepaired(t *testing.T) {
 	for name, edit := range map[string]func(*rbacv1.Role, *rbacv1.RoleBinding){
 		"stripped label":      func(role *rbacv1.Role, _ *rbacv1.RoleBinding) { delete(role.Labels, names.ManagedByLabel) },

@@ -151,6 +151,20 @@ func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 }, deadline, tick)
 }
 
+func TestOnlyAFewShardsStartAheadOfARequest(t *testing.T) {
+	s := supervise(t, defaults)
+	for i := range 2 * maxUncalled {
+		name := fmt.Sprint("bulk-", i)
+		s.Allow(tenant(name), OnRequest)
+		s.Wake(name)
+	}
+	assert.Len(t, s.Infos(), maxUncalled)
+
+	call(t, s, "bulk-0", "/")
+	s.Wake(fmt.Sprint("bulk-", maxUncalled))
+	assert.Len(t, s.Infos(), maxUncalled+1, "a shard that has been called gives up its place")
+}
+
 func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
 	s := supervise(t, func(l *settings.Shards) {
 		l.MemoryBudget, l.MemoryCap = resource.MustParse("1Gi"), resource.MustParse("1Gi")

@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,22 +101,6 @@ func memory(t *testing.T, r *result) {
 	r.atMost(idlePods.Name, idlePods.Max, 0, "")
 }
 
-// openWatches counts the watches of all the API server's clients.
-func openWatches(t *testing.T) float64 {
-	t.Helper()
-	metrics, err := lab.Kube.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
-	require.NoError(t, err)
-	total := 0.0
-	for line := range strings.Lines(string(metrics)) {
-		if strings.HasPrefix(line, "apiserver_longrunning_requests{") && strings.Contains(line, `verb="WATCH"`) {
-			count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			require.NoError(t, err)
-			total += count
-		}
-	}
-	return total
-}
-
 // scaleTo grows the number of empty managed namespaces through the sizes, which include 1000.
 func scaleTo(sizes ...int) func(*testing.T, *result) {
 	return func(t *testing.T, r *result) {
@@ -133,11 +116,14 @@ func scaleTo(sizes ...int) func(*testing.T, *result) {
 					awaitQuiet(t)
 				}
 				r.profile(fmt.Sprintf("CPU for a namespace up to %d", size), "ms", cpu, float64(size-have))
+				r.series(fmt.Sprintf("largest sidecar just after reaching %d", size), "MB").add(measureFootprint(t).largestSidecar)
+				time.Sleep(5 * time.Second)
 				f := measureFootprint(t)
 				r.series(fmt.Sprintf("largest sidecar at %d", size), "MB").add(f.largestSidecar)
 				r.series(fmt.Sprintf("all sidecars at %d", size), "MB").add(f.total)
 				r.Curve = append(r.Curve, point{size, times.Median, f.largestSidecar})
-				have, shards, watches = size, max(shards, f.shards), append(watches, openWatches(t))
+				have, shards, watches = size, max(shards, f.shards), append(watches, float64(lab.OpenWatches(t)))
+				r.series(fmt.Sprintf("watches at %d", size), "").add(watches[len(watches)-1])
 			}
 		})
 		thousand, last := r.Curve[slices.Index(sizes, 1000)], r.Curve[len(sizes)-1]

@@ -83,32 +83,52 @@ type auditEvent struct {
 // Requests lists every request so far. A watch counts when it starts.
 func (a Audit) Requests() []APIRequest {
 	a.t.Helper()
-	file, err := os.Open(clusterPath("log/audit.jsonl"))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	require.NoError(a.t, err)
-	defer func() { _ = file.Close() }()
-	_, err = file.Seek(a.offset, io.SeekStart)
-	require.NoError(a.t, err)
-
 	var requests []APIRequest
-	lines := bufio.NewScanner(file)
-	lines.Buffer(nil, 4<<20)
-	for lines.Scan() {
-		var e auditEvent
-		if json.Unmarshal(lines.Bytes(), &e) != nil { // a line that is being written
-			continue
-		}
+	a.read(func(e auditEvent) {
 		if e.Verb == "watch" && e.Stage != "ResponseStarted" {
-			continue
+			return
 		}
 		requests = append(requests, APIRequest{
 			Time: e.RequestReceivedTimestamp, User: e.User.Username, UserAgent: e.UserAgent, Verb: e.Verb, URI: e.RequestURI,
 			Resource: e.ObjectRef.Resource, Subresource: e.ObjectRef.Subresource, Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
 			Code: e.ResponseStatus.Code,
 		})
+	})
+	return requests
+}
+
+// OpenWatches counts those of all ServiceAccounts, and so of nswatcher and Fission but not of Kubernetes itself.
+func OpenWatches(t testing.TB) int {
+	t.Helper()
+	open := 0
+	Audit{t: t}.read(func(e auditEvent) {
+		if e.Verb == "watch" && e.Stage == "ResponseStarted" {
+			open++
+		} else if e.Verb == "watch" {
+			open--
+		}
+	})
+	return open
+}
+
+func (a Audit) read(visit func(auditEvent)) {
+	a.t.Helper()
+	file, err := os.Open(clusterPath("log/audit.jsonl"))
+	if errors.Is(err, os.ErrNotExist) {
+		return
+	}
+	require.NoError(a.t, err)
+	defer func() { _ = file.Close() }()
+	_, err = file.Seek(a.offset, io.SeekStart)
+	require.NoError(a.t, err)
+
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, 4<<20)
+	for lines.Scan() {
+		var e auditEvent
+		if json.Unmarshal(lines.Bytes(), &e) == nil { // or it is a line that is being written
+			visit(e)
+		}
 	}
 	require.NoError(a.t, lines.Err())
-	return requests
 }

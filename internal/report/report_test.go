@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
+	clientcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	clienttesting "k8s.io/client-go/testing"
 
 	"nswatcher/internal/condition"
@@ -49,6 +51,17 @@ func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {
 			require.FailNow(t, "the last Event was swallowed")
 		}
 	}
+}
+
+func TestTheDelaysOfABacklogOfEventsDoNotAddUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sink, recorded := delayedSink{&clientcorev1.EventSinkImpl{Interface: new(fake.Clientset).CoreV1().Events("")}}, metav1.Now()
+		for range 3 {
+			_, err := sink.Create(&corev1.Event{LastTimestamp: recorded})
+			require.NoError(t, err)
+			assert.Equal(t, eventDelay, time.Since(recorded.Time))
+		}
+	})
 }
 
 func TestATraceIdAloneJoinsAndLinks(t *testing.T) {
