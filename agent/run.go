@@ -11,12 +11,12 @@ import (
 	"nswatcher/agent/router"
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/tenancy"
-	"nswatcher/agent/trim"
 	"nswatcher/agent/worker"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
+	"nswatcher/internal/trim"
 	"nswatcher/internal/version"
 )
 

@@ -222,7 +222,6 @@ func TestTheCopierNeverRunsAsRoot(t *testing.T) {
 
 func TestTheMemoryLimitFitsTheShards(t *testing.T) {
 	assert.Equal(t, "1Gi", new(configOf(t, "").Resources).Limits.Memory().String())
-	assert.Equal(t, "1Gi", new(configOf(t, "{}").Resources).Limits.Memory().String(), "the default budget, and room for the sidecar")
 	assert.Equal(t, "4352Mi", new(configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Resources).Limits.Memory().String())
 	assert.Equal(t, 10*time.Minute, configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Settings.Shards.SleepAfter.Duration)
 

@@ -13,7 +13,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-// thrift trades a little CPU for a third of a busy shard's memory. The host's own settings win.
+// thrift trades a little CPU for a quarter of a busy shard's memory. The host's own settings win.
 var thrift = []string{"GOGC=40", "GODEBUG=memprofilerate=0"}
 
 // Session is what Options.Prepare keeps for one process.

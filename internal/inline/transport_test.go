@@ -36,10 +36,12 @@ type server struct {
 func serve(t *testing.T, handler http.HandlerFunc) *server {
 	s := &server{Server: httptest.NewUnstartedServer(handler)}
 	s.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			s.opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			s.closed.Add(1)
+		default:
 		}
 	}
 	s.Start()
