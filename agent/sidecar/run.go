@@ -38,6 +38,7 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	}
 	background.Go(func() error {
 		if s.awaitRousing(base) {
+			s.Reporter.OpenLanes()
 			s.allNamespaces.Run(base)
 		}
 		return nil

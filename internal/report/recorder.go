@@ -40,6 +40,15 @@ func NewReporter(ctx context.Context, events clientcorev1.EventsGetter, source c
 	return Reporter{Recorder: recorder}
 }
 
+// OpenLanes starts now what each lane's first Event would, so that goroutines which appear later mean a leak.
+func (r Reporter) OpenLanes() {
+	if recorder, ok := r.Recorder.(*laneRecorder); ok {
+		for _, lane := range recorder.lanes {
+			lane()
+		}
+	}
+}
+
 // laneRecorder keeps the Events of one namespace in order on one lane.
 type laneRecorder struct {
 	seed  maphash.Seed

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.uber.org/goleak"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,6 +52,16 @@ func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {
 			require.FailNow(t, "the last Event was swallowed")
 		}
 	}
+}
+
+func TestOpenLanesStartNoFurtherGoroutine(t *testing.T) {
+	reporter := NewReporter(t.Context(), new(fake.Clientset).CoreV1(), corev1.EventSource{Component: "test"})
+	reporter.OpenLanes()
+	before := goleak.IgnoreCurrent()
+	for i := range 10 * lanes {
+		reporter.Normal(t.Context(), About(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("tenant-", i)}}), "Ready", "served")
+	}
+	goleak.VerifyNone(t, before)
 }
 
 func TestTheDelaysOfABacklogOfEventsDoNotAddUp(t *testing.T) {
