@@ -85,7 +85,7 @@ func modelRun(t *testing.T, random *rand.Rand, complete []string, crashes bool) 
 			lab.Eventually(t, "the route of "+tenant.Name, func() error { return modelRouted(tenant.Name, http.StatusMethodNotAllowed) })
 		} else {
 			lifeWaitClean(t, tenant.Namespace)
-			require.NoError(t, modelRouted(tenant.Name, http.StatusNotFound))
+			require.Equal(t, http.StatusNotFound, modelFirstAnswer(t, tenant.Name))
 		}
 		require.NoError(t, lab.Kube.CoreV1().Namespaces().Delete(t.Context(), tenant.Name, metav1.DeleteOptions{}))
 		deleted = append(deleted, tenant.Name)
@@ -113,6 +113,19 @@ func modelCreate(t *testing.T) *modelTenant {
 }
 
 func modelRouted(namespace string, status int) error { return lab.Answers("/"+namespace, status, "") }
+
+// modelFirstAnswer waits out a router that is still coming back from its crash, but not a wrong answer.
+func modelFirstAnswer(t *testing.T, namespace string) (status int) {
+	t.Helper()
+	lab.Eventually(t, "the router answers", func() error {
+		response, err := lab.Fetch(lab.RouterURL("/" + namespace))
+		if err == nil {
+			status = response.Status
+		}
+		return err
+	})
+	return status
+}
 
 func modelDrift(t *testing.T, random *rand.Rand, namespace string) {
 	t.Helper()
