@@ -1,16 +1,19 @@
 package lab
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -89,6 +92,9 @@ func settled(namespace string) error {
 			return err
 		}
 	}
+	if err := gatewayHasNoDeadEndpoint(namespace); err != nil {
+		return err
+	}
 	if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "webhook" }) {
 		return nil
 	}
@@ -108,6 +114,27 @@ func routerIsReachable(namespace string) error {
 		return err
 	}
 	return connection.Close()
+}
+
+// gatewayHasNoDeadEndpoint covers the moment for which kube-proxy still picks, at random, an executor pod that is gone.
+// A refusal is in order, since not every install has a gateway that listens.
+func gatewayHasNoDeadEndpoint(namespace string) error {
+	service, err := Kube.CoreV1().Services(namespace).Get(background, "nswatcher-executor", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for range 12 {
+		connection, err := (&net.Dialer{Timeout: 500 * time.Millisecond}).DialContext(background, "tcp", service.Spec.ClusterIP+":8890")
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		_ = connection.Close()
+	}
+	return nil
 }
 
 // hurryKafka kills stock Fission's Kafka consumer in a deleted pod. It ignores SIGTERM, and would hold up
