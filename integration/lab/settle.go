@@ -1,19 +1,17 @@
 package lab
 
 import (
-	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -92,7 +90,7 @@ func settled(namespace string) error {
 			return err
 		}
 	}
-	if err := gatewayHasNoDeadEndpoint(namespace); err != nil {
+	if err := noDeadEndpoint(namespace, pods.Items); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "webhook" }) {
@@ -116,23 +114,21 @@ func routerIsReachable(namespace string) error {
 	return connection.Close()
 }
 
-// gatewayHasNoDeadEndpoint covers the moment for which kube-proxy still picks, at random, an executor pod that is gone.
-// A refusal is in order, since not every install has a gateway that listens.
-func gatewayHasNoDeadEndpoint(namespace string) error {
-	service, err := Kube.CoreV1().Services(namespace).Get(background, "nswatcher-executor", metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
+// proxyRule is how kube-proxy comments on the rule that sends a Service's traffic to one pod.
+var proxyRule = regexp.MustCompile(`"([^"/]+)/(\S+) -> ([0-9.]+):\d+"`)
+
+// noDeadEndpoint covers the moment for which kube-proxy still picks, at random, a pod that is gone.
+// A connection made then hangs for a minute or more. Probing would find it only by chance, so this reads the rules.
+func noDeadEndpoint(namespace string, pods []corev1.Pod) error {
+	rules, err := Command{Args: []string{"iptables-save", "-t", "nat"}}.execute()
+	if err != nil {
 		return err
 	}
-	for range 12 {
-		connection, err := (&net.Dialer{Timeout: 500 * time.Millisecond}).DialContext(background, "tcp", service.Spec.ClusterIP+":8890")
-		if errors.Is(err, syscall.ECONNREFUSED) {
-			return nil
-		} else if err != nil {
-			return err
+	for _, rule := range proxyRule.FindAllStringSubmatch(rules.Stdout, -1) {
+		ruleNamespace, service, ip := rule[1], rule[2], rule[3]
+		if ruleNamespace == namespace && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.PodIP == ip }) {
+			return fmt.Errorf("the Service %s still leads to %s, which is gone", service, ip)
 		}
-		_ = connection.Close()
 	}
 	return nil
 }
