@@ -80,7 +80,7 @@ func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
 func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*auditInterval)
 	defer cancel()
-	missing, err := provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
+	missing, err := provisioner.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
 	if err != nil || len(missing) == 0 {
 		return missing, err
 	}
@@ -88,5 +88,5 @@ func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, erro
 	case <-time.After(time.Second):
 	case <-ctx.Done():
 	}
-	return provisioner.Audit(ctx, s.Client, s.Component, s.Serving, s.Pod.Namespace)
+	return provisioner.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
 }

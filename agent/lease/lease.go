@@ -1,8 +1,8 @@
 // Package lease picks the one sidecar of a component that does its work.
 //
 // client-go's leader election gives up when it cannot renew, which would end every shard in an API
-// outage. Here a holder keeps the Lease until it sees another name on it, and so an exclusive
-// Lease passes on only by release or once the holder's Pod is gone.
+// outage. Here a holder keeps its shards until it sees another name on the Lease. While it cannot
+// renew it only stops writing, which makes it safe for another pod to take over a lapsed Lease.
 package lease
 
 import (
@@ -13,10 +13,10 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/heartbeat"
@@ -24,11 +24,12 @@ import (
 )
 
 const (
-	// A successor waits only while a Deployment rolls, and nothing is served meanwhile.
+	// A successor waits only while a pod is replaced, and calls may be waiting for it.
 	successorPoll = 250 * time.Millisecond
 	// Router replicas wait for good.
-	standbyPoll    = time.Second
-	requestTimeout = 3 * time.Second
+	standbyPoll = time.Second
+	// requestTimeout applies to each request alone, so that a slow API server still completes a takeover.
+	requestTimeout = 10 * time.Second
 )
 
 // Options describes a Lease and this candidate for it.
@@ -37,7 +38,7 @@ type Options struct {
 	Namespace string
 	Name      string
 	Pod       string
-	// Exclusive is for work that must never be done twice. Without it a lapse also frees the Lease.
+	// Exclusive is for work that must never be done twice. A lapse then frees the Lease only if its holder is fenced.
 	Exclusive bool
 	// Beat is what this sidecar says of itself at each renewal.
 	Beat func() heartbeat.Beat
@@ -48,19 +49,26 @@ type Options struct {
 // Lease is one candidate's view.
 type Lease struct {
 	options Options
+	leases  coordinationclient.LeaseInterface
+	// written is the result of our last write, which lets a renewal be a single request.
+	written *coordinationv1.Lease
 	// seenVersion and seenAt time a lapse by our own clock, since nodes' clocks differ.
 	seenVersion string
 	seenAt      time.Time
+	fence       fence
 
 	mu       sync.Mutex
 	held     bool
 	holderIP string
+	term     heartbeat.Term
 }
 
 // New makes a candidate, which needs Run.
-func New(options Options) *Lease { return &Lease{options: options, seenAt: time.Now()} }
+func New(options Options) *Lease {
+	return &Lease{options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace), seenAt: time.Now()}
+}
 
-// Held reports whether this sidecar is the holder.
+// Held reports whether this sidecar is the holder, as far as it knows.
 func (l *Lease) Held() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -74,10 +82,18 @@ func (l *Lease) HolderIP() string {
 	return l.holderIP
 }
 
+// Term is this sidecar's latest term as the holder, which may have ended.
+func (l *Lease) Term() heartbeat.Term {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.term
+}
+
 // Run seeks and renews the Lease until ctx ends, and then releases it.
 func (l *Lease) Run(ctx context.Context) {
 	failing := false
 	for ctx.Err() == nil {
+		began := time.Now()
 		err := l.seek(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("cannot take or renew the Lease, and will keep trying", "lease", l.options.Name, "error", err)
@@ -87,9 +103,9 @@ func (l *Lease) Run(ctx context.Context) {
 		pause := standbyPoll
 		switch {
 		case failing:
-			l.seenAt = time.Now()
+			l.seenAt = time.Now() // The holder may be unable to reach the API server too.
 		case l.Held():
-			pause = heartbeat.Interval
+			pause = heartbeat.Interval - time.Since(began)
 		case l.options.Exclusive:
 			pause = successorPoll
 		}
@@ -99,61 +115,71 @@ func (l *Lease) Run(ctx context.Context) {
 		}
 	}
 	if err := l.release(context.WithoutCancel(ctx)); err != nil {
-		slog.Warn("cannot release the Lease; it is free once this pod is gone", "lease", l.options.Name, "error", err)
+		slog.Warn("cannot release the Lease; it is free once it lapses", "lease", l.options.Name, "error", err)
 	}
 }
 
 func (l *Lease) seek(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	leases := l.options.Client.CoordinationV1().Leases(l.options.Namespace)
-	current, err := leases.Get(ctx, l.options.Name, metav1.GetOptions{})
+	if l.written != nil {
+		if err := l.claim(ctx, l.written); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		l.written = nil
+	}
+	current, err := l.get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 		if l.options.Exclusive && l.HolderIP() != "" && time.Since(l.seenAt) < heartbeat.Lapse {
 			return nil // Someone deleted it. Its holder is still at work, and will write it again.
 		}
-		fresh := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
-		_, err = leases.Create(ctx, l.signed(fresh), metav1.CreateOptions{})
+		return l.claim(ctx, nil)
 	case err != nil:
-	case l.isMine(current) || l.isFree(ctx, current):
-		_, err = leases.Update(ctx, l.signed(current), metav1.UpdateOptions{})
-	default:
-		l.set(false, heartbeat.Read(current).PodIP)
-		return nil
+		return err
+	case l.isMine(current):
+		return l.claim(ctx, current)
 	}
-	if err == nil {
-		l.set(true, "")
+	l.set(false, heartbeat.Read(current).PodIP)
+	if l.isFree(ctx, current) {
+		return l.claim(ctx, current)
 	}
-	return err
+	return nil
+}
+
+func (l *Lease) get(ctx context.Context) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return l.leases.Get(ctx, l.options.Name, metav1.GetOptions{})
+}
+
+// claim takes or renews the Lease, and creates it if current is nil.
+func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	sent := time.Now()
+	if current == nil {
+		fresh := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
+		current, err = l.leases.Create(ctx, l.signed(fresh), metav1.CreateOptions{})
+	} else {
+		current, err = l.leases.Update(ctx, l.signed(current.DeepCopy()), metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	l.written = current
+	l.fence.openUntil(sent.Add(heartbeat.FenceAfter))
+	l.set(true, "")
+	return nil
 }
 
 func (l *Lease) isMine(lease *coordinationv1.Lease) bool {
 	return ptr.Deref(lease.Spec.HolderIdentity, "") == l.options.Pod
 }
 
-func (l *Lease) isFree(ctx context.Context, lease *coordinationv1.Lease) bool {
-	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if holder == "" {
-		return true
-	}
-	if lease.ResourceVersion != l.seenVersion {
-		l.seenVersion, l.seenAt = lease.ResourceVersion, time.Now()
-	}
-	if !l.options.Exclusive && time.Since(l.seenAt) > heartbeat.Lapse {
-		return true
-	}
-	pod, err := l.options.Client.CoreV1().Pods(l.options.Namespace).Get(ctx, holder, metav1.GetOptions{})
-	if err != nil {
-		return apierrors.IsNotFound(err)
-	}
-	return string(pod.UID) != heartbeat.Read(lease).PodUID || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-}
-
 func (l *Lease) signed(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	now := metav1.NowMicro()
 	if !l.isMine(lease) {
 		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &l.options.Pod, &now
+		lease.Spec.LeaseTransitions = new(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
 	}
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &now, new(int32(heartbeat.Lapse.Seconds()))
 	beat, _ := json.Marshal(l.options.Beat())
@@ -166,22 +192,27 @@ func (l *Lease) release(ctx context.Context) error {
 		return nil
 	}
 	l.set(false, "")
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	leases := l.options.Client.CoordinationV1().Leases(l.options.Namespace)
-	current, err := leases.Get(ctx, l.options.Name, metav1.GetOptions{})
+	current, err := l.get(ctx)
 	if err != nil || !l.isMine(current) {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	current.Spec.HolderIdentity = nil
-	_, err = leases.Update(ctx, current, metav1.UpdateOptions{})
+	_, err = l.leases.Update(ctx, current, metav1.UpdateOptions{})
 	return err
 }
 
 func (l *Lease) set(held bool, holderIP string) {
+	if !held {
+		l.fence.openUntil(time.Time{})
+	}
 	l.mu.Lock()
 	changed := l.held != held
 	l.held, l.holderIP = held, holderIP
+	if held {
+		l.term = heartbeat.TermOf(l.written)
+	}
 	l.mu.Unlock()
 	if changed {
 		slog.Info("the Lease changed hands", "lease", l.options.Name, "held", held)

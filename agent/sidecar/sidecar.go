@@ -40,10 +40,16 @@ type Gate interface {
 	Ready() error
 }
 
-// Drainer is a Role with requests to finish before the host may stop. Drain is called by the host's
-// preStop, and again when the sidecar itself is told to stop, before its tasks and shards end.
+// Drainer is a Role with requests to finish. Drain is called when the sidecar is told to stop, before its
+// tasks and shards end.
 type Drainer interface {
 	Drain(ctx context.Context)
+}
+
+// HostDrainer is a Role with requests to finish before the host may stop. DrainHost is called by the host's
+// preStop, which also runs when only that container is restarted, so the role must go on working afterwards.
+type HostDrainer interface {
+	DrainHost(ctx context.Context)
 }
 
 // Pod is the pod that the sidecar is in. Its namespace is Fission's.
@@ -85,7 +91,9 @@ type Options struct {
 // Sidecar is handed to a role's constructor, which may call Watch, Go, Serve and NewShards. Then comes Run.
 type Sidecar struct {
 	Options
+	// Client, like Config, writes only while an exclusive Lease is current. Unfenced always does.
 	Client     kubernetes.Interface
+	Unfenced   kubernetes.Interface
 	Reporter   report.Reporter
 	Queue      *queue.Queue
 	Lease      *lease.Lease
@@ -108,25 +116,42 @@ type Sidecar struct {
 
 // New needs no API server. Events are sent until ctx ends.
 func New(ctx context.Context, options Options) (*Sidecar, error) {
-	config := rest.CopyConfig(options.Config)
+	unfenced, err := newClient(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sidecar{Options: options, Client: unfenced, Unfenced: unfenced, Queue: queue.New("namespaces")}
+	s.faults.Store(new([]string))
+	s.Reporter = report.NewReporter(ctx, unfenced.CoreV1(), corev1.EventSource{Component: s.Name()})
+	exclusive := s.Component != fission.Router
+	s.Lease = lease.New(lease.Options{
+		Client: unfenced, Namespace: s.Pod.Namespace, Name: heartbeat.LeaseName(s.Component), Pod: s.Pod.Name,
+		Exclusive: exclusive, Beat: s.beat, Changed: s.ReconcileAll,
+	})
+	if exclusive {
+		s.Config = rest.CopyConfig(s.Config)
+		s.Config.Wrap(s.Lease.Fence)
+		if s.Client, err = newClient(s.Config); err != nil {
+			return nil, err
+		}
+	}
+	s.Install = NewInstall(s.Client, s.Pod.Namespace)
+
+	fissions := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
+	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
+	s.allNamespaces = WatchNamespaces(s.Client, s.Namespaces)
+	s.followInstall()
+	return s, nil
+}
+
+func newClient(config *rest.Config) (kubernetes.Interface, error) {
+	config = forWriting(config)
 	mirror.PreferProtobuf(config)
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
 	}
-	s := &Sidecar{Options: options, Client: client, Queue: queue.New("namespaces"), Install: NewInstall(client, options.Pod.Namespace)}
-	s.faults.Store(new([]string))
-	s.Reporter = report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: s.Name()})
-	s.Lease = lease.New(lease.Options{
-		Client: client, Namespace: s.Pod.Namespace, Name: heartbeat.LeaseName(s.Component), Pod: s.Pod.Name,
-		Exclusive: s.Component != fission.Router, Beat: s.beat, Changed: s.ReconcileAll,
-	})
-
-	fissions := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
-	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
-	s.allNamespaces = WatchNamespaces(client, s.Namespaces)
-	s.followInstall()
-	return s, nil
+	return client, nil
 }
 
 // WatchNamespaces feeds namespaces. It selects nothing, so that a lost label is not taken for a deletion.
@@ -200,11 +225,11 @@ func (s *Sidecar) ShardConditions(namespace string) []condition.Condition {
 // NewShards sets Shards and Filter. The caller gives what is particular to the component:
 // PortFlag, HealthPath, Mute, and a Prepare that opens a session on Filter and adds its Env.
 func (s *Sidecar) NewShards(options shard.Options) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0") //nolint:noctx // Binding does not block.
+	listener, err := listenForShards()
 	if err != nil {
-		return fmt.Errorf("listening for shards: %w", err)
+		return err
 	}
-	if s.Filter, err = apifilter.New(s.Config, listener.Addr(), s.Dir); err != nil {
+	if s.Filter, err = apifilter.New(forWriting(s.Config), listener.Addr(), s.Dir); err != nil {
 		return err
 	}
 	s.serveOn(listener, s.Filter)
@@ -224,12 +249,30 @@ func (s *Sidecar) Serve(network, address string, handler http.Handler) error {
 	return nil
 }
 
+// ServeShards is Serve on a free port of the loopback interface. It returns the URL.
+func (s *Sidecar) ServeShards(handler http.Handler) (string, error) {
+	listener, err := listenForShards()
+	if err != nil {
+		return "", err
+	}
+	s.serveOn(listener, handler)
+	return "http://" + listener.Addr().String(), nil
+}
+
+func listenForShards() (net.Listener, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0") //nolint:noctx // Binding does not block.
+	if err != nil {
+		return nil, fmt.Errorf("listening for shards: %w", err)
+	}
+	return listener, nil
+}
+
 // SetFaults publishes, with the next heartbeat, what keeps this sidecar from its work.
 func (s *Sidecar) SetFaults(faults []string) { s.faults.Store(&faults) }
 
 func (s *Sidecar) beat() heartbeat.Beat {
 	return heartbeat.Beat{
 		PodUID: s.Pod.UID, PodIP: s.Pod.IP, Version: version.Version,
-		FissionVersion: s.Host.Version, Serving: s.Serving, Faults: *s.faults.Load(),
+		FissionVersion: s.Host.Version, Serving: s.Serving, Fenced: true, Faults: *s.faults.Load(),
 	}
 }

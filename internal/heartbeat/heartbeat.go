@@ -19,6 +19,9 @@ const (
 	Interval = 5 * time.Second
 	// Lapse is how long a Lease may go unrenewed before its holder counts as silent.
 	Lapse = 20 * time.Second
+	// FenceAfter is how long a holder may still write after it sent its last successful renewal.
+	// The rest of a Lapse lets the writes that are under way end before another pod takes over.
+	FenceAfter = Lapse - Interval
 )
 
 // LeaseName is the component's Lease in Fission's namespace. Its holder is a pod's name.
@@ -31,6 +34,8 @@ type Beat struct {
 	Version        string          `json:"version"`
 	FissionVersion string          `json:"fissionVersion"`
 	Serving        fission.Serving `json:"serving"`
+	// Fenced is true for a holder that stops writing when it cannot renew. Older sidecars do not.
+	Fenced bool `json:"fenced,omitempty"`
 	// Faults are sentences, each with its cure, on what keeps the sidecar from its work.
 	Faults []string `json:"faults,omitempty"`
 }

@@ -1,0 +1,21 @@
+package sidecar
+
+import (
+	"net"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"nswatcher/internal/heartbeat"
+)
+
+// unacknowledgedTimeout ends a connection whose data the API server has not received for so long. The kernel
+// would otherwise keep a write through a network partition, and deliver it after another pod has taken over.
+const unacknowledgedTimeout = heartbeat.Lapse - heartbeat.FenceAfter
+
+// forWriting returns a copy of config whose clients each open a connection of their own, with that timeout.
+func forWriting(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Dial = (&net.Dialer{Timeout: 5 * time.Second, Control: dropUnacknowledged}).DialContext
+	return config
+}

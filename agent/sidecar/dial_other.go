@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sidecar
+
+import "syscall"
+
+func dropUnacknowledged(string, string, syscall.RawConn) error { return nil }
