@@ -20,6 +20,9 @@ const (
 	// patience is how long one name may occupy a worker. Past it, say behind a hanging
 	// admission webhook, the work goes on aside and the worker takes the next name.
 	patience = time.Second
+	// turnsPerWorker caps the work in flight in each lane. When the API server is slow every turn
+	// outlasts patience, and more of them would only slow it further.
+	turnsPerWorker = 2
 )
 
 // Item is one turn of work.
@@ -78,11 +81,13 @@ func (q *Queue) Add(name string) {
 func (q *Queue) AddAfter(name string, delay time.Duration) { q.fresh.AddAfter(name, delay) }
 
 // Run works with so many workers in each lane until ctx ends, and then waits for them.
+// A lane never has more than twice as many turns in flight.
 func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
 	var running sync.WaitGroup
 	for _, lane := range []workqueue.TypedInterface[string]{q.fresh, q.retries} {
+		inFlight := make(chan struct{}, turnsPerWorker*workers)
 		for range workers {
-			running.Go(func() { q.work(ctx, lane, handle, &running) })
+			running.Go(func() { q.work(ctx, lane, inFlight, handle, &running) })
 		}
 	}
 	<-ctx.Done()
@@ -91,8 +96,13 @@ func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
 	running.Wait()
 }
 
-func (q *Queue) work(ctx context.Context, lane workqueue.TypedInterface[string], handle Handler, running *sync.WaitGroup) {
+func (q *Queue) work(ctx context.Context, lane workqueue.TypedInterface[string], inFlight chan struct{}, handle Handler, running *sync.WaitGroup) {
 	for {
+		select {
+		case inFlight <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
 		name, closed := lane.Get()
 		if closed || ctx.Err() != nil {
 			return
@@ -100,6 +110,7 @@ func (q *Queue) work(ctx context.Context, lane workqueue.TypedInterface[string],
 		done := make(chan struct{})
 		running.Go(func() {
 			defer close(done)
+			defer func() { <-inFlight }()
 			defer lane.Done(name)
 			q.turn(ctx, name, handle)
 		})
