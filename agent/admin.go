@@ -52,7 +52,7 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 		return err
 	}
 
-	drainer, drains := role.(sidecar.Drainer)
+	drainer, drains := role.(sidecar.HostDrainer)
 	if !drains {
 		return nil
 	}
@@ -60,7 +60,7 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 		return fmt.Errorf("removing the last sidecar's socket: %w", err)
 	}
 	control := http.NewServeMux()
-	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.Drain(r.Context()) })
+	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.DrainHost(r.Context()) })
 	return s.Serve("unix", names.ControlSocket, control)
 }
 

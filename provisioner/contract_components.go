@@ -42,6 +42,8 @@ var componentGrants = map[fission.Component]Grants{
 	},
 	fission.Router: {
 		watches("httptriggers.fission.io functions.fission.io", "triggers in labelled namespaces answer HTTP 404"),
+		{Scope: Home, Verbs: "list watch", Resources: "leases.coordination.k8s.io",
+			Reason: "find the pod that runs the executor shards, and refuse calls from replaced timers", Symptom: "a new router pod never loads its routes"},
 		readsNamespaces,
 	},
 	fission.BuilderMgr: {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -38,6 +39,9 @@ var (
 	})
 )
 
+// statusClientClosed is what Fission answers when the caller stops sending before the function has replied.
+const statusClientClosed = 499
+
 // redialPause spaces the tries at a shard that has died and is not yet known to have.
 const redialPause = 20 * time.Millisecond
 
@@ -57,10 +61,10 @@ type Shard struct {
 
 // Bridge is the handler in front of the host and the shards.
 type Bridge struct {
-	table       *Table
-	shards      Shards
-	hostAddress string
-	forwarder   *forwarder
+	table     *Table
+	shards    Shards
+	host      host
+	forwarder *forwarder
 
 	mu   sync.Mutex
 	held map[string]int
@@ -68,7 +72,7 @@ type Bridge struct {
 
 // New makes a bridge that sends to hostAddress all that the table does not give to a shard.
 func New(table *Table, shards Shards, hostAddress string) *Bridge {
-	return &Bridge{table: table, shards: shards, hostAddress: hostAddress, forwarder: newForwarder(), held: map[string]int{}}
+	return &Bridge{table: table, shards: shards, host: host{address: hostAddress}, forwarder: newForwarder(), held: map[string]int{}}
 }
 
 func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,9 +82,7 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case to.namespace == "":
 		hostRequests.Inc()
-		if err := b.forwarder.forward(w, r, b.hostAddress); err != nil {
-			badGateway(w, r, err)
-		}
+		b.serveStatic(w, r)
 	default:
 		shardRequests.Inc()
 		b.serveManaged(w, r, to)
@@ -163,7 +165,10 @@ func (b *Bridge) dismiss(namespace string) {
 
 func badGateway(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		return // The caller has gone.
+		// A caller that has closed only its sending side still reads the answer, and silence would be 200 OK.
+		w.WriteHeader(statusClientClosed)
+		_, _ = io.WriteString(w, "client closes the connection")
+		return
 	}
 	connectionsFailed.Inc()
 	slog.DebugContext(r.Context(), "forwarding failed", "error", err)

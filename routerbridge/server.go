@@ -1,6 +1,7 @@
 package routerbridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +14,19 @@ import (
 	"nswatcher/internal/settings"
 )
 
-const drainPoll = 20 * time.Millisecond
+const (
+	drainPoll = 20 * time.Millisecond
+	// resumeAfter is how long after a drain's end a sidecar that was not told to stop keeps connections alive again.
+	resumeAfter = 10 * time.Second
+)
 
 // Server serves a handler until it is drained.
 type Server struct {
 	limits   settings.Routes
 	server   http.Server
 	draining atomic.Bool
+	// drainBegan is nil unless a drain has begun, and is not known to have been for a restart of the host.
+	drainBegan atomic.Pointer[time.Time]
 	// inFlight also counts WebSockets, which http.Server forgets.
 	inFlight atomic.Int64
 }
@@ -49,18 +56,39 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// Drain goes on serving while the pod leaves its Service, telling callers to connect anew. Then it
-// stops listening, and waits for the requests in flight.
+// Quiesce goes on serving while the pod leaves its Service, telling callers to connect anew, and then waits
+// for the requests in flight. It keeps listening, because the pod may stay and only the host be restarted.
+func (s *Server) Quiesce(ctx context.Context) {
+	began := new(time.Now())
+	s.drainBegan.Store(began)
+	time.AfterFunc(s.limits.DrainDelay.Duration+s.limits.DrainTimeout.Duration+resumeAfter, func() {
+		if s.drainBegan.CompareAndSwap(began, nil) {
+			s.draining.Store(false)
+			s.server.SetKeepAlivesEnabled(true)
+		}
+	})
+	s.drain(ctx, *began, func(context.Context) { s.server.SetKeepAlivesEnabled(false) })
+}
+
+// Drain does as Quiesce does, but stops listening for good. After Quiesce it waits only for what is left of its time.
 func (s *Server) Drain(ctx context.Context) {
+	began := cmp.Or(s.drainBegan.Swap(nil), new(time.Now()))
+	s.drain(ctx, *began, func(ctx context.Context) {
+		_ = s.server.Shutdown(ctx) // Its only error is that of ctx, which drain sees too.
+	})
+}
+
+func (s *Server) drain(ctx context.Context, began time.Time, closeIdle func(context.Context)) {
 	s.draining.Store(true)
+	delayEnds := began.Add(s.limits.DrainDelay.Duration)
 	select {
-	case <-time.After(s.limits.DrainDelay.Duration):
+	case <-time.After(time.Until(delayEnds)):
 	case <-ctx.Done():
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, s.limits.DrainTimeout.Duration)
+	ctx, cancel := context.WithDeadline(ctx, delayEnds.Add(s.limits.DrainTimeout.Duration))
 	defer cancel()
-	_ = s.server.Shutdown(ctx) // Its only error is that of ctx, which is seen below.
+	closeIdle(ctx)
 	for s.inFlight.Load() > 0 {
 		select {
 		case <-time.After(drainPoll):

@@ -11,8 +11,9 @@ import (
 
 	"nswatcher/agent/shard"
 	"nswatcher/internal/buffers"
-	"nswatcher/internal/inline"
+	"nswatcher/internal/executorclient"
 	"nswatcher/internal/names"
+	"nswatcher/internal/report"
 )
 
 const (
@@ -21,8 +22,6 @@ const (
 	gatewayPatience = 30 * time.Second
 	// handoverPoll is how often a waiting request looks for a new holder of the Lease.
 	handoverPoll = 100 * time.Millisecond
-	// forwardedHeader keeps two pods that each think the other the holder from passing a request for ever.
-	forwardedHeader = "X-Nswatcher-Forwarded"
 	// replyBytes suits the executor's replies, which are one short line.
 	replyBytes = 1024
 )
@@ -39,8 +38,10 @@ type shardPool interface {
 	Acquire(ctx context.Context, namespace string) (*shard.Instance, error)
 }
 
-// gateway takes a router shard's call at /ns/NAME/… to NAME's executor shard, in this pod or the holder's.
+// gateway takes a router's call at /ns/NAME/… to NAME's executor shard. Older routers come through
+// a Service and may reach any executor pod, so their calls are passed on to the holder of the Lease.
 type gateway struct {
+	podUID      string
 	lease       leadership
 	shards      shardPool
 	mayBeServed func(namespace string) bool
@@ -48,30 +49,34 @@ type gateway struct {
 	buffers     httputil.BufferPool
 }
 
-func newGateway(lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
-	g := &gateway{lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &inline.Transport{Standard: &http.Transport{
+func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
+	g := &gateway{podUID: podUID, lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
-	}}}
+	}}
 	mux := http.NewServeMux()
-	mux.Handle("POST /ns/{namespace}/v2/{call}", g)
+	mux.Handle(executorclient.Route, g)
 	return mux
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(executorclient.PodHeader, g.podUID)
 	namespace := r.PathValue("namespace")
 	instance, ready := g.shards.TryAcquire(namespace)
 	if !ready {
 		var holder string
 		var err error
 		if instance, holder, err = g.await(r, namespace); err != nil {
+			if shard.IsRefusedForMemory(err) {
+				w.Header().Set(executorclient.FinalHeader, report.ReasonOf(err, ""))
+			}
 			http.Error(w, "no executor serves this namespace: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		if holder != "" {
-			r.Header.Set(forwardedHeader, "true")
+			r.Header.Set(executorclient.DirectHeader, "true")
 			g.forward(w, r, net.JoinHostPort(holder, strconv.Itoa(names.GatewayPort)), r.URL.Path)
 			return
 		}
@@ -85,7 +90,7 @@ func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Inst
 	ctx, cancel := context.WithTimeout(r.Context(), gatewayPatience)
 	defer cancel()
 	for !g.lease.Held() {
-		if r.Header.Get(forwardedHeader) != "" {
+		if r.Header.Get(executorclient.DirectHeader) != "" {
 			return nil, "", errNoHolder
 		}
 		if holder := g.lease.HolderIP(); holder != "" {
@@ -111,7 +116,7 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path str
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
 		},
-		// Fission's router repeats a call that is answered so.
+		// The caller repeats a call that is answered so.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, "the executor shard did not answer: "+err.Error(), http.StatusBadGateway)
 		},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"nswatcher/agent/apifilter"
 	"nswatcher/agent/shard"
@@ -29,17 +30,25 @@ func (r *role) setUpShards() (err error) {
 	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: r.prepareShard}); err != nil {
 		return err
 	}
-	return r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Lease, r.Shards, r.mayBeServed))
+	return r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Pod.UID, r.Lease, r.Shards, r.mayBeServed))
 }
 
 func (r *role) prepareShard(ctx context.Context, instance *shard.Instance) error {
 	loads := []string{fission.Functions.Resource, fission.Environments.Resource, "deployments", "pods"}
-	session, err := r.Filter.Open(ctx, loads, apifilter.ShieldReaper(instance.Namespace))
+	session, err := r.Filter.Open(ctx, loads, apifilter.ShieldReaper(instance.Namespace),
+		apifilter.KeepPools(ctx, instance.Namespace, func(deployment string) bool { return r.isCurrentPool(instance.Namespace, deployment) }))
 	if err != nil {
 		return err
 	}
 	instance.Env, instance.Session = append(instance.Env, session.Env()), session
 	return nil
+}
+
+// isCurrentPool relies on Fission naming a pool after the resourceVersion of its Environment.
+func (r *role) isCurrentPool(namespace, deployment string) bool {
+	return strings.HasPrefix(deployment, "poolmgr-") && slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool {
+		return strings.HasSuffix(deployment, "-"+e.ResourceVersion)
+	})
 }
 
 // shardDemand keeps the shard of a namespace that has pods or should have. Functions at zero scale start

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
@@ -91,24 +92,37 @@ func movePortFlag(words []string, from, to int32) bool {
 	return false
 }
 
-// addDrain holds back the host's SIGTERM, at which it cuts its requests. A container has one
-// preStop, so one that the user gave it stays.
+// addDrain holds back the host's SIGTERM, at which it cuts its requests.
 func addDrain(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) {
+	addPreStop(host, corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: slices.Clone(drainCommand)}})
+	host.VolumeMounts = append(host.VolumeMounts, corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir, ReadOnly: true})
+
+	needed := int64(math.Ceil((routes.DrainDelay.Duration + routes.DrainTimeout.Duration + sidecarStop).Seconds()))
+	if gracePeriodOf(pod) < needed {
+		pod.Spec.TerminationGracePeriodSeconds = &needed
+	}
+}
+
+func gracePeriodOf(pod *corev1.Pod) int64 {
+	return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+}
+
+// delayStop keeps a router without the sidecar serving until it has left its Service. Otherwise turning
+// injection on again would refuse calls, since a stock router stops at once.
+func delayStop(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) {
+	// The API server refuses a sleep that is longer than the grace period.
+	if seconds := min(int64(math.Ceil(routes.DrainDelay.Seconds())), gracePeriodOf(pod)); seconds > 0 {
+		addPreStop(host, corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}})
+	}
+}
+
+// addPreStop keeps a hook that the user gave the container, which can have only one.
+func addPreStop(host *corev1.Container, hook corev1.LifecycleHandler) {
 	if host.Lifecycle == nil {
 		host.Lifecycle = &corev1.Lifecycle{}
 	}
 	if host.Lifecycle.PreStop == nil {
-		host.Lifecycle.PreStop = &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: slices.Clone(drainCommand)}}
-	}
-	host.VolumeMounts = append(host.VolumeMounts, corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir, ReadOnly: true})
-
-	needed := int64(math.Ceil((routes.DrainDelay.Duration + routes.DrainTimeout.Duration + sidecarStop).Seconds()))
-	granted := int64(corev1.DefaultTerminationGracePeriodSeconds)
-	if pod.Spec.TerminationGracePeriodSeconds != nil {
-		granted = *pod.Spec.TerminationGracePeriodSeconds
-	}
-	if granted < needed {
-		pod.Spec.TerminationGracePeriodSeconds = &needed
+		host.Lifecycle.PreStop = &hook
 	}
 }
 

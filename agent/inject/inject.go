@@ -74,12 +74,19 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 // Admit is Inject for a webhook, which is called again once other admission plugins have had their
 // turn. It keeps what those did to our containers, such as default limits or a mirrored image.
 func (c Config) Admit(original *corev1.Pod) (*corev1.Pod, error) {
-	if c.StateOf(original) != Current {
-		return c.Inject(original)
+	state := c.StateOf(original)
+	if state == Current {
+		pod := original.DeepCopy()
+		fitAroundMesh(pod)
+		return pod, nil
 	}
-	pod := original.DeepCopy()
-	fitAroundMesh(pod)
-	return pod, nil
+	pod, err := c.Inject(original)
+	if err == nil && state == OptedOut {
+		if component, host := HostOf(pod); component == fission.Router {
+			delayStop(pod, host, c.Settings.Routes)
+		}
+	}
+	return pod, err
 }
 
 // fronts is false where Fission serves managed namespaces in its own process, so no port need move.

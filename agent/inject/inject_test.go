@@ -188,7 +188,7 @@ func TestMeshes(t *testing.T) {
 			assert.Equal(t, names.Product, sidecar.Name, order)
 			assert.Equal(t, "8887", host.Args[1], order)
 			assert.Equal(t, intstr.FromInt32(15020), host.ReadinessProbe.HTTPGet.Port, order)
-			for _, probe := range []*corev1.Probe{sidecar.StartupProbe, sidecar.ReadinessProbe, sidecar.LivenessProbe} {
+			for _, probe := range []*corev1.Probe{sidecar.ReadinessProbe, sidecar.LivenessProbe} {
 				assert.Nil(t, probe.HTTPGet, order)
 				assert.NotNil(t, probe.Exec, order)
 			}

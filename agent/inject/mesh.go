@@ -21,9 +21,10 @@ const probeTimeoutSeconds = 5
 // Fission's nor ours counts as a mesh's, so that no mesh need be known by name.
 //
 // Ours go last: a native proxy then starts before the sidecar and outlives it. A proxy that is not
-// native starts only after the sidecar's startup probe has passed, though it already captures the
-// pod's ports, and may have had that probe rewritten to go through it. So beside a mesh the probes
-// run inside the container.
+// native starts after the sidecar, though it already captures the pod's ports, and may have had the
+// probes rewritten to go through it. So beside a mesh the probes run inside the container.
+//
+// There is no startup probe, which would hold back Fission's container and so lengthen every restart.
 func fitAroundMesh(pod *corev1.Pod) {
 	var ours, others []corev1.Container
 	for _, container := range pod.Spec.InitContainers {
@@ -46,9 +47,8 @@ func fitAroundMesh(pod *corev1.Pod) {
 		return p
 	}
 	sidecar := SidecarOf(pod)
-	sidecar.StartupProbe = probe(names.LivePath, 1, 120)
 	sidecar.LivenessProbe = probe(names.LivePath, 10, 6)
-	sidecar.ReadinessProbe = probe(names.ReadyPath, 1, 10)
+	sidecar.ReadinessProbe = probe(names.ReadyPath, 1, 3)
 	if meshed {
 		// Each of these starts a process.
 		sidecar.ReadinessProbe = probe(names.ReadyPath, 3, 3)

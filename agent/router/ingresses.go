@@ -27,22 +27,29 @@ func (r *routes) deleteIngressesOf(ctx context.Context, namespace string) error 
 	return r.deleteIngresses(ctx, triggerNamespaceLabel+"="+namespace, func(*networkingv1.Ingress) bool { return true })
 }
 
-// pruneIngresses deletes those whose trigger was deleted or refused while no shard ran to see it,
-// as when confinement is turned on.
+// pruneIngresses deletes those whose trigger or namespace went while no router ran to see it, and those
+// whose trigger has been refused since, as when confinement is turned on.
 func (r *routes) pruneIngresses(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if !r.loaded.Load() || !r.Lease.Held() {
+		if !r.loading.isDone() || !r.Lease.Current() {
 			return
 		}
-		err := r.deleteIngresses(ctx, triggerNamespaceLabel, func(ingress *networkingv1.Ingress) bool {
-			_, phase := r.Namespaces.Get(ingress.Labels[triggerNamespaceLabel])
-			return phase == sidecar.Managed && !r.table.WantsIngress(ingress.Name) && time.Since(ingress.CreationTimestamp.Time) > pruneInterval
-		})
+		err := r.deleteIngresses(ctx, triggerNamespaceLabel, r.isOrphan)
 		if err != nil && ctx.Err() == nil {
 			slog.WarnContext(ctx, "cannot prune Ingresses, and will try again", "error", err)
 		}
 	}, pruneInterval)
 	return nil
+}
+
+func (r *routes) isOrphan(ingress *networkingv1.Ingress) bool {
+	name := ingress.Labels[triggerNamespaceLabel]
+	if r.Namespaces.IsStatic(name) || r.table.WantsIngress(ingress.Name) || time.Since(ingress.CreationTimestamp.Time) <= pruneInterval {
+		return false
+	}
+	// A namespace that is newer than the Ingress has only the name in common with the one that it was made for.
+	namespace, phase := r.Namespaces.Get(name)
+	return namespace == nil || phase == sidecar.Managed || ingress.CreationTimestamp.Before(&namespace.CreationTimestamp)
 }
 
 func (r *routes) deleteIngresses(ctx context.Context, selector string, unwanted func(*networkingv1.Ingress) bool) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"strconv"
 
@@ -30,7 +31,12 @@ func (r *Role) listen(table *routerbridge.Table, shards routerbridge.Shards) err
 		return fmt.Errorf("taking the router's port: %w", err)
 	}
 	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
-	r.server = routerbridge.NewServer(routerbridge.New(table, shards, host), r.Settings.Routes)
+	r.bridge = routerbridge.New(table, shards, host)
+	var handler http.Handler = r.bridge
+	if r.routes != nil {
+		handler = r.routes.loading.guard(r.routes.leases.refuseEndedTerms(handler))
+	}
+	r.server = routerbridge.NewServer(handler, r.Settings.Routes)
 	r.Go(func(ctx context.Context) error { return r.server.Serve(ctx, listener) })
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
@@ -19,11 +19,13 @@ import (
 type Role struct {
 	*sidecar.Sidecar
 	writer condition.Writer
-	// server is nil unless the bridge is in front of the host, and routes unless shards serve.
+	// server and bridge are nil unless the bridge is in front of the host, and routes unless shards serve.
 	server *routerbridge.Server
+	bridge *routerbridge.Bridge
 	routes *routes
 
-	drain sync.Once
+	// stopping is set from the moment that the sidecar is told to stop.
+	stopping atomic.Bool
 	// labelled has the time at which each namespace that is not yet Ready was seen with the label.
 	labelled sync.Map
 }
@@ -79,21 +81,28 @@ func (r *Role) Reconcile(ctx context.Context, name string) error {
 	return errors.Join(err, r.writeStatus(ctx, namespace, phase))
 }
 
-// loadPatience is how long a pod that cannot read the cluster stays unready. After it, serving only
-// the static namespaces is better than serving none.
-const loadPatience = 30 * time.Second
-
 // Ready implements sidecar.Gate.
 func (r *Role) Ready() error {
-	if r.routes != nil && !r.routes.loaded.Load() && time.Since(r.routes.began) < loadPatience {
-		return errors.New("the routes of managed namespaces are still loading")
+	switch {
+	case r.stopping.Load():
+		return errors.New("the sidecar is stopping, and is about to close the router's port")
+	case r.routes != nil:
+		return r.routes.loading.ready()
+	default:
+		return nil
 	}
-	return nil
+}
+
+// DrainHost implements sidecar.HostDrainer. A host that does not answer has nothing to finish.
+func (r *Role) DrainHost(ctx context.Context) {
+	if r.server != nil && r.bridge.HostIsHealthy(ctx) {
+		r.server.Quiesce(ctx)
+	}
 }
 
 // Drain implements sidecar.Drainer.
 func (r *Role) Drain(ctx context.Context) {
-	if r.server != nil {
-		r.drain.Do(func() { r.server.Drain(ctx) })
+	if r.server != nil && !r.stopping.Swap(true) {
+		r.server.Drain(ctx)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
+	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
 	"nswatcher/routerbridge"
@@ -25,10 +25,8 @@ type routes struct {
 	table   *routerbridge.Table
 	shards  *shards
 	notices *notices
-
-	began time.Time
-	// loaded is set once the table holds the whole cluster.
-	loaded atomic.Bool
+	leases  leases
+	loading *loading
 
 	// mu keeps an older view of a namespace from overwriting a newer one.
 	mu sync.Mutex
@@ -37,7 +35,7 @@ type routes struct {
 }
 
 func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
-	r := &routes{Sidecar: s, began: time.Now(), served: map[string]bool{}}
+	r := &routes{Sidecar: s, loading: newLoading("http://router." + s.Pod.Namespace), served: map[string]bool{}}
 	r.table = routerbridge.NewTable(rules, func(namespace string) {
 		r.shards.notify(namespace)
 		s.Queue.Add(namespace)
@@ -57,8 +55,13 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
 	functions.OnChange(r.observeFunction)
 	s.Watch(triggers, functions)
 
-	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In, gateway: newGatewayAddress(s.Pod.Namespace)}
-	s.Go(r.shards.followGateway)
+	executor := executorclient.New()
+	r.leases = watchLeases(s, executor)
+	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In}
+	if r.shards.executorURL, err = s.ServeShards(executor.Handler()); err != nil {
+		return nil, err
+	}
+	s.Go(r.loading.watchPeers)
 	s.Go(r.run)
 	s.Go(r.pruneIngresses)
 	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare, Mute: r.shards.isChatter})
@@ -70,7 +73,7 @@ func (r *routes) observeTrigger(before, after *fission.HTTPTrigger) {
 		return
 	}
 	r.table.SetTrigger(after)
-	if r.loaded.Load() && (before == nil || before.Generation != after.Generation) {
+	if r.loading.isDone() && (before == nil || before.Generation != after.Generation) {
 		r.Shards.Wake(after.Namespace) // Whoever changes a trigger is about to call it.
 	}
 }
@@ -98,7 +101,7 @@ func (r *routes) run(ctx context.Context) error {
 	for _, name := range r.Namespaces.Names() {
 		r.setStanding(name)
 	}
-	r.loaded.Store(true)
+	r.loading.finish()
 	r.notices.run(ctx, r.Lease.Held)
 	return nil
 }

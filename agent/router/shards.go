@@ -6,16 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
 )
@@ -25,7 +22,8 @@ type shards struct {
 	*sidecar.Sidecar
 	table     *routerbridge.Table
 	functions func(namespace string) []*feed.Function
-	gateway   *gatewayAddress
+	// executorURL is where the executor client listens for the shards.
+	executorURL string
 
 	mu    sync.Mutex
 	feeds map[string]*feed.Feed
@@ -40,7 +38,7 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 	}
 	instance.Session = f
 	instance.Env = append(instance.Env, session.Env())
-	instance.Args = append(instance.Args, "--executorUrl", fmt.Sprintf("http://%s/ns/%s", s.gateway, namespace))
+	instance.Args = fission.WithFlag(instance.Args, "--executorUrl", s.executorURL+"/ns/"+namespace)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,24 +54,6 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 			delete(s.feeds, namespace)
 		}
 	}()
-	return nil
-}
-
-// followGateway replaces the shards when the Service that they were pointed at has been made anew.
-func (s *shards) followGateway(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if !s.gateway.hasMoved(ctx) {
-			return
-		}
-		s.mu.Lock()
-		running := slices.Collect(maps.Keys(s.feeds))
-		s.mu.Unlock()
-		slog.Info("the executor's gateway has a new address, so the router shards are replaced", "shards", len(running))
-		for _, namespace := range running {
-			s.Shards.Stop(namespace)
-			s.Queue.Add(namespace)
-		}
-	}, gatewayPoll)
 	return nil
 }
 

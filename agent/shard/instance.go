@@ -71,7 +71,7 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 			return nil, err
 		}
 		instance.Addr = loopback(port)
-		instance.Args = append(instance.Args, s.options.PortFlag, strconv.Itoa(port))
+		instance.Args = fission.WithFlag(instance.Args, s.options.PortFlag, strconv.Itoa(port))
 	}
 	if s.options.Prepare != nil {
 		if err := s.options.Prepare(ctx, instance); err != nil {

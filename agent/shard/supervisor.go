@@ -194,14 +194,14 @@ func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, 
 			// A waiting request is a user too, so the shard cannot fall asleep under it.
 			sl.users++
 			s.settle(sl)
-			for sl.serving == nil && !sl.forbidden && !refusedForMemory(sl.failure) && ctx.Err() == nil {
+			for sl.serving == nil && !sl.forbidden && !IsRefusedForMemory(sl.failure) && ctx.Err() == nil {
 				s.awaitChange(ctx)
 			}
 			if sl.serving != nil {
 				return sl.serving, nil
 			}
 			s.leave(sl)
-			if refusedForMemory(sl.failure) {
+			if IsRefusedForMemory(sl.failure) {
 				return nil, sl.failure
 			}
 			if !sl.forbidden {
@@ -217,7 +217,8 @@ func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, 
 	}
 }
 
-func refusedForMemory(failure error) bool {
+// IsRefusedForMemory reports whether a shard is kept from running by the memory budget or its cap.
+func IsRefusedForMemory(failure error) bool {
 	reason := report.ReasonOf(failure, "")
 	return reason == ReasonBudgetExhausted || reason == ReasonOverCap
 }

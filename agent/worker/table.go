@@ -13,6 +13,8 @@ type job struct {
 	kinds []demand.Kind
 	// loads names the resources that a shard watches once it has loaded its namespace.
 	loads []string
+	// publishes is true where two shards of one namespace would each deliver every event.
+	publishes bool
 	// consumers are what a shard makes for a MessageQueueTrigger, in the order of their removal.
 	// Builders are not listed: the executor's sidecar removes them with the functions' workloads.
 	consumers []schema.GroupVersionResource
@@ -20,8 +22,8 @@ type job struct {
 
 var jobs = map[fission.Component]job{
 	fission.BuilderMgr:  {kinds: []demand.Kind{demand.Environments, demand.Packages}, loads: []string{"environments", "packages"}},
-	fission.Timer:       {kinds: []demand.Kind{demand.TimeTriggers}, loads: []string{"timetriggers"}},
-	fission.KubeWatcher: {kinds: []demand.Kind{demand.WatchTriggers}, loads: []string{"kuberneteswatchtriggers"}},
+	fission.Timer:       {kinds: []demand.Kind{demand.TimeTriggers}, loads: []string{"timetriggers"}, publishes: true},
+	fission.KubeWatcher: {kinds: []demand.Kind{demand.WatchTriggers}, loads: []string{"kuberneteswatchtriggers"}, publishes: true},
 	fission.Kafka:       {kinds: []demand.Kind{demand.QueueTriggers}, loads: []string{"messagequeuetriggers"}},
 	fission.Canary:      {kinds: []demand.Kind{demand.CanaryConfigs}, loads: []string{"canaryconfigs"}},
 	fission.KEDA: {

@@ -25,6 +25,8 @@ type role struct {
 	watches  []demand.Watch
 	objects  metadata.Interface
 	warnings unserved.Warnings
+	// relayURL is empty unless the shards call the router through the relay.
+	relayURL string
 }
 
 // New makes the role for the sidecar's component.
@@ -55,6 +57,15 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 		s.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}
+	if routerURL, found := fission.Flag(s.Host.Command, routerFlag); found && job.publishes {
+		relay, err := newRelay(routerURL, s.Lease.Term)
+		if err != nil {
+			return nil, err
+		}
+		if r.relayURL, err = s.ServeShards(relay); err != nil {
+			return nil, err
+		}
+	}
 	return r, s.NewShards(shard.Options{Prepare: r.prepare})
 }
 
@@ -64,6 +75,9 @@ func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
 		return err
 	}
 	instance.Session, instance.Env = session, append(instance.Env, session.Env())
+	if r.relayURL != "" {
+		instance.Args = fission.WithFlag(instance.Args, routerFlag, r.relayURL)
+	}
 	return nil
 }
 

@@ -395,6 +395,13 @@ components:
       verbs:
       - list
       - watch
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - list
+      - watch
 - account: fission-buildermgr
   role: nswatcher-buildermgr
   rules:

@@ -1,4 +1,5 @@
-# Router shards reach executor shards through this Service.
+# Older routers reach executor shards through this Service, during an upgrade or a rollback.
+# Current ones follow the executor's Lease to its pod.
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,8 +9,6 @@ metadata:
     {{- include "nswatcher.labels" . | nindent 4 }}
     app.kubernetes.io/component: gateway
 spec:
-  # A crashing host makes the pod unready, while its shards still serve.
-  publishNotReadyAddresses: true
   selector:
     svc: executor
   ports:

@@ -1,3 +1,22 @@
+{{- define "nswatcher.webhookTarget" -}}
+# The injector adds the caBundle.
+clientConfig:
+  service:
+    name: nswatcher-injector
+    namespace: {{ .Release.Namespace | quote }}
+    path: /inject
+    port: 443
+rules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    operations: [CREATE]
+    resources: [pods]
+    scope: Namespaced
+namespaceSelector:
+  matchLabels:
+    kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+{{- end -}}
+
 {{- if .Values.injector.webhook.enabled -}}
 apiVersion: v1
 kind: Service
@@ -30,22 +49,7 @@ webhooks:
     # A mesh may inject after us.
     reinvocationPolicy: IfNeeded
     timeoutSeconds: {{ .Values.injector.webhook.timeoutSeconds }}
-    # The injector adds the caBundle.
-    clientConfig:
-      service:
-        name: nswatcher-injector
-        namespace: {{ .Release.Namespace | quote }}
-        path: /inject
-        port: 443
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE]
-        resources: [pods]
-        scope: Namespaced
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    {{- include "nswatcher.webhookTarget" . | nindent 4 }}
     objectSelector:
       matchExpressions:
         - key: svc
@@ -59,4 +63,16 @@ webhooks:
         expression: >-
           object.metadata.labels[?'nswatcher.fission.io/inject'].orValue('') != 'false' ||
           (object.metadata.labels['svc'] == 'storagesvc' && !{{ include "nswatcher.prunerIsOff" . }})
+  # A router that has opted out gets only a preStop sleep, so that no call fails when injection is turned on again.
+  # This is best effort, because opting out must work while the injector is down.
+  - name: drain.nswatcher.fission.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    {{- include "nswatcher.webhookTarget" . | nindent 4 }}
+    objectSelector:
+      matchLabels:
+        svc: router
+        nswatcher.fission.io/inject: "false"
 {{- end }}

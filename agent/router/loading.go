@@ -1,0 +1,135 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"nswatcher/routerbridge"
+)
+
+const (
+	// startHold is how long after the sidecar's start requests wait for the routes, which usually load sooner.
+	startHold = 2 * time.Second
+	peerPoll  = time.Second
+	// aloneAfter is how many probes in a row must find no serving router before a pod without routes steps in.
+	aloneAfter = 5
+	// loadingHeader marks the health replies of a pod that has not loaded its routes.
+	loadingHeader = "X-Nswatcher-Loading"
+)
+
+var peerClient = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// loading is the time from the sidecar's start until the route table holds the whole cluster. It lasts for as
+// long as the sidecar cannot read the cluster.
+type loading struct {
+	serviceURL string
+	holdUntil  time.Time
+	done       chan struct{}
+	alone      atomic.Bool
+}
+
+func newLoading(serviceURL string) *loading {
+	return &loading{serviceURL: serviceURL, holdUntil: time.Now().Add(startHold), done: make(chan struct{})}
+}
+
+func (l *loading) finish() { close(l.done) }
+
+func (l *loading) isDone() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// ready keeps a pod without routes from replacing one that serves. Where none does, serving only the static
+// namespaces is better than serving none.
+func (l *loading) ready() error {
+	if l.isDone() || l.alone.Load() {
+		return nil
+	}
+	return errors.New("the routes of managed namespaces are still loading")
+}
+
+// watchPeers asks the router's Service, because a pod that cannot load its routes may be unable to list pods too.
+func (l *loading) watchPeers(ctx context.Context) error {
+	for misses := 0; ; {
+		select {
+		case <-time.After(peerPoll):
+		case <-l.done:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+		if misses++; l.peerMayServe(ctx) {
+			misses = 0
+		}
+		l.alone.Store(misses >= aloneAfter)
+	}
+}
+
+// peerMayServe counts a timeout or a failed lookup as a peer, since a NetworkPolicy may be hiding one.
+// A Service without endpoints refuses at once.
+func (l *loading) peerMayServe(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.serviceURL+routerbridge.HealthPath, nil)
+	if err != nil {
+		return true
+	}
+	response, err := peerClient.Do(request)
+	if err != nil {
+		_, lookupFailed := errors.AsType[*net.DNSError](err)
+		failure, isNetwork := errors.AsType[net.Error](err)
+		return lookupFailed || (isNetwork && failure.Timeout())
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusOK && response.Header.Get(loadingHeader) == ""
+}
+
+// guard keeps the host from answering 404 for a managed route that this pod does not know yet.
+func (l *loading) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !l.isDone() {
+			select {
+			case <-l.done:
+			case <-time.After(time.Until(l.holdUntil)):
+				if r.URL.Path == routerbridge.HealthPath {
+					w.Header().Set(loadingHeader, "true")
+				}
+				w = &unknownRouteWriter{ResponseWriter: w}
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// unknownRouteWriter replaces the host's "404 page not found" with a 503. A function's own 404 passes.
+type unknownRouteWriter struct {
+	http.ResponseWriter
+	replaced bool
+}
+
+func (w *unknownRouteWriter) WriteHeader(status int) {
+	header := w.Header()
+	if status != http.StatusNotFound || header.Get("X-Content-Type-Options") != "nosniff" || header.Get("Content-Length") != "19" {
+		w.ResponseWriter.WriteHeader(status)
+		return
+	}
+	w.replaced = true
+	header.Set("Retry-After", "1")
+	http.Error(w.ResponseWriter, "nswatcher: this router has not loaded the routes of managed namespaces yet", http.StatusServiceUnavailable)
+}
+
+func (w *unknownRouteWriter) Write(data []byte) (int, error) {
+	if w.replaced {
+		return len(data), nil
+	}
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap lets the proxy flush streams and take over WebSockets.
+func (w *unknownRouteWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

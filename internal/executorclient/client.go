@@ -1,0 +1,161 @@
+// Package executorclient is a router pod's one way to the executor shards. It dials the pod that holds the
+// executor's Lease directly, because a Service still leads to a pod for a moment after it is gone.
+package executorclient
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The headers between this client and the gateway in the executor's sidecar.
+const (
+	// DirectHeader tells a gateway that does not hold the Lease to refuse the call, and not to pass it on.
+	DirectHeader = "X-Nswatcher-Forwarded"
+	// PodHeader has the UID of the pod that answers.
+	PodHeader = "X-Nswatcher-Pod"
+	// FinalHeader marks a refusal that a quick retry will not change.
+	FinalHeader = "X-Nswatcher-Final"
+)
+
+// Route is the pattern of the gateway's calls, for http.ServeMux.
+const Route = "POST /ns/{namespace}/v2/{call}"
+
+const (
+	// unreachableTimeout covers the takeover of a lapsed Lease. It does not bound a call that an executor is working on.
+	unreachableTimeout = time.Minute
+	firstRetry         = 20 * time.Millisecond
+	longestRetry       = 250 * time.Millisecond
+	// maxMessage is above the size of any object that the API server stores.
+	maxMessage = 4 << 20
+)
+
+var errNoHolder = errors.New("no executor pod holds the Lease")
+
+// Holder is the pod that runs the executor shards. The zero value means that none does.
+type Holder struct {
+	Address string
+	// UID must come back in PodHeader, because the address of a dead pod may be given to any other.
+	// It is empty for an older sidecar, which does not send the header.
+	UID string
+}
+
+// Reply is the answer of an executor shard, or the gateway's final refusal.
+type Reply struct {
+	Status int
+	Body   []byte
+	// Refused is true if the answer is the gateway's.
+	Refused bool
+}
+
+// Client calls the executor shards.
+type Client struct {
+	transport *http.Transport
+
+	mu     sync.Mutex
+	holder Holder
+	// tenure ends when the holder changes.
+	tenure    context.Context
+	endTenure context.CancelFunc
+}
+
+// New makes a Client that waits for SetHolder.
+func New() *Client {
+	c := &Client{transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: 64,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  true,
+	}}
+	c.tenure, c.endTenure = context.WithCancel(context.Background())
+	return c
+}
+
+// SetHolder sends all calls to another pod, including those that the previous one has not answered yet.
+func (c *Client) SetHolder(holder Holder) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if holder == c.holder {
+		return
+	}
+	c.endTenure()
+	c.holder = holder
+	c.tenure, c.endTenure = context.WithCancel(context.Background())
+	c.transport.CloseIdleConnections()
+}
+
+func (c *Client) current() (Holder, context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.holder, c.tenure
+}
+
+// Call posts to /v2/CALL of the namespace's executor shard. It tries again until a shard answers, as Fission's
+// router does, but without its pauses of several seconds. header may be nil.
+func (c *Client) Call(ctx context.Context, namespace, call string, header http.Header, body []byte) (Reply, error) {
+	var giveUp time.Time
+	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+		holder, tenure := c.current()
+		reply, err := c.attempt(ctx, holder, tenure, "/ns/"+namespace+"/v2/"+call, header, body)
+		if err == nil {
+			return reply, nil
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(unreachableTimeout)
+		}
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return Reply{}, fmt.Errorf("the executor of namespace %s cannot be reached: %w", namespace, err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-tenure.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Context, path string, header http.Header, body []byte) (Reply, error) {
+	if holder.Address == "" {
+		return Reply{}, errNoHolder
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(tenure, cancel)()
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+holder.Address+path, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
+	if header != nil {
+		request.Header = header.Clone()
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(DirectHeader, "true")
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer response.Body.Close()
+	reply := Reply{Status: response.StatusCode, Refused: response.Header.Get(FinalHeader) != ""}
+	if reply.Body, err = io.ReadAll(io.LimitReader(response.Body, maxMessage)); err != nil {
+		return Reply{}, err
+	}
+
+	// Fission's executor never answers 502 or 503, so these come from the gateway.
+	unavailable := reply.Status == http.StatusBadGateway || reply.Status == http.StatusServiceUnavailable
+	switch {
+	case holder.UID != "" && response.Header.Get(PodHeader) != holder.UID:
+		return Reply{}, fmt.Errorf("%s no longer belongs to the executor's pod", holder.Address)
+	case unavailable && !reply.Refused:
+		return Reply{}, errors.New(strings.TrimSpace(string(reply.Body)))
+	default:
+		return reply, nil
+	}
+}
