@@ -15,3 +15,28 @@ conda_install() {
   progress "Installing ${*:2} from conda-forge"
   micromamba "$([[ -d $1/conda-meta ]] && echo install || echo create)" -y -q -p "$1" -c conda-forge "${@:2}"
 }
+
+await() {
+  for _ in $(seq 600); do "$@" >/dev/null 2>&1 && return; sleep 0.2; done
+  die "Timed out waiting for '$*'; see the logs in $CLUSTER_DIR/log."
+}
+
+alive() { [[ $(ps -L -o state= -p "$1") == *[A-Y]* ]]; } # a dying process holds its ports until its last thread is a zombie
+
+# end_process PID_FILE
+end_process() {
+  local pid
+  [[ -e $1 ]] || return 0
+  pid=$(<"$1")
+  kill -9 "$pid" 2>/dev/null || true
+  while alive "$pid"; do sleep 0.05; done
+  rm "$1"
+}
+
+cgroup_roots() { findmnt -rn -t cgroup,cgroup2 -o TARGET | grep -E '^/sys/fs/cgroup(/[^/]+)?$' | sort -u; }
+
+# Cgroups belong to the machine, so the second node's outlive the lab's namespaces.
+remove_node_cgroups() {
+  local root
+  for root in $(cgroup_roots); do find "$root/node2" -depth -type d -delete 2>/dev/null || true; done
+}

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,8 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/integration/lab"
 )
@@ -183,7 +180,7 @@ func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
 	})
 
 	t.Run("one of our rights is revoked and restored", func(t *testing.T) {
-		restore := faultRevoke(t, "nswatcher-executor", "rolebindings", "create")
+		restore := lab.Revoke(t, "nswatcher-executor", "rolebindings", "create")
 		ns := lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
 		lab.Eventually(t, "the condition names the right", func() error {
 			if ready := ns.Condition(lab.Ready); ready.Status != corev1.ConditionFalse || !strings.Contains(ready.Message, "rolebindings") {
@@ -234,27 +231,4 @@ spec:
   - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: ` + namespace + `, name: "*"}}]
     resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]
 `
-}
-
-// faultRevoke drops the rules of a ClusterRole that grant a verb on a resource.
-func faultRevoke(t *testing.T, name, resource, verb string) (restore func()) {
-	t.Helper()
-	roles := lab.Kube.RbacV1().ClusterRoles()
-	role, err := roles.Get(t.Context(), name, metav1.GetOptions{})
-	require.NoError(t, err)
-	whole := role.DeepCopy()
-	whole.ResourceVersion = ""
-	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.Resources, resource) && slices.Contains(rule.Verbs, verb)
-	})
-	require.Less(t, len(role.Rules), len(whole.Rules))
-	byHelm := metav1.UpdateOptions{FieldManager: "helm"}
-	_, err = roles.Update(t.Context(), role, byHelm)
-	require.NoError(t, err)
-	restore = func() {
-		_, err := roles.Update(context.WithoutCancel(t.Context()), whole, byHelm)
-		require.NoError(t, err)
-	}
-	t.Cleanup(restore)
-	return restore
 }

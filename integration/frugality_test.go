@@ -1,10 +1,9 @@
 package integration
 
 import (
-	"errors"
 	"net/http"
-	"slices"
 	"strings"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -88,27 +87,18 @@ func TestShardsOnASmallBudget(t *testing.T) {
 		lab.WaitServed(t, function.Path, function.Code)
 	})
 
-	t.Run("router shards follow the gateway's Service to a new address", func(t *testing.T) {
+	t.Run("routers need no Service to reach the executor", func(t *testing.T) {
 		services := lab.Kube.CoreV1().Services(lab.FissionNamespace())
 		gateway, err := services.Get(t.Context(), "nswatcher-executor", metav1.GetOptions{})
 		require.NoError(t, err)
-		pointsAt := func(ip string) error {
-			shards := lab.Shards(t, lab.ComponentPod(t, "router"), second.Name)
-			if len(shards) != 1 || !strings.Contains(strings.Join(shards[0].Args, " "), "//"+ip+":") {
-				return errors.New("no router shard was given " + ip)
-			}
-			return nil
-		}
-		require.NoError(t, pointsAt(gateway.Spec.ClusterIP))
-
+		calls := lab.Steady(t, function.Path, function.Code)
 		require.NoError(t, services.Delete(t.Context(), gateway.Name, metav1.DeleteOptions{}))
+		second.For(t).Serve(lab.Function{Code: "a cold start"})
+		calls.RequireNoFailure(t)
+
 		gateway.ResourceVersion, gateway.UID, gateway.Spec.ClusterIP, gateway.Spec.ClusterIPs = "", "", "", nil
-		gateway, err = services.Create(t.Context(), gateway, metav1.CreateOptions{FieldManager: "helm"})
+		_, err = services.Create(t.Context(), gateway, metav1.CreateOptions{FieldManager: "helm"})
 		require.NoError(t, err)
-		lab.WaitServed(t, function.Path, function.Code)
-		lab.Eventually(t, "the new address", func() error {
-			return errors.Join(lab.Answers(function.Path, http.StatusOK, function.Code), pointsAt(gateway.Spec.ClusterIP))
-		})
 	})
 
 	t.Run("a sidecar with no work takes back its predecessor's condition", func(t *testing.T) {

@@ -16,12 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nswatcher/integration/faults"
 	"nswatcher/integration/lab"
-)
-
-const (
-	installOptOut = `{"spec":{"template":{"metadata":{"labels":{"nswatcher.fission.io/inject":"false"}}}}}`
-	installOptIn  = `{"spec":{"template":{"metadata":{"labels":{"nswatcher.fission.io/inject":null}}}}}`
 )
 
 var installSelector = "svc in (" + strings.Join(injectServices, ",") + ")"
@@ -144,7 +140,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		_, err := injectAdmit(t, "fission", storage)
 		require.ErrorContains(t, err, "inject.nswatcher.fission.io", "the storage service may not opt out with its pruner on")
 
-		installKubectl(t, "patch", "deployment", "router", "-p", installOptOut)
+		installKubectl(t, "patch", "deployment", "router", "-p", faults.OptOut)
 		installKubectl(t, "rollout", "status", "deployment", "router", "--timeout=2m")
 
 		assert.Nil(t, injectSidecar(lab.ComponentPod(t, "router")))
@@ -154,7 +150,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 	})
 
 	t.Run("all restart with the injector last, and none runs uninjected", func(t *testing.T) {
-		installKubectl(t, "patch", "deployment", "router", "-p", installOptIn)
+		installKubectl(t, "patch", "deployment", "router", "-p", faults.OptIn)
 		installKubectl(t, "delete", "pods", "-l", "svc", "--wait=false")
 		// The old ReplicaSet of the router is in the emergency exit until the new one has pods.
 		selector := installSelector + ",!nswatcher.fission.io/inject"

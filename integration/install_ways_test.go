@@ -83,7 +83,7 @@ func TestInstallInOtherWays(t *testing.T) {
 		for name, revision := range installRevisions(t, 0) {
 			assert.Equal(t, 1, revision, name)
 		}
-		assert.NotNil(t, injectSidecar(lab.ComponentPod(t, "router")).StartupProbe.Exec)
+		assert.NotNil(t, injectSidecar(lab.ComponentPod(t, "router")).LivenessProbe.Exec)
 		ns.For(t).WaitReady()
 		function = ns.Deploy(lab.Function{})
 		installCallWithToken(t, function)

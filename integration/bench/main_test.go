@@ -34,6 +34,7 @@ var benchmarks = []struct {
 	{name: "restart", measure: restart},
 	{name: "memory", measure: memory},
 	{name: "shard-runtime", measure: shardRuntime},
+	{name: "faults", measure: faultMatrix},
 	{name: "scale", measure: scaleTo(100, 300, 1000)},
 	{name: "scale-10000", measure: scaleTo(100, 300, 1000, 3000, 10000), optIn: true},
 }

@@ -36,8 +36,10 @@ func StopAPIServer(t testing.TB) (resume func()) {
 
 // APIRequest is a write, list or watch that a ServiceAccount sent to the API server.
 type APIRequest struct {
-	Time                                   time.Time
-	User, UserAgent, Verb, URI             string
+	Time                       time.Time
+	User, UserAgent, Verb, URI string
+	// Pod is the pod whose token was used.
+	Pod                                    string
 	Resource, Subresource, Namespace, Name string
 	Code                                   int
 }
@@ -75,9 +77,14 @@ func (a Audit) Writes(namespace string, resources ...string) []APIRequest {
 type auditEvent struct {
 	Stage, Verb, UserAgent, RequestURI string
 	RequestReceivedTimestamp           time.Time
-	User                               struct{ Username string }
-	ObjectRef                          struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus                     struct{ Code int }
+	User                               struct {
+		Username string
+		Extra    struct {
+			Pod [1]string `json:"authentication.kubernetes.io/pod-name"`
+		}
+	}
+	ObjectRef      struct{ Resource, Subresource, Namespace, Name string }
+	ResponseStatus struct{ Code int }
 }
 
 // Requests lists every request so far. A watch counts when it starts.
@@ -91,7 +98,7 @@ func (a Audit) Requests() []APIRequest {
 		requests = append(requests, APIRequest{
 			Time: e.RequestReceivedTimestamp, User: e.User.Username, UserAgent: e.UserAgent, Verb: e.Verb, URI: e.RequestURI,
 			Resource: e.ObjectRef.Resource, Subresource: e.ObjectRef.Subresource, Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
-			Code: e.ResponseStatus.Code,
+			Code: e.ResponseStatus.Code, Pod: e.User.Extra.Pod[0],
 		})
 	})
 	return requests

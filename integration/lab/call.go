@@ -1,14 +1,12 @@
 package lab
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,10 +84,17 @@ func Get(t testing.TB, path string) Response {
 // Answers calls a path on the router once, and says how the reply differs from a status and a body ("" for any).
 func Answers(path string, status int, body string) error {
 	response, err := Fetch(RouterURL(path))
-	if err == nil && (response.Status != status || body != "" && response.Body != body) {
-		err = fmt.Errorf("GET %s: HTTP %d %.200q", path, response.Status, response.Body)
+	if err != nil {
+		return err
 	}
-	return err
+	return response.differs(path, status, body)
+}
+
+func (r Response) differs(path string, status int, body string) error {
+	if r.Status != status || body != "" && r.Body != body {
+		return fmt.Errorf("GET %s: HTTP %d %.200q", path, r.Status, r.Body)
+	}
+	return nil
 }
 
 // WaitServed calls a path until it answers 200 with the body ("" for any).
@@ -102,53 +107,4 @@ func WaitServed(t testing.TB, path, body string) {
 func WaitStatus(t testing.TB, path string, status int) {
 	t.Helper()
 	Eventually(t, fmt.Sprint("HTTP ", status), func() error { return Answers(path, status, "") })
-}
-
-// Traffic is steady calls in the background.
-type Traffic struct {
-	stop  context.CancelFunc
-	done  chan struct{}
-	tally Tally
-}
-
-// Tally is how the calls went.
-type Tally struct {
-	Calls    int
-	Failures []string
-	// Slowest is the longest that one call took.
-	Slowest time.Duration
-}
-
-// Steady calls a path every 50 ms until Stop or the test's end. A reply other than 200 and the body ("" for any) is a failure.
-func Steady(t testing.TB, path, body string) *Traffic {
-	ctx, stop := context.WithCancel(t.Context())
-	traffic := &Traffic{stop: stop, done: make(chan struct{})}
-	go func() {
-		defer close(traffic.done)
-		for tally := &traffic.tally; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			start := time.Now()
-			if err := Answers(path, http.StatusOK, body); err != nil {
-				tally.Failures = append(tally.Failures, start.Format("15:04:05.000 ")+err.Error())
-			}
-			tally.Calls++
-			tally.Slowest = max(tally.Slowest, time.Since(start))
-		}
-	}()
-	t.Cleanup(func() { traffic.Stop() })
-	return traffic
-}
-
-// Stop lets the last call finish, and returns the tally.
-func (s *Traffic) Stop() Tally {
-	s.stop()
-	<-s.done
-	return s.tally
-}
-
-// RequireNoFailure stops the traffic, and requires that there were calls and that none failed.
-func (s *Traffic) RequireNoFailure(t testing.TB) {
-	t.Helper()
-	tally := s.Stop()
-	require.NotZero(t, tally.Calls, "no call was made")
-	require.Empty(t, tally.Failures, "%d of %d calls failed", len(tally.Failures), tally.Calls)
 }

@@ -132,8 +132,17 @@ func transition(have state, want Install) error {
 			return fmt.Errorf("%w\n%s", err, describeInstall())
 		}
 	}
+	if !have.hasBridge() || !next.hasBridge() {
+		if err := poll(Timeout, "the stock router", func() error { return stockRouterIsReachable(want.Namespace) }); err != nil {
+			return err
+		}
+	}
 	refreshRouterAddress()
 	return next.write()
+}
+
+func (s state) hasBridge() bool {
+	return s.FissionDigest != "" && s.NswatcherDigest != "" && s.Install.Fission != "1.27" && !strings.Contains(s.Install.Values, "provision-only")
 }
 
 func step(title string, do func() error) error {

@@ -31,7 +31,7 @@ func ComponentPod(t testing.TB, component string) *corev1.Pod {
 	Eventually(t, "a ready "+component, func() error {
 		pods := Pods(t, FissionNamespace(), "svc="+component)
 		for _, found = range pods {
-			if isReady(&found) {
+			if IsReady(&found) {
 				return nil
 			}
 		}
@@ -40,7 +40,8 @@ func ComponentPod(t testing.TB, component string) *corev1.Pod {
 	return &found
 }
 
-func isReady(pod *corev1.Pod) bool {
+// IsReady reports whether a pod is Ready and not being deleted.
+func IsReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})

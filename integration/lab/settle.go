@@ -85,12 +85,7 @@ func settled(namespace string) error {
 			return err
 		}
 	}
-	if slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "router" && w.replicas > 0 }) {
-		if err := routerIsReachable(namespace); err != nil {
-			return err
-		}
-	}
-	if err := noDeadEndpoint(namespace, pods.Items); err != nil {
+	if err := noDeadEndpoint(namespace, pods.Items, isStockService); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == "webhook" }) {
@@ -101,8 +96,21 @@ func settled(namespace string) error {
 	return err
 }
 
-// routerIsReachable covers the second or so by which kube-proxy trails a pod's readiness.
-func routerIsReachable(namespace string) error {
+// isStockService leaves out the Services whose pods nswatcher must replace with no failed call.
+func isStockService(name string) bool {
+	return name != "router" && !strings.HasPrefix(name, "nswatcher-")
+}
+
+// stockRouterIsReachable covers the second or so by which kube-proxy trails a router pod that has no bridge.
+// Such a pod stops at once, so calls fail in that second with or without nswatcher.
+func stockRouterIsReachable(namespace string) error {
+	pods, err := Kube.CoreV1().Pods(namespace).List(background, metav1.ListOptions{LabelSelector: "svc=router"})
+	if err != nil || len(pods.Items) == 0 {
+		return err
+	}
+	if err := noDeadEndpoint(namespace, pods.Items, func(service string) bool { return service == "router" }); err != nil {
+		return err
+	}
 	service, err := Kube.CoreV1().Services(namespace).Get(background, "router", metav1.GetOptions{})
 	if err != nil {
 		return err
@@ -115,18 +123,18 @@ func routerIsReachable(namespace string) error {
 }
 
 // proxyRule is how kube-proxy comments on the rule that sends a Service's traffic to one pod.
-var proxyRule = regexp.MustCompile(`"([^"/]+)/(\S+) -> ([0-9.]+):\d+"`)
+var proxyRule = regexp.MustCompile(`"([^"/]+)/([^: ]+)\S* -> ([0-9.]+):\d+"`)
 
 // noDeadEndpoint covers the moment for which kube-proxy still picks, at random, a pod that is gone.
 // A connection made then hangs for a minute or more. Probing would find it only by chance, so this reads the rules.
-func noDeadEndpoint(namespace string, pods []corev1.Pod) error {
+func noDeadEndpoint(namespace string, pods []corev1.Pod, matters func(service string) bool) error {
 	rules, err := Command{Args: []string{"iptables-save", "-t", "nat"}}.execute()
 	if err != nil {
 		return err
 	}
 	for _, rule := range proxyRule.FindAllStringSubmatch(rules.Stdout, -1) {
 		ruleNamespace, service, ip := rule[1], rule[2], rule[3]
-		if ruleNamespace == namespace && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.PodIP == ip }) {
+		if ruleNamespace == namespace && matters(service) && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.PodIP == ip }) {
 			return fmt.Errorf("the Service %s still leads to %s, which is gone", service, ip)
 		}
 	}
@@ -165,7 +173,7 @@ func injectionIsCurrent(namespace string, w workload, pods []corev1.Pod) error {
 		return err
 	}
 	for _, pod := range pods {
-		if injection(&pod) != injection(fresh) || !isReady(&pod) {
+		if injection(&pod) != injection(fresh) || !IsReady(&pod) {
 			return fmt.Errorf("pod %s has yet to be replaced", pod.Name)
 		}
 	}

@@ -1,6 +1,5 @@
 # nswatcher as the tests install it: the defaults, with waits short enough to test.
 offboarding: {gracePeriod: 3s, pauseCount: 25}
 pruner: {interval: 2s, gracePeriod: 5s}
-routes: {drainDelay: 2s}
 shards: {sleepAfter: 20s}
 developerRoles: {enabled: true}

@@ -1,0 +1,93 @@
+package faults
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/integration/lab"
+)
+
+// withColdStarts returns only when the functions have new pods, which a new executor gives each of them.
+// Until then the fault has not had its whole effect.
+func withColdStarts(t *testing.T, functions []lab.Endpoint, fault func()) {
+	t.Helper()
+	namespaceOf := func(function lab.Endpoint) string { return strings.Split(function.Path, "/")[1] }
+	before := make([]map[string]lab.PodState, len(functions))
+	for i, function := range functions {
+		before[i] = podsOf(t, namespaceOf(function), function)
+	}
+	fault()
+	for i, function := range functions {
+		awaitNewPod(t, namespaceOf(function), function, before[i])
+	}
+}
+
+func (s *Scene) functions() []lab.Endpoint { return slices.Concat(s.Managed, s.Static) }
+
+func executorDeleted(t *testing.T, s *Scene) {
+	s.strike(t)
+	withColdStarts(t, s.functions(), func() { replace(t, "executor", "delete", "pods", "-l", "svc=executor", "--wait=false") })
+}
+
+func executorRolled(t *testing.T, s *Scene) {
+	s.strike(t)
+	withColdStarts(t, s.functions(), func() { replace(t, "executor", "rollout", "restart", "deployment/executor") })
+}
+
+func executorCrashes(t *testing.T, s *Scene) {
+	s.strike(t)
+	withColdStarts(t, s.Static, func() { crash(t, "executor", "executor") })
+}
+
+func executorSidecarKilled(t *testing.T, s *Scene) {
+	static := podsOf(t, lab.StaticNamespace, s.Static[0])
+	pools := lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}")
+	s.strike(t)
+	withColdStarts(t, s.Managed, func() { crash(t, "executor", lab.Sidecar) })
+	assert.Equal(t, static, podsOf(t, lab.StaticNamespace, s.Static[0]), "the static function's pod")
+	assert.Equal(t, pools, lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}"), "the pool is kept")
+}
+
+func executorImageMissing(t *testing.T, s *Scene) {
+	old := lab.ComponentPod(t, "executor")
+	s.strike(t)
+	kubectl(t, "set", "image", "deployment/executor", "executor=lab.local/absent:1")
+	stuck := awaitSuccessor(t, old, "has an address", func(pod *corev1.Pod) bool { return pod.Status.PodIP != "" })
+	s.keepCalling(t, 5*time.Second)
+	kubectl(t, "set", "image", "deployment/executor", "executor="+old.Spec.Containers[0].Image)
+	awaitGone(t, stuck)
+	assert.Equal(t, old.UID, lab.ComponentPod(t, "executor").UID)
+}
+
+// keepCalling lets a fault last for as many calls as are made in the period.
+func (s *Scene) keepCalling(t *testing.T, period time.Duration) {
+	t.Helper()
+	awaitAnswers(t, int(period/s.interval), s.static)
+}
+
+// executorKilledInUse kills the sidecar and the host together, so that both recover on an equally busy node.
+func executorKilledInUse(t *testing.T, s *Scene) {
+	s.Managed, s.Static = slices.Clone(s.Managed), slices.Clone(s.Static)
+	for len(s.Managed) < s.Tenants {
+		s.Managed = append(s.Managed, lab.Managed(t).Deploy(lab.Function{}))
+	}
+	for len(s.Static) < s.StaticFunctions {
+		s.Static = append(s.Static, lab.Static(t).Deploy(lab.Function{})) // Each handle has a pool of its own.
+	}
+	for _, function := range s.functions() {
+		lab.WaitServed(t, function.Path, function.Code)
+	}
+	kubectl(t, "wait", "deployments", "--all-namespaces", "-l", "executorType=poolmgr", "--for=jsonpath={.status.readyReplicas}=1", "--timeout=5m")
+
+	containers := []string{"executor"}
+	if s.Tenant != nil {
+		containers = append(containers, lab.Sidecar)
+	}
+	s.strike(t)
+	withColdStarts(t, s.functions(), func() { crash(t, "executor", containers...) })
+}
