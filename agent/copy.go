@@ -39,9 +39,7 @@ func copySelf(destination string) error {
 	if err != nil {
 		return err
 	}
-	// Linux caches a file in pieces as large as the writes that made it, and maps a whole piece when one
-	// byte of it is touched. The wrappers keep io from handing the kernel the whole file at once.
-	_, err = io.CopyBuffer(struct{ io.Writer }{partial}, struct{ io.Reader }{source}, make([]byte, 16<<10))
+	_, err = io.Copy(partial, source)
 	if err := errors.Join(err, partial.Chmod(0o755), partial.Close()); err != nil {
 		return errors.Join(err, os.Remove(partial.Name()))
 	}

@@ -35,6 +35,12 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 	if err != nil {
 		return err
 	}
+	if s.FrontRoutes {
+		// This comes first, because StartTracing replaces Fission's OTEL_* variables with ours.
+		var flush func()
+		s.CallTracer, flush = report.StartCallTracing(lasting)
+		defer flush()
+	}
 	flush, err := report.StartTracing(lasting, s.Name(), options.Settings.Telemetry)
 	if err != nil {
 		return err
@@ -54,7 +60,7 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 		}
 	}
 	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
-	s.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx, s.Dormant); return nil })
+	s.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx); return nil })
 	return s.Run(ctx, role)
 }
 
@@ -108,5 +114,5 @@ func serveFissionMetrics(s *sidecar.Sidecar) error {
 		shards = s.Shards.MetricsAddrs
 	}
 	host := fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort)
-	return s.Serve("tcp", fmt.Sprintf(":%d", names.FissionMetricsPort), metricsmerge.Handler(host, shards))
+	return s.Serve("tcp", fmt.Sprintf(":%d", names.FissionMetricsPort), metricsmerge.HandlerWith(host, shards, s.FissionMetrics))
 }

@@ -12,12 +12,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"nswatcher/internal/invoker"
+	"nswatcher/internal/proxying"
 )
 
 var (
 	requestsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_requests_total",
-		Help: "Requests that the bridge has passed on, by where to.",
+		Help: "Requests that the bridge has passed on: to the host, or for a managed namespace (shard).",
 	}, []string{"to"})
 	hostRequests, shardRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
 
@@ -39,9 +42,6 @@ var (
 	})
 )
 
-// statusClientClosed is what Fission answers when the caller stops sending before the function has replied.
-const statusClientClosed = 499
-
 // redialPause spaces the tries at a shard that has died and is not yet known to have.
 const redialPause = 20 * time.Millisecond
 
@@ -59,9 +59,11 @@ type Shard struct {
 	Release func()
 }
 
-// Bridge is the handler in front of the host and the shards.
+// Bridge is the handler on the router's port. It passes static namespaces' requests to the host, and
+// managed namespaces' either to the invoker or to router shards.
 type Bridge struct {
 	table     *Table
+	invoker   *invoker.Invoker
 	shards    Shards
 	host      host
 	forwarder *forwarder
@@ -75,6 +77,13 @@ func New(table *Table, shards Shards, hostAddress string) *Bridge {
 	return &Bridge{table: table, shards: shards, host: host{address: hostAddress}, forwarder: newForwarder(), held: map[string]int{}}
 }
 
+// NewInvoking makes a bridge that calls managed functions itself, and needs no router shards.
+func NewInvoking(table *Table, functions *invoker.Invoker, hostAddress string) *Bridge {
+	b := New(table, nil, hostAddress)
+	b.invoker = functions
+	return b
+}
+
 func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch to := b.table.match(r.Method, r.Host, r.URL.Path); {
 	case to.wrongMethod:
@@ -83,6 +92,9 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case to.namespace == "":
 		hostRequests.Inc()
 		b.serveStatic(w, r)
+	case b.invoker != nil:
+		shardRequests.Inc()
+		b.invoker.Invoke(w, r, to.invocation(r))
 	default:
 		shardRequests.Inc()
 		b.serveManaged(w, r, to)
@@ -165,9 +177,8 @@ func (b *Bridge) dismiss(namespace string) {
 
 func badGateway(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		// A caller that has closed only its sending side still reads the answer, and silence would be 200 OK.
-		w.WriteHeader(statusClientClosed)
-		_, _ = io.WriteString(w, "client closes the connection")
+		w.WriteHeader(proxying.StatusClientClosed)
+		_, _ = io.WriteString(w, proxying.ClientClosedText)
 		return
 	}
 	connectionsFailed.Inc()

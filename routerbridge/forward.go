@@ -3,17 +3,14 @@ package routerbridge
 import (
 	"context"
 	"errors"
-	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"time"
 
 	"nswatcher/internal/buffers"
-	"nswatcher/internal/inline"
+	"nswatcher/internal/proxying"
 )
 
 var errConnectionLost = errors.New("the connection broke after the request was sent")
@@ -40,17 +37,17 @@ func deliveryOf(r *http.Request) *delivery {
 func newForwarder() *forwarder {
 	return &forwarder{proxy: httputil.ReverseProxy{
 		Rewrite: rewrite,
-		Transport: &inline.Transport{Standard: &http.Transport{
+		Transport: &http.Transport{
 			Proxy:                 refuseReplay,
 			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 			MaxIdleConnsPerHost:   256,
 			IdleConnTimeout:       90 * time.Second,
 			ExpectContinueTimeout: time.Second,
 			DisableCompression:    true,
-		}},
+		},
 		BufferPool:   &buffers.Pool{Size: 32 << 10},
 		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { deliveryOf(r).err = err },
-		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+		ErrorLog:     proxying.DebugLog(),
 	}}
 }
 
@@ -58,7 +55,7 @@ func newForwarder() *forwarder {
 func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, address string) error {
 	d := &delivery{address: address}
 	out := r.WithContext(context.WithValue(r.Context(), deliveryKey{}, d))
-	out.Body = &lentBody{body: r.Body}
+	out.Body = proxying.Lend(r.Body)
 	// A nil value keeps the server from guessing a type that the router did not send.
 	w.Header()["Content-Type"] = nil
 	f.proxy.ServeHTTP(w, out)
@@ -83,36 +80,6 @@ func refuseReplay(r *http.Request) (*url.URL, error) {
 
 func rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Scheme, r.Out.URL.Host = "http", deliveryOf(r.In).address
-	r.Out.URL.RawQuery = r.In.URL.RawQuery
-	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if values, ok := r.In.Header[name]; ok {
-			r.Out.Header[name] = values
-		}
-	}
 	// The router's peer is now the bridge, so the caller's address has to travel in the header.
-	if caller, _, err := net.SplitHostPort(r.In.RemoteAddr); err == nil {
-		if earlier := r.In.Header["X-Forwarded-For"]; len(earlier) > 0 {
-			caller = strings.Join(earlier, ", ") + ", " + caller
-		}
-		r.Out.Header["X-Forwarded-For"] = []string{caller}
-	}
+	proxying.Forward(r)
 }
-
-// lentBody stays open, so that a request that was never sent can wait for another try. It also remembers
-// its end: the transport reads once more after that, by when a quick reply may have made the server
-// close the real body, and the error would cut the reply short.
-type lentBody struct {
-	body  io.Reader
-	ended bool
-}
-
-func (b *lentBody) Read(p []byte) (int, error) {
-	if b.ended {
-		return 0, io.EOF
-	}
-	n, err := b.body.Read(p)
-	b.ended = errors.Is(err, io.EOF)
-	return n, err
-}
-
-func (*lentBody) Close() error { return nil }

@@ -18,7 +18,7 @@ func newTrigger(namespace, name string, birth int, s spec) *fission.HTTPTrigger 
 		s.Method = http.MethodGet
 	}
 	if s.Function.Type == "" {
-		s.Function = fission.FunctionReference{Type: byName, Name: "fn"}
+		s.Function = fission.FunctionReference{Type: fission.ByName, Name: "fn"}
 	}
 	created := metav1.NewTime(time.Unix(int64(birth), 0))
 	return &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: created}, Spec: s}

@@ -29,6 +29,8 @@ type host struct {
 	address string
 	// down is set from a refused connection until the host has loaded its routes again.
 	down atomic.Bool
+	// stopping is set when the pod ends, after which the host does not come back.
+	stopping atomic.Bool
 	// probing lets one of the waiting requests probe for all.
 	probing sync.Mutex
 }
@@ -58,7 +60,7 @@ func (b *Bridge) awaitHost(ctx context.Context) bool {
 	defer b.dismiss(hostQueue)
 	ctx, cancel := context.WithTimeout(ctx, b.table.rules.Routes.HoldTimeout.Duration)
 	defer cancel()
-	for b.host.probe(ctx); b.host.down.Load() && ctx.Err() == nil; b.host.probe(ctx) {
+	for b.host.probe(ctx); b.host.down.Load() && !b.host.stopping.Load() && ctx.Err() == nil; b.host.probe(ctx) {
 		time.Sleep(hostPoll)
 	}
 	return !b.host.down.Load()
@@ -74,6 +76,9 @@ func (h *host) probe(ctx context.Context) {
 		h.down.Store(false)
 	}
 }
+
+// StopWaitingForHost answers the requests that wait for the host to restart, and holds no more.
+func (b *Bridge) StopWaitingForHost() { b.host.stopping.Store(true) }
 
 // HostIsHealthy reports whether Fission's own router container answers its health check in time.
 func (b *Bridge) HostIsHealthy(ctx context.Context) bool { return b.host.isHealthy(ctx) }

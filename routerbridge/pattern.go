@@ -91,16 +91,17 @@ func muxExpression(template string, prefix bool) (expression string, err error) 
 			err = errCapturingGroup
 		}
 	}()
-	route := mux.NewRouter().NewRoute()
-	if prefix {
-		route.PathPrefix(template)
-	} else {
-		route.Path(template)
-	}
-	if expression, err = route.GetPathRegexp(); err != nil {
+	if expression, err = muxRoute(template, prefix).GetPathRegexp(); err != nil {
 		return "", fmt.Errorf("it does not compile (%w): write variables as {name} or {name:regexp}", err)
 	}
 	return expression, nil
+}
+
+func muxRoute(template string, prefix bool) *mux.Route {
+	if prefix {
+		return mux.NewRouter().PathPrefix(template)
+	}
+	return mux.NewRouter().Path(template)
 }
 
 // splitSegments splits at the slashes outside braces.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/invoker"
 )
 
 // target is where a request goes. The zero value is the host.
@@ -20,6 +21,20 @@ type target struct {
 	revision Revision
 	// wrongMethod is true if only the method kept a managed trigger from matching.
 	wrongMethod bool
+	// A managed target has a route, or the name of a function that is called at its own path.
+	route    *route
+	function string
+}
+
+func (to target) invocation(r *http.Request) invoker.Route {
+	if to.route != nil {
+		return invoker.Route{Namespace: to.namespace, Trigger: to.route.trigger, Template: to.route.template, Variables: to.route.variables(r)}
+	}
+	template := fission.PathOfFunction(to.namespace, to.function)
+	if r.URL.Path != template {
+		template += "/"
+	}
+	return invoker.Route{Namespace: to.namespace, Function: to.function, Template: template}
 }
 
 func (t *Table) match(method, host, path string) target {
@@ -28,29 +43,31 @@ func (t *Table) match(method, host, path string) target {
 	}
 	t.lookup.RLock()
 	defer t.lookup.RUnlock()
-	if rest, ok := strings.CutPrefix(path, functionPath); ok {
-		return t.matchFunction(rest)
-	}
 	found := t.index.find(method, host, path)
-	switch {
+	switch rest, isFunction := strings.CutPrefix(path, fission.FunctionPath); {
+	case found.winner != nil && found.winner.rank == rankStatic:
+		return target{}
+	case isFunction:
+		return t.matchFunction(rest)
 	case found.winner == nil:
 		// With no trigger for it, the host answers GET / with 200.
 		return target{wrongMethod: found.otherMethod && (path != "/" || method != http.MethodGet)}
-	case found.winner.rank == rankStatic:
-		return target{}
 	default:
-		return target{namespace: found.winner.trigger.Namespace, revision: found.winner.revision}
+		return target{namespace: found.winner.trigger.Namespace, revision: found.winner.revision, route: found.winner}
 	}
 }
 
 // matchFunction reads NAMESPACE/NAME, or NAME alone for "default", with any path after it.
+// Where both readings name a function, a static one keeps the request.
 func (t *Table) matchFunction(rest string) target {
 	first, rest, _ := strings.Cut(rest, "/")
 	second, _, _ := strings.Cut(rest, "/")
-	if found, ok := t.functions[types.NamespacedName{Namespace: first, Name: second}]; ok && first != corev1.NamespaceDefault {
-		return found
+	inDefault, isInDefault := t.functions[types.NamespacedName{Namespace: corev1.NamespaceDefault, Name: first}]
+	named, isNamed := t.functions[types.NamespacedName{Namespace: first, Name: second}]
+	if !isNamed || first == corev1.NamespaceDefault || (isInDefault && inDefault.namespace == "") {
+		return inDefault
 	}
-	return t.functions[types.NamespacedName{Namespace: corev1.NamespaceDefault, Name: first}]
+	return named
 }
 
 // Snapshot is what a namespace's shard must load.
@@ -91,10 +108,16 @@ func (t *Table) Revision() Revision {
 }
 
 // WantsIngress reports whether any trigger that a router loads has an Ingress of that name.
-func (t *Table) WantsIngress(name string) bool {
+func (t *Table) WantsIngress(name string) bool { return t.IngressOwner(name) != nil }
+
+// IngressOwner is the trigger that has the Ingress of that name, or nil.
+func (t *Table) IngressOwner(name string) *fission.HTTPTrigger {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.ingresses[name]) > 0
+	if line := t.ingresses[name]; len(line) > 0 {
+		return line[0].trigger
+	}
+	return nil
 }
 
 // Managed lists the namespaces that have that standing, in no order.
@@ -141,7 +164,7 @@ func (t *Table) verdict(e *entry) refusal {
 	// A route has lost if its most typical request goes elsewhere. A narrower route inside it is no conflict.
 	widest := e.compiled[0]
 	if !isClean(widest.sample) && widest.check == nil {
-		return refuse(ReasonInvalidRoute, "The path %q matches nothing, because requests with //, /./ or /../ are redirected: remove them.", pathOf(e.trigger.Spec))
+		return refuse(ReasonInvalidRoute, "The path %q matches nothing, because requests with //, /./ or /../ are redirected: remove them.", e.trigger.Spec.Path())
 	}
 	var lost []string
 	for _, method := range widest.methods {
@@ -154,7 +177,7 @@ func (t *Table) verdict(e *entry) refusal {
 		return refusal{}
 	}
 	return refuse(ReasonRouteConflict, "A trigger in another namespace takes precedence for %s %s%s: choose another path or host. This trigger takes over if that one goes.",
-		strings.Join(lost, ","), widest.host, pathOf(e.trigger.Spec))
+		strings.Join(lost, ","), widest.host, e.trigger.Spec.Path())
 }
 
 // Judge gives the verdicts that a router would, for every managed namespace, in order of namespace and name.

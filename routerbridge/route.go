@@ -2,9 +2,11 @@ package routerbridge
 
 import (
 	"cmp"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gorilla/mux"
 
@@ -14,8 +16,11 @@ import (
 // route is one entry of the index. A trigger has one, or two if it is a prefix with no final slash.
 type route struct {
 	*pattern
-	trigger *fission.HTTPTrigger
-	methods []string
+	trigger  *fission.HTTPTrigger
+	methods  []string
+	template string
+	// reader is nil for a template without variables.
+	reader func() *mux.Route
 	// host is empty for a route that takes any host, and for one that has a hostPattern.
 	host        string
 	hostPattern *regexp.Regexp
@@ -49,8 +54,14 @@ func compareAge(a, b *fission.HTTPTrigger) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// pathOf is the template that Fission routes by: a prefix overrides the relative URL.
-func pathOf(spec fission.HTTPTriggerSpec) string { return cmp.Or(spec.Prefix, spec.RelativeURL) }
+// variables has mux itself read a path that the route matches, so that the values are Fission's.
+func (r *route) variables(request *http.Request) map[string]string {
+	var match mux.RouteMatch
+	if r.reader != nil {
+		r.reader().Match(request, &match)
+	}
+	return match.Vars
+}
 
 func methodsOf(spec fission.HTTPTriggerSpec) []string {
 	var methods []string
@@ -65,7 +76,7 @@ func methodsOf(spec fission.HTTPTriggerSpec) []string {
 // compileRoutes makes the routes that Fission's router would, the widest first.
 func compileRoutes(trigger *fission.HTTPTrigger) ([]*route, error) {
 	spec := trigger.Spec
-	template := pathOf(spec)
+	template := spec.Path()
 	base := route{trigger: trigger, methods: methodsOf(spec), host: spec.Host, rank: rankExact}
 	if strings.Contains(template, "{") {
 		base.rank = rankTemplate
@@ -74,6 +85,9 @@ func compileRoutes(trigger *fission.HTTPTrigger) ([]*route, error) {
 	var routes []*route
 	add := func(template string, prefix bool) (err error) {
 		next := base
+		if next.template = template; strings.Contains(template, "{") {
+			next.reader = sync.OnceValue(func() *mux.Route { return muxRoute(template, prefix) })
+		}
 		next.pattern, err = compilePattern(template, prefix)
 		routes = append(routes, &next)
 		return err

@@ -34,9 +34,8 @@ const (
 
 // Fission's own paths.
 const (
-	HealthPath   = "/router-healthz"
-	versionPath  = "/_version"
-	functionPath = "/fission-function/"
+	HealthPath  = "/router-healthz"
+	versionPath = "/_version"
 )
 
 // UnclaimedPath is matched only by catch-all triggers, and those are refused unless they have a host.
@@ -76,7 +75,7 @@ func refuse(reason, format string, values ...any) refusal {
 // vet judges a managed trigger by itself.
 func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, refusal) {
 	spec := trigger.Spec
-	template := pathOf(spec)
+	template := spec.Path()
 	if problem := vetFields(spec); problem != "" {
 		return nil, refusal{ReasonInvalidRoute, problem}
 	}
@@ -84,7 +83,7 @@ func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, 
 	switch {
 	case err != nil:
 		return nil, refuse(ReasonInvalidRoute, "The path %q is refused: %v.", template, err)
-	case r.isOwnPath(template) || strings.HasPrefix(template+"/", functionPath):
+	case r.isOwnPath(template) || strings.HasPrefix(template+"/", fission.FunctionPath):
 		return nil, refuse(ReasonReservedPath, "The path %q belongs to Fission's router: choose another.", template)
 	case spec.Host == "" && routes[0].matches(UnclaimedPath):
 		return nil, refuse(ReasonRouteTooBroad, "The path %q with no host would take every namespace's requests: set a host, or start the path with a fixed segment such as /%s/.",
@@ -99,30 +98,24 @@ func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, 
 func vetFields(spec fission.HTTPTriggerSpec) string {
 	weights := slices.Collect(maps.Values(spec.Function.Weights))
 	switch {
-	case pathOf(spec) == "":
+	case spec.Path() == "":
 		return "The trigger has no path: set relativeurl or prefix."
-	case len(pathOf(spec)) > maxPathBytes:
+	case len(spec.Path()) > maxPathBytes:
 		return fmt.Sprintf("The path is longer than %d bytes: shorten it.", maxPathBytes)
 	case len(methodsOf(spec)) == 0:
 		return "The trigger allows no method, so it matches nothing: set methods."
 	case strings.ContainsAny(spec.Host, "{}"):
 		return fmt.Sprintf("The host %q is a template: name one host.", spec.Host)
-	case spec.Function.Type != byName && spec.Function.Type != byWeights:
-		return fmt.Sprintf("The function reference has the type %q: use %s or %s.", spec.Function.Type, byName, byWeights)
-	case spec.Function.Type == byWeights && (len(weights) == 0 || slices.Min(weights) < 0):
+	case spec.Function.Type != fission.ByName && spec.Function.Type != fission.ByWeights:
+		return fmt.Sprintf("The function reference has the type %q: use %s or %s.", spec.Function.Type, fission.ByName, fission.ByWeights)
+	case spec.Function.Type == fission.ByWeights && (len(weights) == 0 || slices.Min(weights) < 0):
 		return "The function weights are missing or negative: give each function a weight of 0 or more."
 	}
 	return ""
 }
 
-// The types of a function reference.
-const (
-	byName    = "name"
-	byWeights = "function-weights"
-)
-
 func functionsOf(trigger *fission.HTTPTrigger) []string {
-	if reference := trigger.Spec.Function; reference.Type == byWeights {
+	if reference := trigger.Spec.Function; reference.Type == fission.ByWeights {
 		return slices.Sorted(maps.Keys(reference.Weights))
 	}
 	return []string{trigger.Spec.Function.Name}
@@ -148,7 +141,7 @@ func (c confinement) vet(trigger *fission.HTTPTrigger) string {
 		return ""
 	}
 	spec := trigger.Spec
-	if problem := c.vetClaim(trigger.Namespace, "trigger", spec.Host, pathOf(spec)); problem != "" || !spec.CreateIngress {
+	if problem := c.vetClaim(trigger.Namespace, "trigger", spec.Host, spec.Path()); problem != "" || !spec.CreateIngress {
 		return problem
 	}
 	host := strings.TrimPrefix(spec.Ingress.Host, "*")
@@ -161,7 +154,7 @@ func (c confinement) vet(trigger *fission.HTTPTrigger) string {
 	if spec.Ingress.Host == "" || (host == "" && spec.Ingress.Path == "") {
 		return "" // Fission then gives the Ingress the trigger's own host and path.
 	}
-	return c.vetClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, pathOf(spec)))
+	return c.vetClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, spec.Path()))
 }
 
 func (c confinement) vetClaim(namespace, claimant, host, path string) string {

@@ -1,5 +1,5 @@
 // Package routerbridge stands in front of Fission's router. A Table decides which namespace a request
-// belongs to, and a Bridge holds the request until that namespace's shard can serve it, then forwards it.
+// belongs to, and a Bridge passes it to the host, to the invoker, or to that namespace's router shard.
 package routerbridge
 
 import (
@@ -227,7 +227,7 @@ func (t *Table) indexFunction(set *triggerSet, name string) {
 	defer t.lookup.Unlock()
 	switch {
 	case exists && set.standing == Managed:
-		t.functions[key] = target{namespace: set.name, revision: t.revision}
+		t.functions[key] = target{namespace: set.name, revision: t.revision, function: name}
 	case exists && set.standing == Static:
 		t.functions[key] = target{}
 	default:

@@ -76,7 +76,7 @@ func TestBadTriggersAreHiddenAndHurtNoOther(t *testing.T) {
 			{RelativeURL: "/a/{x"}, {RelativeURL: "/a/x}"}, {RelativeURL: "/a/{x:[}"}, {RelativeURL: "/a/{}"}, {RelativeURL: "a"}, {},
 			{RelativeURL: "/a/{x:(b|c)}"}, {Prefix: "/a/{x:(?P<n>b)}"}, {RelativeURL: "/a", Host: "{x}.example.com"},
 			{RelativeURL: "/a", Methods: []string{}}, {RelativeURL: "/" + strings.Repeat("a", maxPathBytes)},
-			{RelativeURL: "/a", Function: fission.FunctionReference{Type: byWeights}},
+			{RelativeURL: "/a", Function: fission.FunctionReference{Type: fission.ByWeights}},
 			{RelativeURL: "/a", Function: fission.FunctionReference{Type: "label"}},
 		},
 		ReasonRouteTooBroad: {{Prefix: "/"}, {RelativeURL: "/{x:.*}"}, {Prefix: "/{x}"}},
@@ -119,7 +119,7 @@ func TestAManagedDefaultNamespaceIsLeftOutOfFunctionPaths(t *testing.T) {
 
 func TestATriggerClaimsNothingWhileItsFunctionIsMissing(t *testing.T) {
 	table := newTable(defaultRules(), "a", "b")
-	weighted := fission.FunctionReference{Type: byWeights, Weights: map[string]int{"fn": 50, "late": 50}}
+	weighted := fission.FunctionReference{Type: fission.ByWeights, Weights: map[string]int{"fn": 50, "late": 50}}
 	table.SetTrigger(newTrigger("a", "t", 1, spec{RelativeURL: "/x", Function: weighted}))
 	table.SetTrigger(newTrigger("b", "t", 2, spec{RelativeURL: "/x"}))
 	assert.Equal(t, ReasonFunctionNotFound, table.reasons("a")["t"])

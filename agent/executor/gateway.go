@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/cache"
+
 	"nswatcher/agent/shard"
 	"nswatcher/internal/buffers"
 	"nswatcher/internal/executorclient"
@@ -45,6 +47,7 @@ type gateway struct {
 	lease       leadership
 	shards      shardPool
 	mayBeServed func(namespace string) bool
+	contention  contention
 	transport   http.RoundTripper
 	buffers     httputil.BufferPool
 }
@@ -56,6 +59,7 @@ func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed f
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 	}}
+	g.contention.functions = cache.NewExpiring()
 	mux := http.NewServeMux()
 	mux.Handle(executorclient.Route, g)
 	return mux
@@ -111,8 +115,9 @@ func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Inst
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path string) {
 	proxy := httputil.ReverseProxy{
-		Transport:  g.transport,
-		BufferPool: g.buffers,
+		Transport:      g.transport,
+		BufferPool:     g.buffers,
+		ModifyResponse: g.contention.mark,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
 		},

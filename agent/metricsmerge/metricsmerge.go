@@ -20,13 +20,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
+
+	"nswatcher/internal/names"
 )
 
 const (
-	// shardLabel names the namespace on a shard's series. Adding the series up instead would make
-	// counters fall whenever one shard restarts, and quantiles cannot be added at all.
-	shardLabel = "shard"
-
 	maxShardWait  = 3 * time.Second
 	maxShardBytes = 8 << 20
 	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
@@ -44,6 +42,11 @@ var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, Di
 // host:port, and shards maps a namespace to one. A shard that fails is left out. If the host fails,
 // so does the scrape, so that "up" keeps its meaning.
 func Handler(host string, shards func() map[string]string) http.Handler {
+	return HandlerWith(host, shards, nil)
+}
+
+// HandlerWith also serves own, if it is not nil: the series that the sidecar keeps in Fission's name.
+func HandlerWith(host string, shards func() map[string]string, own prometheus.Gatherer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		shardCtx, cancel := context.WithTimeout(r.Context(), shardWait(r))
 		defer cancel()
@@ -56,11 +59,27 @@ func Handler(host string, shards func() map[string]string) http.Handler {
 			return
 		}
 		all := append(prometheus.Gatherers{fixed(fromHost)}, <-fromShards...)
+		if own != nil {
+			all = append(all, withHelpOf(fromHost, own))
+		}
 		promhttp.HandlerFor(all, promhttp.HandlerOpts{
 			ErrorHandling:     promhttp.ContinueOnError,
 			ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 			EnableOpenMetrics: true,
 		}).ServeHTTP(w, r)
+	})
+}
+
+// withHelpOf takes the host's help texts, because a family cannot be merged from two that differ in them.
+func withHelpOf(fromHost []*dto.MetricFamily, own prometheus.Gatherer) prometheus.Gatherer {
+	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := own.Gather()
+		for _, family := range families {
+			if i := slices.IndexFunc(fromHost, func(f *dto.MetricFamily) bool { return f.GetName() == family.GetName() }); i >= 0 {
+				family.Help = fromHost[i].Help
+			}
+		}
+		return families, err
 	})
 }
 
@@ -106,8 +125,10 @@ func isFissions(name string) bool {
 	return strings.HasPrefix(name, "fission_") || strings.HasPrefix(name, "http_requests_")
 }
 
+// addShardLabel keeps the shards' series apart. Adding them up instead would make counters fall whenever
+// one shard restarts, and quantiles cannot be added at all.
 func addShardLabel(families []*dto.MetricFamily, namespace string) {
-	pair := &dto.LabelPair{Name: new(shardLabel), Value: &namespace}
+	pair := &dto.LabelPair{Name: new(names.ShardLabel), Value: &namespace}
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
 			metric.Label = append(metric.Label, pair)

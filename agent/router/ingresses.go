@@ -12,19 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
-)
-
-// Fission's labels on the Ingress of a trigger.
-const (
-	triggerNamespaceLabel = "triggerNamespace"
-	triggerNameLabel      = "triggerName"
+	"nswatcher/internal/fission"
 )
 
 // pruneInterval is also the age below which an Ingress may be that of a trigger that only another replica has seen.
 const pruneInterval = 20 * time.Second
 
 func (r *routes) deleteIngressesOf(ctx context.Context, namespace string) error {
-	return r.deleteIngresses(ctx, triggerNamespaceLabel+"="+namespace, func(*networkingv1.Ingress) bool { return true })
+	return r.deleteIngresses(ctx, fission.TriggerNamespaceLabel+"="+namespace, func(*networkingv1.Ingress) bool { return true })
 }
 
 // pruneIngresses deletes those whose trigger or namespace went while no router ran to see it, and those
@@ -34,7 +29,7 @@ func (r *routes) pruneIngresses(ctx context.Context) error {
 		if !r.loading.isDone() || !r.Lease.Current() {
 			return
 		}
-		err := r.deleteIngresses(ctx, triggerNamespaceLabel, r.isOrphan)
+		err := r.deleteIngresses(ctx, fission.TriggerNamespaceLabel, r.isOrphan)
 		if err != nil && ctx.Err() == nil {
 			slog.WarnContext(ctx, "cannot prune Ingresses, and will try again", "error", err)
 		}
@@ -43,7 +38,7 @@ func (r *routes) pruneIngresses(ctx context.Context) error {
 }
 
 func (r *routes) isOrphan(ingress *networkingv1.Ingress) bool {
-	name := ingress.Labels[triggerNamespaceLabel]
+	name := ingress.Labels[fission.TriggerNamespaceLabel]
 	if r.Namespaces.IsStatic(name) || r.table.WantsIngress(ingress.Name) || time.Since(ingress.CreationTimestamp.Time) <= pruneInterval {
 		return false
 	}
@@ -53,20 +48,30 @@ func (r *routes) isOrphan(ingress *networkingv1.Ingress) bool {
 }
 
 func (r *routes) deleteIngresses(ctx context.Context, selector string, unwanted func(*networkingv1.Ingress) bool) error {
-	ingresses := r.Client.NetworkingV1().Ingresses(r.Pod.Namespace)
-	list, err := ingresses.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	list, err := r.Client.NetworkingV1().Ingresses(r.Pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return fmt.Errorf("listing Ingresses: %w", err)
 	}
 	for _, ingress := range list.Items {
-		if ingress.Labels[triggerNameLabel] != ingress.Name || !unwanted(&ingress) {
-			continue
+		if isTriggers(&ingress) && unwanted(&ingress) {
+			if err := r.deleteIngress(ctx, &ingress); err != nil {
+				return err
+			}
 		}
-		err := ingresses.Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("deleting Ingress %s: %w", ingress.Name, err)
-		}
-		slog.InfoContext(ctx, "deleted an Ingress", "ingress", ingress.Name, "namespace", ingress.Labels[triggerNamespaceLabel])
 	}
+	return nil
+}
+
+// isTriggers is false for a copy that someone has made under another name.
+func isTriggers(ingress *networkingv1.Ingress) bool {
+	return ingress.Labels[fission.TriggerNameLabel] == ingress.Name
+}
+
+func (r *routes) deleteIngress(ctx context.Context, ingress *networkingv1.Ingress) error {
+	err := r.Client.NetworkingV1().Ingresses(ingress.Namespace).Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("deleting Ingress %s: %w", ingress.Name, err)
+	}
+	slog.InfoContext(ctx, "deleted an Ingress", "ingress", ingress.Name, "namespace", ingress.Labels[fission.TriggerNamespaceLabel])
 	return nil
 }

@@ -10,31 +10,36 @@ import (
 	"os"
 	"strconv"
 
+	"nswatcher/internal/invoker"
 	"nswatcher/internal/names"
 	"nswatcher/routerbridge"
 )
 
 const featureConfigFile = "/etc/config/config.yaml"
 
-// readLoginPath takes a missing file as Fission does: authentication is off.
-func readLoginPath() (string, error) {
+// readAuthentication fails on a file that cannot be read, since Fission's own router then serves nothing either.
+func readAuthentication() (loginPath string, _ invoker.Authentication, _ error) {
 	config, err := os.ReadFile(featureConfigFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("finding Fission's login path: %w", err)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", invoker.AuthenticationUnknown, nil
 	}
-	return routerbridge.LoginPath(config)
+	if err == nil {
+		loginPath, err = routerbridge.LoginPath(config)
+	}
+	switch {
+	case err != nil:
+		return "", invoker.AuthenticationUnknown, fmt.Errorf("finding out whether Fission requires authentication: %w", err)
+	case loginPath == "":
+		return "", invoker.AuthenticationOff, nil
+	default:
+		return loginPath, invoker.AuthenticationOn, nil
+	}
 }
 
-func (r *Role) listen(table *routerbridge.Table, shards routerbridge.Shards) error {
+func (r *Role) listen(handler http.Handler) error {
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(names.FissionPort)) //nolint:noctx // Binding does not block.
 	if err != nil {
 		return fmt.Errorf("taking the router's port: %w", err)
-	}
-	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
-	r.bridge = routerbridge.New(table, shards, host)
-	var handler http.Handler = r.bridge
-	if r.routes != nil {
-		handler = r.routes.loading.guard(r.routes.leases.refuseEndedTerms(handler))
 	}
 	r.server = routerbridge.NewServer(handler, r.Settings.Routes)
 	r.Go(func(ctx context.Context) error { return r.server.Serve(ctx, listener) })

@@ -1,16 +1,19 @@
 // Package router is the role of the sidecar in Fission's router pod. It keeps the bridge's table and
-// the router shards in step with the cluster, and says on each namespace whether it is Ready.
+// the Ingresses in step with the cluster, and says on each namespace whether it is Ready.
 package router
 
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
 )
@@ -36,18 +39,21 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	if !s.FrontRoutes {
 		return r, nil
 	}
-	loginPath, err := readLoginPath()
+	loginPath, authentication, err := readAuthentication()
 	if err != nil {
 		return nil, err
 	}
 	rules := routerbridge.Rules{Routes: s.Settings.Routes, LoginPath: loginPath}
+	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
 	if s.Serving != fission.ByShards {
-		return r, r.listen(routerbridge.NewTable(rules, func(string) {}), nil)
+		r.bridge = routerbridge.New(routerbridge.NewTable(rules, func(string) {}), nil, host)
+		return r, r.listen(r.bridge)
 	}
-	if r.routes, err = newRoutes(s, rules); err != nil {
+	if r.routes, err = newRoutes(s, rules, authentication); err != nil {
 		return nil, err
 	}
-	return r, r.listen(r.routes.table, r.routes.shards)
+	r.bridge = r.routes.engine.bridge(host)
+	return r, r.listen(r.routes.loading.guard(r.routes.leases.refuseEndedTerms(r.bridge)))
 }
 
 // Reconcile implements sidecar.Role.
@@ -57,8 +63,7 @@ func (r *Role) Reconcile(ctx context.Context, name string) error {
 		if r.routes == nil {
 			return nil
 		}
-		r.routes.register(name)
-		return r.routes.cleanUp(ctx, name)
+		return errors.Join(r.routes.register(ctx, name), r.routes.cleanUp(ctx, name))
 	}
 	var err error
 	if r.Lease.Held() && r.Serving != fission.NotServed && isOnboarding(namespace, phase) {
@@ -103,6 +108,7 @@ func (r *Role) DrainHost(ctx context.Context) {
 // Drain implements sidecar.Drainer.
 func (r *Role) Drain(ctx context.Context) {
 	if r.server != nil && !r.stopping.Swap(true) {
+		r.bridge.StopWaitingForHost()
 		r.server.Drain(ctx)
 	}
 }

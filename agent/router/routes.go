@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -10,20 +9,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/agent/router/feed"
-	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/invoker"
 	"nswatcher/internal/mirror"
+	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
 )
 
-// routes is the part of the role that serves managed namespaces through shards.
+// engine is the way in which managed functions are called, as routes.engine chooses.
+type engine interface {
+	bridge(hostAddress string) *routerbridge.Bridge
+	// In these two, before is nil for a new object, and after for a deleted one.
+	triggerChanged(before, after *fission.HTTPTrigger)
+	functionChanged(before, after *fission.WholeFunction)
+	snapshotChanged(namespace string)
+	// serve is given a provisioned namespace and those of its triggers that are served.
+	serve(ctx context.Context, namespace *corev1.Namespace, triggers []*fission.HTTPTrigger) error
+	stop(namespace string)
+}
+
+// routes is the part of the role that serves managed namespaces where Fission does not.
 type routes struct {
 	*sidecar.Sidecar
 	table   *routerbridge.Table
-	shards  *shards
+	engine  engine
 	notices *notices
 	leases  leases
 	loading *loading
@@ -34,10 +46,10 @@ type routes struct {
 	served map[string]bool
 }
 
-func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
+func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules, authentication invoker.Authentication) (*routes, error) {
 	r := &routes{Sidecar: s, loading: newLoading("http://router." + s.Pod.Namespace), served: map[string]bool{}}
 	r.table = routerbridge.NewTable(rules, func(namespace string) {
-		r.shards.notify(namespace)
+		r.engine.snapshotChanged(namespace)
 		s.Queue.Add(namespace)
 	})
 	r.notices = &notices{table: r.table, namespaces: s.Namespaces, reporter: s.Reporter, changed: s.Queue.Add}
@@ -57,25 +69,24 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules) (*routes, error) {
 
 	executor := executorclient.New()
 	r.leases = watchLeases(s, executor)
-	r.shards = &shards{Sidecar: s, table: r.table, functions: functions.In}
-	if r.shards.executorURL, err = s.ServeShards(executor.Handler()); err != nil {
-		return nil, err
-	}
 	s.Go(r.loading.watchPeers)
 	s.Go(r.run)
 	s.Go(r.pruneIngresses)
-	return r, s.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: r.shards.prepare, Mute: r.shards.isChatter})
+	if s.Settings.Routes.Engine == settings.StockEngine {
+		r.engine, err = newShards(r, executor, functions.In)
+	} else {
+		r.engine = newInvoking(r, executor, functions, authentication)
+	}
+	return r, err
 }
 
 func (r *routes) observeTrigger(before, after *fission.HTTPTrigger) {
 	if after == nil {
 		r.table.DeleteTrigger(before.Namespace, before.Name)
-		return
+	} else {
+		r.table.SetTrigger(after)
 	}
-	r.table.SetTrigger(after)
-	if r.loading.isDone() && (before == nil || before.Generation != after.Generation) {
-		r.Shards.Wake(after.Namespace) // Whoever changes a trigger is about to call it.
-	}
+	r.engine.triggerChanged(before, after)
 }
 
 func (r *routes) observeFunction(before, after *feed.Function) {
@@ -84,6 +95,7 @@ func (r *routes) observeFunction(before, after *feed.Function) {
 	} else {
 		r.table.SetFunction(after.Namespace, after.Name, after.UID)
 	}
+	r.engine.functionChanged(before, after)
 }
 
 // run loads the table ahead of the queue, whose turns may be waiting on writes, and then gives notices.
@@ -129,18 +141,17 @@ func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Stand
 	return namespace, entry.Standing
 }
 
-// register brings the table up to date, and lets the namespace have a shard once it has been provisioned.
-func (r *routes) register(name string) {
+// register brings the table up to date, and gives the namespace to the engine once it has been provisioned.
+func (r *routes) register(ctx context.Context, name string) error {
 	namespace, standing := r.setStanding(name)
 	if standing != routerbridge.Managed || !isRoutable(namespace) {
-		return
+		return nil
 	}
 	snapshot, _ := r.table.Snapshot(name)
-	keepsIngress := slices.ContainsFunc(snapshot.Triggers, func(trigger *fission.HTTPTrigger) bool { return trigger.Spec.CreateIngress })
-	r.Shards.Allow(namespace, shard.Demand(keepsIngress))
+	return r.engine.serve(ctx, namespace, snapshot.Triggers)
 }
 
-// cleanUp stops the shard of a namespace that is past its grace period or gone, and deletes its Ingresses.
+// cleanUp stops serving a namespace that is past its grace period or gone, and deletes its Ingresses.
 func (r *routes) cleanUp(ctx context.Context, name string) error {
 	namespace, phase := r.Namespaces.Get(name)
 	if phase == sidecar.Managed || phase == sidecar.Leaving || r.Namespaces.IsStatic(name) {
@@ -153,7 +164,7 @@ func (r *routes) cleanUp(ctx context.Context, name string) error {
 		return nil
 	}
 
-	r.Shards.Stop(name)
+	r.engine.stop(name)
 	if r.Lease.Held() {
 		if err := r.deleteIngressesOf(ctx, name); err != nil {
 			return err

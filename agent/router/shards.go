@@ -6,21 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/shard"
-	"nswatcher/agent/sidecar"
+	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
 )
 
-// shards gives each process of a router shard its feed, and the bridge its shards.
+// shards is the stock engine. It gives each process of a router shard its feed, and the bridge its shards.
 type shards struct {
-	*sidecar.Sidecar
-	table     *routerbridge.Table
+	*routes
 	functions func(namespace string) []*feed.Function
 	// executorURL is where the executor client listens for the shards.
 	executorURL string
@@ -28,6 +30,35 @@ type shards struct {
 	mu    sync.Mutex
 	feeds map[string]*feed.Feed
 }
+
+func newShards(r *routes, executor *executorclient.Client, functions func(string) []*feed.Function) (*shards, error) {
+	executorURL, err := r.ServeShards(executor.Handler())
+	if err != nil {
+		return nil, err
+	}
+	s := &shards{routes: r, functions: functions, executorURL: executorURL}
+	return s, r.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: s.prepare, Mute: s.isChatter})
+}
+
+func (s *shards) bridge(hostAddress string) *routerbridge.Bridge {
+	return routerbridge.New(s.table, s, hostAddress)
+}
+
+func (s *shards) triggerChanged(before, after *fission.HTTPTrigger) {
+	if after != nil && s.loading.isDone() && (before == nil || before.Generation != after.Generation) {
+		s.Shards.Wake(after.Namespace) // Whoever changes a trigger is about to call it.
+	}
+}
+
+func (*shards) functionChanged(_, _ *fission.WholeFunction) {}
+
+// serve keeps the shard of a namespace with an Ingress awake, because the shard maintains it.
+func (s *shards) serve(_ context.Context, namespace *corev1.Namespace, triggers []*fission.HTTPTrigger) error {
+	s.Shards.Allow(namespace, shard.Demand(slices.ContainsFunc(triggers, func(t *fission.HTTPTrigger) bool { return t.Spec.CreateIngress })))
+	return nil
+}
+
+func (s *shards) stop(namespace string) { s.Shards.Stop(namespace) }
 
 func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 	namespace := instance.Namespace
@@ -62,7 +93,7 @@ func (s *shards) isChatter(line []byte) bool {
 	return s.Settings.LogLevel > slog.LevelDebug && !bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(" [DEBUG] POST "))
 }
 
-func (s *shards) notify(namespace string) {
+func (s *shards) snapshotChanged(namespace string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f := s.feeds[namespace]; f != nil {

@@ -12,7 +12,7 @@ import (
 
 func TestOnlyTheDebugLinesOfACallAreMuted(t *testing.T) {
 	const chatter = "2026/01/02 03:04:05 [DEBUG] POST http://10.0.0.1:8890/ns/a/v2/getServiceForFunction"
-	s := shards{Sidecar: &sidecar.Sidecar{}}
+	s := shards{routes: &routes{Sidecar: &sidecar.Sidecar{}}}
 	assert.True(t, s.isChatter([]byte(chatter)))
 	assert.False(t, s.isChatter([]byte(strings.Replace(chatter, "DEBUG", "ERR", 1))))
 	assert.False(t, s.isChatter([]byte(`{"level":"error","msg":"`+chatter+`"}`)))

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -102,6 +104,10 @@ type Sidecar struct {
 	// Shards and Filter are nil until NewShards.
 	Shards *shard.Supervisor
 	Filter *apifilter.Filter
+	// CallTracer makes spans in the name of Fission's router. It is set in the router's pod only.
+	CallTracer trace.Tracer
+	// FissionMetrics, if a role sets it, is served beside the host's metrics.
+	FissionMetrics prometheus.Gatherer
 
 	allNamespaces mirror.Source
 	// roused is nil without StartDormant.

@@ -53,9 +53,11 @@ shards:
   sleepAfter: 10m
 
 routes:
+  # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock).
+  engine: bridge
   # HTTP triggers that one namespace may have.
   maxTriggers: 1000
-  # Requests that may wait for one namespace's shard. Further ones get 503.
+  # Requests that may wait for Fission's router container, or for one namespace's router shard. Further ones get 503.
   maxHeld: 256
   # Longest wait of such a request.
   holdTimeout: 10s

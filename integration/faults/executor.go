@@ -74,10 +74,10 @@ func (s *Scene) keepCalling(t *testing.T, period time.Duration) {
 func executorKilledInUse(t *testing.T, s *Scene) {
 	s.Managed, s.Static = slices.Clone(s.Managed), slices.Clone(s.Static)
 	for len(s.Managed) < s.Tenants {
-		s.Managed = append(s.Managed, lab.Managed(t).Deploy(lab.Function{}))
+		s.Managed = append(s.Managed, lab.Managed(t).Deploy(onePod))
 	}
 	for len(s.Static) < s.StaticFunctions {
-		s.Static = append(s.Static, lab.Static(t).Deploy(lab.Function{})) // Each handle has a pool of its own.
+		s.Static = append(s.Static, lab.Static(t).Deploy(onePod)) // Each handle has a pool of its own.
 	}
 	for _, function := range s.functions() {
 		lab.WaitServed(t, function.Path, function.Code)

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+
 	"nswatcher/integration/lab"
 )
 
@@ -49,13 +51,17 @@ type Scene struct {
 	since time.Time
 }
 
+// onePod makes waiting calls share a cold start. Otherwise stock Fission starts a pod for each of them, one
+// after another, and the calls would time out with or without nswatcher.
+var onePod = lab.Function{Edit: func(f *fv1.Function) { f.Spec.Concurrency = 1 }}
+
 // NewScene serves a static function and, unless the install is stock Fission, a managed one.
 func NewScene(t *testing.T, install lab.Install) Scene {
 	t.Helper()
-	scene := Scene{Static: []lab.Endpoint{lab.Static(t).Serve(lab.Function{})}}
+	scene := Scene{Static: []lab.Endpoint{lab.Static(t).Serve(onePod)}}
 	if !install.NoNswatcher {
 		scene.Tenant = lab.Managed(t)
-		scene.Managed = []lab.Endpoint{scene.Tenant.Serve(lab.Function{})}
+		scene.Managed = []lab.Endpoint{scene.Tenant.Serve(onePod)}
 	}
 	return scene
 }

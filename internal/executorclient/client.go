@@ -1,5 +1,6 @@
 // Package executorclient is a router pod's one way to the executor shards. It dials the pod that holds the
 // executor's Lease directly, because a Service still leads to a pod for a moment after it is gone.
+// The invoker borrows functions' addresses through a Source, and router shards use Handler.
 package executorclient
 
 import (
@@ -21,8 +22,12 @@ const (
 	DirectHeader = "X-Nswatcher-Forwarded"
 	// PodHeader has the UID of the pod that answers.
 	PodHeader = "X-Nswatcher-Pod"
-	// FinalHeader marks a refusal that a quick retry will not change.
+	// FinalHeader has the reason for a refusal that a quick retry will not change.
 	FinalHeader = "X-Nswatcher-Final"
+	// FunctionHeader has the UID of the function for which an address is wanted.
+	FunctionHeader = "X-Nswatcher-Function"
+	// ContendedHeader says that some router has lately been refused a pod of that function.
+	ContendedHeader = "X-Nswatcher-Contended"
 )
 
 // Route is the pattern of the gateway's calls, for http.ServeMux.
@@ -51,8 +56,14 @@ type Holder struct {
 type Reply struct {
 	Status int
 	Body   []byte
-	// Refused is true if the answer is the gateway's.
-	Refused bool
+	// Refusal is the gateway's reason, and empty if a shard has answered.
+	Refusal   string
+	Contended bool
+}
+
+// IsRetryable reports whether Fission's router would ask again.
+func (r Reply) IsRetryable() bool {
+	return r.Refusal == "" && (r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError)
 }
 
 // Client calls the executor shards.
@@ -143,7 +154,7 @@ func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Cont
 		return Reply{}, err
 	}
 	defer response.Body.Close()
-	reply := Reply{Status: response.StatusCode, Refused: response.Header.Get(FinalHeader) != ""}
+	reply := Reply{Status: response.StatusCode, Refusal: response.Header.Get(FinalHeader), Contended: response.Header.Get(ContendedHeader) != ""}
 	if reply.Body, err = io.ReadAll(io.LimitReader(response.Body, maxMessage)); err != nil {
 		return Reply{}, err
 	}
@@ -153,7 +164,7 @@ func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Cont
 	switch {
 	case holder.UID != "" && response.Header.Get(PodHeader) != holder.UID:
 		return Reply{}, fmt.Errorf("%s no longer belongs to the executor's pod", holder.Address)
-	case unavailable && !reply.Refused:
+	case unavailable && reply.Refusal == "":
 		return Reply{}, errors.New(strings.TrimSpace(string(reply.Body)))
 	default:
 		return reply, nil

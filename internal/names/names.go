@@ -20,6 +20,9 @@ const (
 	TraceAnnotation = AnnotationPrefix + "trace-id"
 )
 
+// ShardLabel names the managed namespace on each of Fission's own metric series that is not the host's.
+const ShardLabel = "shard"
+
 // The accounts that Fission gives to function pods and builder pods.
 const (
 	FetcherAccount = "fission-fetcher"

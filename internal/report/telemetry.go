@@ -15,13 +15,16 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/klog/v2"
 
+	"nswatcher/internal/names"
 	"nswatcher/internal/version"
 )
 
 const (
 	endpointEnv = "OTEL_EXPORTER_OTLP_ENDPOINT"
+	insecureEnv = "OTEL_EXPORTER_OTLP_INSECURE"
 	// flushTimeout is all that an absent collector can add to a shutdown.
 	flushTimeout = 500 * time.Millisecond
 )
@@ -58,20 +61,46 @@ func StartTracing(ctx context.Context, service string, overrides map[string]stri
 	if err != nil {
 		slog.Warn("some of OTEL_RESOURCE_ATTRIBUTES is ignored", "error", err)
 	}
-	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(about), sdktrace.WithIDGenerator(rootedIDs{})}
+	provider, flush := newProvider(ctx, sdktrace.WithResource(about), sdktrace.WithIDGenerator(rootedIDs{}))
+	otel.SetTracerProvider(provider)
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("exporting spans", "error", err) }))
+	return flush, nil
+}
+
+// StartCallTracing traces calls to functions as Fission's router does: under its service name, with its
+// sampler, and to its collector. Call it before StartTracing.
+func StartCallTracing(ctx context.Context) (_ trace.Tracer, flush func()) {
+	endpoint := os.Getenv(endpointEnv)
+	_ = os.Setenv(endpointEnv, endpointURL(endpoint, os.Getenv(insecureEnv))) // The name is valid, and so was the value.
+	defer func() { _ = os.Setenv(endpointEnv, endpoint) }()
+	provider, flush := newProvider(ctx, sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "Fission-Router"))))
+	return provider.Tracer(names.Product), flush
+}
+
+func newProvider(ctx context.Context, options ...sdktrace.TracerProviderOption) (_ *sdktrace.TracerProvider, flush func()) {
 	if exporter, err := newExporter(ctx); err != nil {
 		slog.Warn("spans are not exported", "error", err)
 	} else if exporter != nil {
 		options = append(options, sdktrace.WithBatcher(exporter))
 	}
 	provider := sdktrace.NewTracerProvider(options...)
-	otel.SetTracerProvider(provider)
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("exporting spans", "error", err) }))
-	return func() {
-		flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	return provider, func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 		defer cancel()
-		_ = provider.Shutdown(flush)
-	}, nil
+		_ = provider.Shutdown(ctx)
+	}
+}
+
+// endpointURL adds the scheme: Fission takes a bare host:port, where the standard wants a URL.
+func endpointURL(endpoint, insecure string) string {
+	switch {
+	case endpoint == "" || strings.Contains(endpoint, "://"):
+		return endpoint
+	case insecure == "true":
+		return "http://" + endpoint
+	default:
+		return "https://" + endpoint
+	}
 }
 
 func adoptEnvironment(overrides map[string]string) error {
@@ -84,18 +113,12 @@ func adoptEnvironment(overrides map[string]string) error {
 	}
 	if overrides[endpointEnv] != "" {
 		// Fission's credentials are for Fission's collector.
-		variables["OTEL_EXPORTER_OTLP_HEADERS"], variables["OTEL_EXPORTER_OTLP_INSECURE"] = "", ""
+		variables["OTEL_EXPORTER_OTLP_HEADERS"], variables[insecureEnv] = "", ""
 	}
 	for name, value := range overrides {
 		variables[name] = value
 	}
-	// Fission takes a bare host:port, where the standard wants a URL.
-	if endpoint := cmp.Or(overrides[endpointEnv], os.Getenv(endpointEnv)); endpoint != "" && !strings.Contains(endpoint, "://") {
-		variables[endpointEnv] = "https://" + endpoint
-		if cmp.Or(overrides["OTEL_EXPORTER_OTLP_INSECURE"], os.Getenv("OTEL_EXPORTER_OTLP_INSECURE")) == "true" {
-			variables[endpointEnv] = "http://" + endpoint
-		}
-	}
+	variables[endpointEnv] = endpointURL(cmp.Or(overrides[endpointEnv], os.Getenv(endpointEnv)), cmp.Or(overrides[insecureEnv], os.Getenv(insecureEnv)))
 	for name, value := range variables {
 		if err := os.Setenv(name, value); err != nil {
 			return err

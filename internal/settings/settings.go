@@ -69,8 +69,20 @@ type Shards struct {
 	SleepAfter   metav1.Duration   `json:"sleepAfter"`
 }
 
+// Engine says what calls the functions of managed namespaces.
+type Engine string
+
+// The engines.
+const (
+	// BridgeEngine has the sidecar call them itself.
+	BridgeEngine Engine = "bridge"
+	// StockEngine runs a process of Fission's router for each namespace, for builds with a patched router.
+	StockEngine Engine = "stock"
+)
+
 // Routes bounds the router bridge. The counts are for each namespace.
 type Routes struct {
+	Engine       Engine          `json:"engine"`
 	MaxTriggers  int             `json:"maxTriggers"`
 	MaxHeld      int             `json:"maxHeld"`
 	HoldTimeout  metav1.Duration `json:"holdTimeout"`
@@ -101,6 +113,7 @@ func Default() Settings {
 			SleepAfter:   duration(10 * time.Minute),
 		},
 		Routes: Routes{
+			Engine:       BridgeEngine,
 			MaxTriggers:  1000,
 			MaxHeld:      256,
 			HoldTimeout:  duration(10 * time.Second),
@@ -148,6 +161,7 @@ func (s Settings) validate() error {
 	need(s.Shards.MemoryCap.Sign() > 0, "shards.memoryCap must be above zero")
 	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
 	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
+	need(s.Routes.Engine == BridgeEngine || s.Routes.Engine == StockEngine, "routes.engine %q must be %s or %s", s.Routes.Engine, BridgeEngine, StockEngine)
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxHeld > 0, "routes.maxHeld must be at least 1")
 	need(s.Routes.HoldTimeout.Duration > 0, "routes.holdTimeout must be above zero")

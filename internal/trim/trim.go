@@ -3,7 +3,6 @@ package trim
 
 import (
 	"context"
-	"log/slog"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -17,30 +16,15 @@ const (
 	quietBytes = 512 << 10
 	// worthTrimming spaces the trims of a sidecar that is quiet for long.
 	worthTrimming = 4 << 20
-	// evictAfter is past Linux's writeback of the freshly copied binary, before which its pages cannot be dropped.
-	evictAfter = time.Minute
 )
 
-// WhenQuiet trims until ctx ends. While dormant is true nothing waits on this process, so it may also wait on the disk.
-func WhenQuiet(ctx context.Context, dormant func() bool) {
+// WhenQuiet returns free heap to the kernel until ctx ends. Go would take minutes to do so by itself.
+func WhenQuiet(ctx context.Context) {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	began, evicted := time.Now(), false
 	var p pacer
 	wait.UntilWithContext(ctx, func(context.Context) {
-		var err error
-		metrics.Read(sample)
-		switch due := p.due(sample[0].Value.Uint64()); {
-		case evicted && !dormant():
-			evicted, err = false, restoreCode()
-		case !evicted && dormant() && time.Since(began) > evictAfter:
+		if metrics.Read(sample); p.due(sample[0].Value.Uint64()) {
 			debug.FreeOSMemory()
-			evicted, err = true, evictCode()
-		case due:
-			debug.FreeOSMemory()
-			err = unmapCode()
-		}
-		if err != nil {
-			slog.Debug("keeping unused code resident", "error", err)
 		}
 	}, interval)
 }

@@ -31,7 +31,7 @@ const (
 var ErrEnded = errors.New("the shard has stopped")
 
 // Function is whole, because the router hands it on to the executor.
-type Function = fission.Object[json.RawMessage]
+type Function = fission.WholeFunction
 
 // Functions is their kind.
 var Functions = fission.Kind[json.RawMessage](fission.Functions)

@@ -1,0 +1,184 @@
+package executorclient
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/fission"
+)
+
+const (
+	// retryBudget is the sum of the pauses that Fission's router makes between its five tries at the executor.
+	retryBudget = 15 * time.Second
+	firstPause  = time.Second
+	// busyPause is shorter than Fission's, because asking for a pod that is busy costs the executor nothing.
+	busyPause = 100 * time.Millisecond
+	// longestWait bounds the wait for a function without a timeout of its own.
+	longestWait = 10 * time.Minute
+
+	// An executor is unreachable if a request has taken slowRequest, and a ping then takes pingTimeout.
+	slowRequest = 250 * time.Millisecond
+	pingTimeout = 500 * time.Millisecond
+)
+
+var errNotNeeded = errors.New("no call is waiting any more")
+
+// untraced keeps the executor from starting a trace for a request that belongs to no call.
+func untraced() http.Header {
+	return http.Header{"Traceparent": {"00-00000000000000000000000000000001-0000000000000001-00"}}
+}
+
+// ExecutorError is an executor's refusal to give a function an address.
+type ExecutorError struct{ Reply }
+
+func (e *ExecutorError) Error() string { return strings.TrimSpace(string(e.Body)) }
+
+// Source lends the addresses of one version of a Function.
+type Source interface {
+	// Borrow waits for an address. trace is asked for the call's trace headers if the executor has to be called.
+	Borrow(ctx context.Context, trace func() http.Header) (Loan, error)
+	// Close gives back what is not in use. Calls that are waiting are still served.
+	Close()
+}
+
+// Loan is the right to make one call to an address.
+type Loan struct {
+	Address string
+	// IsService is true if each new connection may reach another pod.
+	IsService bool
+	// MayDial is false if the executor has not confirmed the address lately. A dead pod's IP may belong to
+	// another tenant by now, so only connections that are already open may be used.
+	MayDial bool
+
+	holding holding
+}
+
+type holding interface{ release(failed bool) }
+
+// Return ends the loan.
+func (l Loan) Return() { l.holding.release(false) }
+
+// Discard ends a loan whose address could not be reached.
+func (l Loan) Discard() { l.holding.release(true) }
+
+// function makes the executor's calls about one version of a Function.
+type function struct {
+	client *Client
+	// whole is the Function as JSON. The executor identifies a version by the fields in key.
+	whole   []byte
+	key     metav1.ObjectMeta
+	timeout time.Duration
+}
+
+// NewSource makes the Source for a Function.
+func (c *Client) NewSource(object *fission.WholeFunction, spec fission.InvocationSpec) (Source, error) {
+	whole, err := json.Marshal(object)
+	if err != nil {
+		return nil, fmt.Errorf("encoding Function %s: %w", object.Name, err)
+	}
+	f := &function{client: c, whole: whole, timeout: longestWait, key: metav1.ObjectMeta{
+		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion, Generation: object.Generation,
+	}}
+	if spec.TimeoutSeconds > 0 {
+		f.timeout = time.Duration(spec.TimeoutSeconds) * time.Second
+	}
+	switch {
+	case !spec.IsPooled():
+		return &service{function: f}, nil
+	case spec.OnceOnly:
+		return singleUse{f}, nil
+	default:
+		return &pods{function: f, perPod: max(spec.RequestsPerPod, 1)}, nil
+	}
+}
+
+// getAddress asks until the executor answers 200, for as long as Fission's router would and needed is true.
+func (f *function) getAddress(ctx context.Context, header http.Header, needed func() bool) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
+	defer cancel()
+	header.Set(FunctionHeader, string(f.key.UID))
+	for paused, failurePause := time.Duration(0), firstPause; ; {
+		reply, err := f.client.Call(ctx, f.key.Namespace, "getServiceForFunction", header, f.whole)
+		if err != nil || reply.Status == http.StatusOK {
+			return reply, err
+		}
+		pause := busyPause
+		if reply.Status != http.StatusTooManyRequests {
+			pause, failurePause = failurePause, 2*failurePause
+		}
+		if paused += pause; !reply.IsRetryable() || paused > retryBudget {
+			return reply, &ExecutorError{reply}
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return reply, &ExecutorError{reply}
+		}
+		if !needed() {
+			return reply, errNotNeeded
+		}
+	}
+}
+
+// returnSlot tells the executor that a pod has room for one more call.
+func (f *function) returnSlot(address string) error {
+	body, err := json.Marshal(struct {
+		FnMetadata     metav1.ObjectMeta
+		FnExecutorType string
+		ServiceURL     string
+	}{f.key, fission.PoolExecutor, address})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), unreachableTimeout)
+	defer cancel()
+	_, err = f.client.Call(ctx, f.key.Namespace, "unTapService", untraced(), body)
+	return err
+}
+
+// watchReachability tells a slow request from an executor that hangs or is gone, until stop is called. In the
+// second case it calls lost, with a context that ends when the executor answers again.
+func (f *function) watchReachability(lost func(outage context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	timer := time.AfterFunc(slowRequest, func() {
+		defer cancel()
+		defer time.AfterFunc(pingTimeout, func() { lost(ctx) }).Stop()
+		for ctx.Err() == nil {
+			// The executor keeps this call for old routers, and does nothing in it.
+			if _, err := f.client.Call(ctx, f.key.Namespace, "tapService", untraced(), nil); err == nil {
+				return
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		cancel()
+	}
+}
+
+// singleUse serves a Function with onceOnly, which gets a new pod for each call.
+type singleUse struct{ *function }
+
+type singleUseSlot struct {
+	*function
+	address string
+}
+
+func (s singleUse) Borrow(ctx context.Context, trace func() http.Header) (Loan, error) {
+	reply, err := s.getAddress(ctx, trace(), func() bool { return true })
+	address := string(reply.Body)
+	return Loan{Address: address, MayDial: true, holding: singleUseSlot{s.function, address}}, err
+}
+
+func (singleUse) Close() {}
+
+func (s singleUseSlot) release(bool) {
+	go func() { _ = s.returnSlot(s.address) }() // An executor that cannot be reached has forgotten the slot.
+}

@@ -1,0 +1,40 @@
+package fission
+
+import (
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Fission's labels on the Ingress of a trigger.
+const (
+	TriggerNamespaceLabel = "triggerNamespace"
+	TriggerNameLabel      = "triggerName"
+)
+
+// IngressOf is the Ingress that Fission's router makes for a trigger, in its own namespace.
+func IngressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
+	config := trigger.Spec.Ingress
+	host, path := trigger.Spec.Host, trigger.Spec.Path()
+	if config.Host != "" && config.Path != "" {
+		host, path = config.Host, config.Path
+	}
+	rule := networkingv1.IngressRule{}
+	if host != "*" {
+		rule.Host = host
+	}
+	router := &networkingv1.IngressServiceBackend{Name: "router", Port: networkingv1.ServiceBackendPort{Number: 80}}
+	rule.HTTP = &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{
+		{Path: path, PathType: new(networkingv1.PathTypeImplementationSpecific), Backend: networkingv1.IngressBackend{Service: router}},
+	}}
+
+	ingress := &networkingv1.Ingress{
+		ObjectMeta: metav1.ObjectMeta{Name: trigger.Name, Annotations: config.Annotations, Labels: map[string]string{
+			TriggerNamespaceLabel: trigger.Namespace, TriggerNameLabel: trigger.Name, "functionName": trigger.Spec.Function.Name,
+		}},
+		Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{rule}},
+	}
+	if config.TLS != "" {
+		ingress.Spec.TLS = []networkingv1.IngressTLS{{Hosts: []string{config.Host}, SecretName: config.TLS}}
+	}
+	return ingress
+}
