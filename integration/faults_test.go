@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -85,7 +86,7 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 	complete := lifeComplete(t, scene.tenant)
 	staticPods := lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name)
 	require.NotEmpty(t, staticPods)
-	lab.Steady(t, scene.managed.Path, scene.managed.Code)
+	traffic := lab.Steady(t, scene.managed.Path, scene.managed.Code)
 
 	t.Run("in the middle of provisioning and of offboarding", func(t *testing.T) {
 		coming, going, unseen := lab.NewNamespace(t), lab.Managed(t), lab.Managed(t)
@@ -114,11 +115,12 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 	})
 
 	t.Run("a restart with nothing changed writes no RBAC object", func(t *testing.T) {
-		audit := lab.StartAudit(t)
+		audit, calls := lab.StartAudit(t), lab.Steady(t, scene.managed.Path, scene.managed.Code)
 		faultKill(t, "executor")
 		faultRecovered(t)
 		scene.waitServed(t)
 		assert.Empty(t, audit.Writes(scene.tenant.Name, lifeRBAC...))
+		calls.RequireNoFailure(t)
 	})
 	assert.Equal(t, staticPods, lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name), "a shard deleted the host's pod")
 
@@ -129,11 +131,18 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			old := lab.Shards(t, lab.ComponentPod(t, "executor"), scene.tenant.Name)
 			require.Len(t, old, 1)
-			lab.Run(t, append([]string{"kubectl", "--namespace", lab.FissionNamespace()}, args...)...)
-			lab.Settle(t)
+			calls := lab.Steady(t, scene.managed.Path, scene.managed.Code)
+			installKubectl(t, args...)
+			lab.Eventually(t, "the old shard to end", func() error {
+				if old[0].Alive() {
+					return errors.New("it runs")
+				}
+				return nil
+			})
 			faultRecovered(t)
-			scene.waitServed(t)
-			assert.False(t, old[0].Alive())
+			scene.tenant.For(t).Serve(lab.Function{})
+			calls.RequireNoFailure(t)
+			lab.Settle(t)
 		})
 	}
 
@@ -146,9 +155,9 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 			defer scale("1")
 			assert.Contains(t, scene.tenant.For(t).WaitCondition(lab.Ready, corev1.ConditionUnknown, "SidecarSilent").Message, "Lease")
 		}()
-		lab.Settle(t)
 		scene.waitServed(t)
 	})
+	assert.Empty(t, traffic.Stop().Wrong, "calls may fail while no router runs, but never with a wrong answer")
 }
 
 func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {

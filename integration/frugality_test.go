@@ -2,8 +2,8 @@ package integration
 
 import (
 	"net/http"
-	"strings"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 

@@ -76,18 +76,28 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		lab.WaitServed(t, static.Path, static.Code)
 		ns.For(t).WaitReady()
 	}
+	// failsNoCall makes a change under steady calls.
+	failsNoCall := func(t *testing.T, change func(), functions ...lab.Endpoint) {
+		t.Helper()
+		var traffic []*lab.Traffic
+		for _, function := range functions {
+			traffic = append(traffic, lab.Steady(t, function.Path, function.Code))
+		}
+		change()
+		for i, calls := range traffic {
+			require.NoError(t, lab.Answers(functions[i].Path, http.StatusOK, functions[i].Code))
+			calls.RequireNoFailure(t)
+		}
+	}
 
 	t.Run("an upgrade rolls Fission once and reaches the sidecars", func(t *testing.T) {
 		lab.TagImage(t, lab.NswatcherImage(t), "lab.local/nswatcher:next")
 		want := installRevisions(t, 1)
-		calls := lab.Steady(t, managed.Path, managed.Code)
 
 		install.Values = "{image: {tag: next}, workers: 7, injector: {webhook: {certificateLifetime: 30s}}}"
-		lab.Upgrade(t, install)
+		failsNoCall(t, func() { lab.Upgrade(t, install) }, managed, static)
 		served(t)
 
-		tally := calls.Stop()
-		t.Logf("managed function: %d of %d calls failed, and the slowest took %s %q", len(tally.Failures), tally.Calls, tally.Slowest.Round(100*time.Millisecond), tally.Failures)
 		assert.Equal(t, want, installRevisions(t, 0))
 		for _, pod := range lab.Pods(t, "fission", installSelector) {
 			assert.Equal(t, "lab.local/nswatcher:next", pod.Spec.InitContainers[0].Image)
@@ -116,7 +126,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 
 	t.Run("an upgrade of Fission keeps the injection", func(t *testing.T) {
 		install.FissionValues = "{router: {replicas: 2, displayAccessLog: true}, storagesvc: {archivePruner: {interval: 30}}}"
-		lab.Upgrade(t, install)
+		failsNoCall(t, func() { lab.Upgrade(t, install) }, managed, static)
 
 		installRequireSidecars(t, true)
 		assert.Len(t, lab.Pods(t, "fission", "svc=router"), 2)
@@ -140,8 +150,10 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		_, err := injectAdmit(t, "fission", storage)
 		require.ErrorContains(t, err, "inject.nswatcher.fission.io", "the storage service may not opt out with its pruner on")
 
-		installKubectl(t, "patch", "deployment", "router", "-p", faults.OptOut)
-		installKubectl(t, "rollout", "status", "deployment", "router", "--timeout=2m")
+		failsNoCall(t, func() {
+			installKubectl(t, "patch", "deployment", "router", "-p", faults.OptOut)
+			installKubectl(t, "rollout", "status", "deployment", "router", "--timeout=2m")
+		}, static)
 
 		assert.Nil(t, injectSidecar(lab.ComponentPod(t, "router")))
 		lab.WaitStatus(t, managed.Path, http.StatusNotFound)
@@ -173,7 +185,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 
 	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back", func(t *testing.T) {
 		install.NoNswatcher = true
-		lab.Upgrade(t, install)
+		failsNoCall(t, func() { lab.Upgrade(t, install) }, static)
 
 		installRequireSidecars(t, false)
 		lab.Run(t, "nswatcher", "check", "--pre")

@@ -5,12 +5,14 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"nswatcher/integration/faults"
 	"nswatcher/integration/lab"
 )
 
@@ -78,7 +80,8 @@ func TestVersionUpgradeTo127(t *testing.T) {
 	archives := newArchiveCLI(t, ns)
 	large, archive := archives.createLargeFunction()
 	archives.run("httptrigger", "create", "--name", "large", "--function", large, "--url", "/"+large)
-	pooled, deployed := ns.Serve(lab.Function{}), ns.Serve(lab.Function{Executor: fv1.ExecutorTypeNewdeploy})
+	static := lab.Static(t).Serve(faults.OnePod)
+	pooled, deployed := ns.Serve(faults.OnePod), ns.Serve(lab.Function{Executor: fv1.ExecutorTypeNewdeploy})
 	lab.Run(t, "kubectl", "annotate", "serviceaccount", "fission-fetcher", "-n", ns.Name, "example.com/identity=kept")
 
 	before := lab.Snapshot(t, ns.Name, "executorType")
@@ -86,15 +89,19 @@ func TestVersionUpgradeTo127(t *testing.T) {
 	assert.Equal(t, 1, lab.Try(t, "nswatcher", "check", "--pre", "--fission-version", "1.25.0").ExitCode)
 	lab.Run(t, "nswatcher", "check", "--pre", "--fission-version", "1.27.0")
 	// Calls that go on reach the new executor before it has heard of the tenant.
-	calls := lab.Steady(t, pooled.Path, pooled.Code)
+	const interval = 200 * time.Millisecond
+	calls, staticCalls := lab.Concurrent(t, pooled.Path, pooled.Code, interval), lab.Concurrent(t, static.Path, static.Code, interval)
 	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent})
 
 	ns.WaitEvent("TenantCreated", ns.Name)
 	ns.WaitReady()
 	lab.WaitServed(t, pooled.Path, pooled.Code)
 	lab.WaitServed(t, deployed.Path, deployed.Code)
-	tally := calls.Stop()
-	t.Logf("%d of %d calls failed during the upgrade; the slowest took %s", len(tally.Failures), tally.Calls, tally.Slowest)
+	lab.WaitServed(t, static.Path, static.Code)
+	// Stock Fission fails calls in this upgrade too. A tenant may wait longer only for its FissionTenant and its new pool.
+	managedTally, staticTally := calls.Stop(), staticCalls.Stop()
+	t.Logf("longest outage: managed %s, static %s", managedTally.LongestOutage, staticTally.LongestOutage)
+	assert.Less(t, managedTally.LongestOutage, staticTally.LongestOutage+20*time.Second)
 	// The first may get a pod from before the tenant's keys. The second cannot.
 	ns.Serve(lab.Function{})
 	ns.Serve(lab.Function{})

@@ -71,6 +71,23 @@ func TestAHangingNameGivesUpItsWorker(t *testing.T) {
 	})
 }
 
+func TestSlowTurnsDoNotPileUp(t *testing.T) {
+	var inFlight, done atomic.Int64
+	running(t, 16, func(context.Context, Item) error {
+		assert.LessOrEqual(t, inFlight.Add(1), int64(32))
+		time.Sleep(30 * time.Second)
+		inFlight.Add(-1)
+		done.Add(1)
+		return nil
+	}, func(t *testing.T, q *Queue) {
+		for i := range 600 {
+			q.Add(fmt.Sprint(i))
+		}
+		time.Sleep(time.Hour)
+		assert.EqualValues(t, 600, done.Load())
+	})
+}
+
 func TestRetriesSlowDownAndNeverEnd(t *testing.T) {
 	var attempts atomic.Int64
 	running(t, 1, func(context.Context, Item) error { attempts.Add(1); return errBlocked }, func(t *testing.T, q *Queue) {

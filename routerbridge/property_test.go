@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/invoker"
 )
 
 // TestMain fixes rapid's seed, which -rapid.seed overrides.
@@ -64,8 +65,8 @@ func drawRequest(t *rapid.T) *http.Request {
 	}
 }
 
-// stockStatus is the answer of a gorilla/mux that has the one trigger, registered as Fission does it.
-func stockStatus(trigger *fission.HTTPTrigger, r *http.Request) (status int) {
+// stockAnswer is the answer of a gorilla/mux that has the one trigger, registered as Fission does it.
+func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, seen invoker.Route) {
 	defer func() {
 		if recover() != nil {
 			status = http.StatusNotFound
@@ -82,14 +83,19 @@ func stockStatus(trigger *fission.HTTPTrigger, r *http.Request) (status int) {
 		routes = append(routes, router.Path(s.Prefix), router.PathPrefix(s.Prefix+"/"))
 	}
 	for _, route := range routes {
-		route.HandlerFunc(func(http.ResponseWriter, *http.Request) {}).Methods(append([]string{s.Method}, s.Methods...)...)
+		route.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			seen.Template, _ = route.GetPathTemplate()
+			if variables := mux.Vars(r); len(variables) > 0 {
+				seen.Variables = variables
+			}
+		}).Methods(append([]string{s.Method}, s.Methods...)...)
 		if s.Host != "" {
 			route.Host(s.Host)
 		}
 	}
 	reply := httptest.NewRecorder()
 	router.ServeHTTP(reply, r)
-	return reply.Code
+	return reply.Code, seen
 }
 
 // precedence spells out the documented order as a key that sorts the winner first.
@@ -103,7 +109,7 @@ func precedence(trigger *fission.HTTPTrigger) string {
 	case strings.Contains(s.RelativeURL, "{"):
 		class = 2
 	}
-	return fmt.Sprint(class, 999-width, s.Host == "", trigger.CreationTimestamp.Unix(), trigger.Namespace)
+	return fmt.Sprint(class, 999-width, s.Host == "", trigger.CreationTimestamp.Unix(), trigger.Namespace, "/", trigger.Name)
 }
 
 func TestMatchingAgreesWithGorillaMux(t *testing.T) {
@@ -126,10 +132,12 @@ func TestMatchingAgreesWithGorillaMux(t *testing.T) {
 		for range 10 {
 			r := drawRequest(t)
 			var want target
+			var wantRoute invoker.Route
 			for _, trigger := range loaded {
-				status := stockStatus(trigger, r)
+				status, seen := stockAnswer(trigger, r)
 				if status == http.StatusOK {
 					want = target{namespace: strings.TrimPrefix(trigger.Namespace, "static")}
+					wantRoute = invoker.Route{Namespace: trigger.Namespace, Trigger: trigger, Template: seen.Template, Variables: seen.Variables}
 					break
 				}
 				if status == http.StatusMethodNotAllowed && trigger.Namespace != "static" {
@@ -137,7 +145,10 @@ func TestMatchingAgreesWithGorillaMux(t *testing.T) {
 				}
 			}
 			got := table.match(r.Method, r.Host, r.URL.Path)
-			got.revision = 0
+			if got.namespace != "" && want.namespace != "" {
+				require.Equal(t, wantRoute, got.invocation(r))
+			}
+			got.revision, got.route = 0, nil
 			require.Equal(t, want, got, "%s %s%q", r.Method, r.Host, r.URL.Path)
 		}
 	})

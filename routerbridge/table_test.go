@@ -127,7 +127,9 @@ func TestATriggerClaimsNothingWhileItsFunctionIsMissing(t *testing.T) {
 
 	table.SetFunction("a", "late", "2")
 	snapshot, _ := table.Snapshot("a")
-	assert.Equal(t, target{namespace: "a", revision: snapshot.Revision}, table.match(http.MethodGet, "", "/x"), "held until the shard has the function too")
+	to := table.match(http.MethodGet, "", "/x")
+	assert.Equal(t, "a", to.namespace)
+	assert.Equal(t, snapshot.Revision, to.revision, "held until the shard has the function too")
 }
 
 func TestAnIngressNameHasOneOwner(t *testing.T) {
@@ -217,4 +219,14 @@ func TestLoginPath(t *testing.T) {
 	}
 	_, err := LoginPath([]byte("not base64"))
 	assert.Error(t, err)
+}
+
+func TestALabelTakesNoFunctionPathFromAStaticNamespace(t *testing.T) {
+	table := newTable(defaultRules(), "a", "b", "c")
+	table.SetNamespace("default", Namespace{Standing: Static})
+	table.SetFunction("default", "a", "1")
+	table.SetTrigger(newTrigger("static", "t", 1, spec{Prefix: "/fission-function/b"}))
+	assert.Empty(t, table.get("/fission-function/a/fn"))
+	assert.Empty(t, table.get("/fission-function/b/fn"))
+	assert.Equal(t, "c", table.get("/fission-function/c/fn"))
 }

@@ -156,6 +156,12 @@ func TestStates(t *testing.T) {
 	assert.Equal(t, OptedOut, config.StateOf(optOut(fission.Router)))
 	assert.Equal(t, Missing, config.StateOf(optOut(fission.Storage)), "its pruner is on")
 	assert.Equal(t, OptedOut, config.StateOf(optOut(fission.Storage, corev1.EnvVar{Name: PrunerEnv, Value: "false"})))
+
+	admitted, err := config.Admit(optOut(fission.Router))
+	require.NoError(t, err)
+	want := optOut(fission.Router)
+	want.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}}}
+	assert.Equal(t, want, admitted, "a router that has opted out only stops later")
 }
 
 func TestMeshes(t *testing.T) {

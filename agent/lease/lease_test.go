@@ -3,6 +3,8 @@ package lease
 import (
 	"context"
 	"errors"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -10,7 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,25 +27,59 @@ import (
 type candidate struct {
 	*Lease
 	cutOff atomic.Bool
-	stop   context.CancelFunc
+	// delay is the time.Duration that each request takes.
+	delay atomic.Int64
+	stop  context.CancelFunc
 }
 
-// pair starts "old", lets it win, and starts "new". Each has a connection of its own to one cluster.
+// pair is two sidecars of the release that had no fence.
 func pair(t *testing.T, exclusive bool) (cluster *fake.Clientset, old, successor *candidate) {
 	t.Helper()
-	cluster = fake.NewClientset()
+	return startPair(t, exclusive, false)
+}
+
+func fencedPair(t *testing.T) (cluster *fake.Clientset, old, successor *candidate) {
+	t.Helper()
+	return startPair(t, true, true)
+}
+
+// versioned refuses a stale update, as the API server does and the fake cluster does not.
+func versioned(cluster *fake.Clientset) clienttesting.ReactionFunc {
+	var mu sync.Mutex
+	var version int
+	return func(action clienttesting.Action) (bool, runtime.Object, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if write, ok := action.(clienttesting.CreateAction); ok {
+			lease := write.GetObject().(*coordinationv1.Lease)
+			if action.GetVerb() == "update" && lease.ResourceVersion != strconv.Itoa(version) {
+				return true, nil, apierrors.NewConflict(action.GetResource().GroupResource(), lease.Name, nil)
+			}
+			version++
+			lease.ResourceVersion = strconv.Itoa(version)
+		}
+		return clienttesting.ObjectReaction(cluster.Tracker())(action)
+	}
+}
+
+// startPair starts "old", lets it win, and starts "new". Each has a connection of its own to one cluster.
+func startPair(t *testing.T, exclusive, fenced bool) (cluster *fake.Clientset, old, successor *candidate) {
+	t.Helper()
+	cluster = fake.NewSimpleClientset() //nolint:staticcheck // NewClientset takes milliseconds for each write.
+	server := versioned(cluster)
 	start := func(pod string) *candidate {
 		require.NoError(t, cluster.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "fission", Name: pod, UID: types.UID(pod)}}))
 		c, connection := new(candidate), new(fake.Clientset)
 		connection.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			time.Sleep(time.Duration(c.delay.Load()))
 			if c.cutOff.Load() {
 				return true, nil, errors.New("connection refused")
 			}
-			return clienttesting.ObjectReaction(cluster.Tracker())(action)
+			return server(action)
 		})
 		c.Lease = New(Options{
 			Client: connection, Namespace: "fission", Name: "lease", Pod: pod, Exclusive: exclusive, Changed: func() {},
-			Beat: func() heartbeat.Beat { return heartbeat.Beat{PodUID: pod, PodIP: pod + "-ip"} },
+			Beat: func() heartbeat.Beat { return heartbeat.Beat{PodUID: pod, PodIP: pod + "-ip", Fenced: fenced} },
 		})
 		var ctx context.Context
 		ctx, c.stop = context.WithCancel(t.Context())
@@ -66,7 +104,7 @@ func TestAReleasedLeasePassesOnAtOnce(t *testing.T) {
 	})
 }
 
-func TestAnExclusiveLeaseWaitsForItsHoldersPodToGo(t *testing.T) {
+func TestTheLeaseOfAHolderWithoutAFenceWaitsForItsPodToGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, old, successor := pair(t, true)
 		old.cutOff.Store(true)

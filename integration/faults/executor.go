@@ -1,13 +1,16 @@
 package faults
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/integration/lab"
 )
@@ -74,15 +77,21 @@ func (s *Scene) keepCalling(t *testing.T, period time.Duration) {
 func executorKilledInUse(t *testing.T, s *Scene) {
 	s.Managed, s.Static = slices.Clone(s.Managed), slices.Clone(s.Static)
 	for len(s.Managed) < s.Tenants {
-		s.Managed = append(s.Managed, lab.Managed(t).Deploy(onePod))
+		s.Managed = append(s.Managed, lab.Managed(t).Deploy(OnePod))
 	}
 	for len(s.Static) < s.StaticFunctions {
-		s.Static = append(s.Static, lab.Static(t).Deploy(onePod)) // Each handle has a pool of its own.
+		s.Static = append(s.Static, lab.Static(t).Deploy(OnePod)) // Each handle has a pool of its own.
 	}
 	for _, function := range s.functions() {
 		lab.WaitServed(t, function.Path, function.Code)
 	}
-	kubectl(t, "wait", "deployments", "--all-namespaces", "-l", "executorType=poolmgr", "--for=jsonpath={.status.readyReplicas}=1", "--timeout=5m")
+	lab.Eventually(t, "each pool to be full again", func() error {
+		pools, err := lab.Kube.AppsV1().Deployments("").List(t.Context(), metav1.ListOptions{LabelSelector: "executorType=poolmgr"})
+		if err == nil && slices.ContainsFunc(pools.Items, func(d appsv1.Deployment) bool { return d.Status.ReadyReplicas < *d.Spec.Replicas }) {
+			return errors.New("one is not")
+		}
+		return err
+	})
 
 	containers := []string{"executor"}
 	if s.Tenant != nil {

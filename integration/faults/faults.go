@@ -51,17 +51,17 @@ type Scene struct {
 	since time.Time
 }
 
-// onePod makes waiting calls share a cold start. Otherwise stock Fission starts a pod for each of them, one
+// OnePod makes waiting calls share a cold start. Otherwise stock Fission starts a pod for each of them, one
 // after another, and the calls would time out with or without nswatcher.
-var onePod = lab.Function{Edit: func(f *fv1.Function) { f.Spec.Concurrency = 1 }}
+var OnePod = lab.Function{Edit: func(f *fv1.Function) { f.Spec.Concurrency = 1 }}
 
 // NewScene serves a static function and, unless the install is stock Fission, a managed one.
 func NewScene(t *testing.T, install lab.Install) Scene {
 	t.Helper()
-	scene := Scene{Static: []lab.Endpoint{lab.Static(t).Serve(onePod)}}
+	scene := Scene{Static: []lab.Endpoint{lab.Static(t).Serve(OnePod)}}
 	if !install.NoNswatcher {
 		scene.Tenant = lab.Managed(t)
-		scene.Managed = []lab.Endpoint{scene.Tenant.Serve(onePod)}
+		scene.Managed = []lab.Endpoint{scene.Tenant.Serve(OnePod)}
 	}
 	return scene
 }

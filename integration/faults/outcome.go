@@ -2,7 +2,6 @@ package faults
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -12,8 +11,6 @@ import (
 // Outcome is how the calls to one kind of namespace went.
 type Outcome struct {
 	lab.Tally
-	// Wrong lists the failures that were not an honest error: a 404, or a 200 with another body.
-	Wrong []string
 	// Recovery is the time until the longest outage ended, as the median of all functions. It is zero without one.
 	Recovery time.Duration
 }
@@ -33,11 +30,7 @@ func (s *Scene) outcome(functions []*lab.Traffic) Outcome {
 		calls, recoveries = append(calls, traffic.Calls()...), append(recoveries, s.recovery(traffic.Calls()))
 	}
 	slices.Sort(recoveries)
-	outcome := Outcome{Tally: lab.TallyOf(calls), Recovery: recoveries[len(recoveries)/2]}
-	outcome.Wrong = lab.TallyOf(slices.DeleteFunc(calls, func(c lab.Call) bool {
-		return c.Status != http.StatusOK && c.Status != http.StatusNotFound
-	})).Failures
-	return outcome
+	return Outcome{Tally: lab.TallyOf(calls), Recovery: recoveries[len(recoveries)/2]}
 }
 
 // recovery takes an outage to be a time without a good answer that is clearly longer than the time between calls.

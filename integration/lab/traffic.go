@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -35,8 +36,12 @@ type Call struct {
 type Tally struct {
 	Calls    int
 	Failures []string
+	// Wrong lists the failures that were not an honest error: a 404, or a 200 with another body.
+	Wrong []string
 	// Slowest is the longest that one call took.
 	Slowest time.Duration
+	// LongestOutage is the longest time between two good answers.
+	LongestOutage time.Duration
 }
 
 // Steady calls a path, pausing 50 ms after each call, until Stop or the test's end.
@@ -91,9 +96,15 @@ func (s *Traffic) Stop() Tally {
 // TallyOf sums calls up.
 func TallyOf(calls []Call) Tally {
 	tally := Tally{Calls: len(calls)}
+	var lastGood time.Time
 	for _, call := range calls {
-		if call.Err != nil {
-			tally.Failures = append(tally.Failures, fmt.Sprint(call.Start.Format("15:04:05.000 "), call.Err))
+		if call.Err == nil {
+			tally.LongestOutage, lastGood = max(tally.LongestOutage, call.End.Sub(cmp.Or(lastGood, call.End))), call.End
+		} else {
+			failure := fmt.Sprint(call.Start.Format("15:04:05.000 "), call.Err)
+			if tally.Failures = append(tally.Failures, failure); call.Status == http.StatusOK || call.Status == http.StatusNotFound {
+				tally.Wrong = append(tally.Wrong, failure)
+			}
 		}
 		tally.Slowest = max(tally.Slowest, call.End.Sub(call.Start))
 	}
