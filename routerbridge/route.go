@@ -46,7 +46,8 @@ func compareRoutes(a, b *route) int {
 	if order := cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(b.prefixLength, a.prefixLength), hostless(a)-hostless(b)); order != 0 {
 		return order
 	}
-	return compareAge(a.trigger, b.trigger)
+	// Of one trigger's two routes, Fission tries the one without the final slash first.
+	return cmp.Or(compareAge(a.trigger, b.trigger), cmp.Compare(len(a.template), len(b.template)))
 }
 
 // compareAge puts the older trigger first.
