@@ -13,6 +13,8 @@ const (
 	AnnotationPrefix = "nswatcher.fission.io/"
 	// OwnedAnnotation marks an object as ours even after its label is stripped.
 	OwnedAnnotation = AnnotationPrefix + "owned"
+	// NamespaceUIDAnnotation holds the UID of the namespace that an object was made for. A copy keeps the original's.
+	NamespaceUIDAnnotation = AnnotationPrefix + "namespace-uid"
 	// OffboardAnnotation, set to OffboardConfirmed on a Namespace, lets a paused offboarding go on.
 	OffboardAnnotation = AnnotationPrefix + "offboard"
 	OffboardConfirmed  = "confirmed"
