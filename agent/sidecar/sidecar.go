@@ -131,7 +131,7 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 
 // WatchNamespaces feeds namespaces. It selects nothing, so that a lost label is not taken for a deletion.
 func WatchNamespaces(client kubernetes.Interface, namespaces *Namespaces) mirror.Source {
-	all := mirror.New(mirror.Select(client.CoreV1().RESTClient(), "namespaces", "", "", ""), &corev1.Namespace{}, TrimNamespace)
+	all := mirror.NewWithManagedFields(mirror.Select(client.CoreV1().RESTClient(), "namespaces", "", "", ""), &corev1.Namespace{}, TrimNamespace)
 	all.OnChange(namespaces.Observe)
 	return all
 }

@@ -32,14 +32,21 @@ type Mirror[T Object] struct {
 
 // New mirrors a list and watch. trim, if not nil, drops the fields that nobody reads.
 func New[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[T] {
+	return NewWithManagedFields(source, example, func(object T) {
+		object.SetManagedFields(nil)
+		if trim != nil {
+			trim(object)
+		}
+	})
+}
+
+// NewWithManagedFields is New for a trim that decides by itself which managed fields to keep.
+func NewWithManagedFields[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[T] {
 	informer := cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
-			object.SetManagedFields(nil)
 			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-			if trim != nil {
-				trim(object)
-			}
+			trim(object)
 		}
 		return item, nil
 	}))
