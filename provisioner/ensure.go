@@ -80,7 +80,7 @@ func (r *run) ensureAll(ctx context.Context, slots []slot, reason, done string) 
 	err := together(pending, func(i int, s slot) error {
 		return report.Step(ctx, "ensure", func(ctx context.Context) error {
 			return explain("ensure "+s.String(), persist(ctx, func(ctx context.Context) error {
-				did, err := s.ensure(ctx, r.ns.Name)
+				did, err := s.ensure(ctx, r.ns)
 				if err == nil {
 					outcomes[i] = did
 				}

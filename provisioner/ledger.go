@@ -5,8 +5,10 @@ import (
 	"strconv"
 	"sync"
 	"time"
+	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -34,6 +36,12 @@ type entry struct {
 	standing Standing
 	version  uint64
 	created  int64
+	// madeFor is shared by all the entries of a namespace.
+	madeFor unique.Handle[types.UID]
+}
+
+func (e entry) isMadeFor(uid types.UID) bool {
+	return e.standing.isOurs() && e.madeFor == unique.Make(uid)
 }
 
 // summary carries an entry through a reflector, which needs the object's key.
@@ -90,7 +98,10 @@ func (l *ledger) summarize(item any) *summary {
 	object, _ := item.(metav1.Object)
 	return &summary{
 		ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName()},
-		entry:      entry{standing: l.judge(object), version: versionOf(object.GetResourceVersion()), created: object.GetCreationTimestamp().Unix()},
+		entry: entry{
+			standing: l.judge(object), version: versionOf(object.GetResourceVersion()),
+			created: object.GetCreationTimestamp().Unix(), madeFor: unique.Make(madeFor(object)),
+		},
 	}
 }
 
@@ -186,5 +197,5 @@ func matters(before, after entry) bool {
 	if before.standing == Absent {
 		return after.standing != Absent && after.standing != Sound
 	}
-	return before.standing != after.standing || before.created != after.created
+	return before.standing != after.standing || before.created != after.created || before.madeFor != after.madeFor
 }

@@ -39,6 +39,8 @@ type Provisioner struct {
 	delegated        []slot
 	delegateBindings []binding
 	all              []slot
+
+	claims claims
 }
 
 // binding is a RoleBinding, with a right that nothing else gives to its account.
@@ -123,9 +125,15 @@ func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Compone
 	return !slices.ContainsFunc(p.wanted(components), func(s slot) bool { return !s.cached(ns.Name).serves() })
 }
 
-// Holds reports, from the caches, whether any object of ours is in the namespace.
+// Holds reports, from the caches, whether any object with our marks is in the namespace. It may be a copy.
 func (p *Provisioner) Holds(namespace string) bool {
 	return slices.ContainsFunc(p.all, func(s slot) bool { return s.cached(namespace).isOurs() })
+}
+
+// HoldsOwn reports, from the caches, whether any object was made for this very namespace.
+// That proves that the namespace has had the label.
+func (p *Provisioner) HoldsOwn(ns *corev1.Namespace) bool {
+	return slices.ContainsFunc(p.all, func(s slot) bool { return s.get(ns.Name).isMadeFor(ns.UID) })
 }
 
 // HasBound reports, from the caches, whether the namespace has a RoleBinding of ours for the component.
@@ -160,13 +168,13 @@ func (p *Provisioner) Inspect(ctx context.Context, namespace string, components 
 	return found
 }
 
-// Remove deletes what is ours. An account stays, no longer ours, if others have added to it, or with
-// keepAccounts: the namespace has become static, and the tokens of the host's pods would die with it.
+// Remove deletes what is ours, and leaves copies from other namespaces. An account stays, no longer ours, if others have
+// added to it, or with keepAccounts: the namespace has become static, and the tokens of the host's pods would die with it.
 func (p *Provisioner) Remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error {
 	return report.Step(ctx, "remove rights", func(ctx context.Context) error {
 		return together(p.all, func(_ int, s slot) error {
 			return report.Step(ctx, "remove", func(ctx context.Context) error {
-				err := persist(ctx, func(ctx context.Context) error { return s.remove(ctx, ns.Name, keepAccounts) })
+				err := persist(ctx, func(ctx context.Context) error { return s.remove(ctx, ns, keepAccounts) })
 				if namespaceIsGoing(err) {
 					return nil
 				}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"nswatcher/internal/names"
@@ -27,9 +28,19 @@ func hasAnnotation(o metav1.Object) bool {
 func isOurs(o metav1.Object) bool   { return hasLabel(o) || hasAnnotation(o) }
 func isMarked(o metav1.Object) bool { return hasLabel(o) && hasAnnotation(o) }
 
-func mark(o metav1.Object) {
+// madeFor is the UID of the namespace that the object was made for. It is empty if an earlier version made the object.
+func madeFor(o metav1.Object) types.UID {
+	return types.UID(o.GetAnnotations()[names.NamespaceUIDAnnotation])
+}
+
+// isCopy reports whether the object's marks name another namespace, or an earlier one of the same name.
+func isCopy(o metav1.Object, ns *corev1.Namespace) bool {
+	return madeFor(o) != "" && madeFor(o) != ns.UID
+}
+
+func mark(o metav1.Object, ns *corev1.Namespace) {
 	o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{names.ManagedByLabel: names.Product}))
-	o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{names.OwnedAnnotation: ownedValue}))
+	o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{names.OwnedAnnotation: ownedValue, names.NamespaceUIDAnnotation: string(ns.UID)}))
 }
 
 func unmark(o metav1.Object) {

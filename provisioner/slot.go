@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 )
 
@@ -20,10 +22,12 @@ import (
 type slot interface {
 	mirror.Source
 	fmt.Stringer
+	get(namespace string) entry
 	cached(namespace string) Standing
 	inspect(ctx context.Context, namespace string) (Standing, error)
-	ensure(ctx context.Context, namespace string) (outcome, error)
-	remove(ctx context.Context, namespace string, keepAccounts bool) error
+	ensure(ctx context.Context, ns *corev1.Namespace) (outcome, error)
+	claim(ctx context.Context, ns *corev1.Namespace) error
+	remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error
 }
 
 type outcome int
@@ -59,6 +63,7 @@ type shape[T mirror.Object] interface {
 
 type typedSlot[T mirror.Object, List runtime.Object] struct {
 	*ledger
+	claims    *claims
 	kind      string
 	shape     shape[T]
 	clientset kubernetes.Interface
@@ -80,7 +85,7 @@ func newSlot[T mirror.Object, List runtime.Object](p *Provisioner, kind, name st
 		}
 	}
 	book := &ledger{name: name, judge: judge, changed: p.options.Changed, entries: map[string]entry{}}
-	return &typedSlot[T, List]{ledger: book, kind: kind, shape: s, clientset: p.client, in: in}
+	return &typedSlot[T, List]{ledger: book, claims: &p.claims, kind: kind, shape: s, clientset: p.client, in: in}
 }
 
 func (s *typedSlot[T, List]) String() string { return s.kind + "/" + s.name }
@@ -122,39 +127,64 @@ func (s *typedSlot[T, List]) read(ctx context.Context, namespace string) (T, Sta
 }
 
 // ensure creates with a plain create, since an apply would adopt someone else's object.
-func (s *typedSlot[T, List]) ensure(ctx context.Context, namespace string) (outcome, error) {
-	if s.cached(namespace) == Absent {
-		if err := s.create(ctx, namespace, s.shape.blank()); !apierrors.IsAlreadyExists(err) {
+func (s *typedSlot[T, List]) ensure(ctx context.Context, ns *corev1.Namespace) (outcome, error) {
+	if s.cached(ns.Name) == Absent {
+		if err := s.create(ctx, ns, s.shape.blank()); !apierrors.IsAlreadyExists(err) {
 			return created, err
 		}
 	}
-	live, standing, err := s.read(ctx, namespace)
+	live, standing, err := s.read(ctx, ns.Name)
 	switch {
 	case err != nil || standing.serves():
 		return untouched, err
 	case standing == Absent:
-		return created, s.create(ctx, namespace, s.shape.blank())
+		return created, s.create(ctx, ns, s.shape.blank())
 	case standing == Conflicting:
 		return untouched, report.Problemf(ReasonConflict,
 			"%s belongs to someone else and does not grant what Fission needs; nswatcher will not overwrite it. Delete or rename it.", s)
-	case s.shape.mutable(live):
-		mark(live)
+	case !isCopy(live, ns):
+		return corrected, s.correct(ctx, ns, live)
+	case s.claims.exhausted(ns, s):
+		return untouched, report.Problemf(ReasonConflict,
+			"%s is a copy from another namespace, does not fit this one, and is copied again after each repair. "+
+				"Have the controller that copies it skip objects with the annotation %s, and then delete it.", s, names.OwnedAnnotation)
+	}
+	if err = s.correct(ctx, ns, live); err == nil {
+		s.claims.count(ns, s)
+	}
+	return corrected, err
+}
+
+// correct makes an object with our marks conform, and ties it to the namespace.
+func (s *typedSlot[T, List]) correct(ctx context.Context, ns *corev1.Namespace, live T) error {
+	if s.shape.mutable(live) {
+		mark(live, ns)
 		s.shape.conform(live)
-		return corrected, s.update(ctx, live)
+		return s.update(ctx, live)
 	}
 	if err := s.delete(ctx, live); err != nil {
-		return untouched, err
+		return err
 	}
 	successor := s.shape.blank()
 	successor.SetLabels(live.GetLabels())
 	successor.SetAnnotations(live.GetAnnotations())
-	return corrected, s.create(ctx, namespace, successor)
+	return s.create(ctx, ns, successor)
+}
+
+// claim ties a sound object to the namespace, and changes nothing else in it.
+func (s *typedSlot[T, List]) claim(ctx context.Context, ns *corev1.Namespace) error {
+	live, standing, err := s.read(ctx, ns.Name)
+	if err != nil || standing != Sound || madeFor(live) == ns.UID {
+		return err
+	}
+	mark(live, ns)
+	return s.update(ctx, live)
 }
 
 // remove reads first, because the cache may lag and only what is ours may go.
-func (s *typedSlot[T, List]) remove(ctx context.Context, namespace string, keepAccounts bool) error {
-	live, standing, err := s.read(ctx, namespace)
-	if err != nil || !standing.isOurs() {
+func (s *typedSlot[T, List]) remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error {
+	live, standing, err := s.read(ctx, ns.Name)
+	if err != nil || !standing.isOurs() || isCopy(live, ns) {
 		return err
 	}
 	if s.shape.release(live, keepAccounts) {
@@ -164,12 +194,12 @@ func (s *typedSlot[T, List]) remove(ctx context.Context, namespace string, keepA
 	return s.delete(ctx, live)
 }
 
-func (s *typedSlot[T, List]) create(ctx context.Context, namespace string, object T) error {
-	object.SetNamespace(namespace)
+func (s *typedSlot[T, List]) create(ctx context.Context, ns *corev1.Namespace, object T) error {
+	object.SetNamespace(ns.Name)
 	object.SetName(s.name)
-	mark(object)
+	mark(object, ns)
 	s.shape.conform(object)
-	written, err := s.in(namespace).Create(ctx, object, metav1.CreateOptions{})
+	written, err := s.in(ns.Name).Create(ctx, object, metav1.CreateOptions{})
 	if err == nil {
 		s.saw(written)
 	}

@@ -130,17 +130,21 @@ func (c *cluster) chapters() []chapter {
 	default:
 		chapters = append(chapters,
 			chapter{"Install", []probe{c.sameVersion, c.injector, c.injection, c.sidecars, c.gateway}},
-			chapter{"Rights", []probe{c.accountRights, c.injectorRights}},
+			chapter{"Rights", []probe{c.accountRights, c.injectorRights, c.copies}},
 			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}})
 	}
-	tenants := c.tenants
-	if c.hint != "" && c.hint != c.home && !slices.Contains(tenants, c.hint) {
-		tenants = append(slices.Clone(tenants), c.hint)
-	}
-	for _, name := range tenants {
+	for _, name := range c.namedTenants() {
 		chapters = append(chapters, chapter{"Namespace " + name, []probe{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
 	}
 	return chapters
+}
+
+// namedTenants lists the namespaces that the user has asked about.
+func (c *cluster) namedTenants() []string {
+	if c.hint != "" && c.hint != c.home && !slices.Contains(c.tenants, c.hint) {
+		return append(slices.Clone(c.tenants), c.hint)
+	}
+	return c.tenants
 }
 
 func (c *cluster) report(ctx context.Context) report {

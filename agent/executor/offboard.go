@@ -20,7 +20,7 @@ func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace)
 	}
 	message := fmt.Sprintf("The label %s is gone. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
 		r.Settings.Selector, r.Settings.Offboarding.GracePeriod.Duration)
-	news, err := r.writer.Write(ctx, namespace, leaving(namespace, message))
+	news, err := r.writeConditions(ctx, namespace, leaving(namespace, message))
 	if len(news) > 0 {
 		r.Reporter.Normal(report.Join(ctx, report.Onboarding(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
 	}
@@ -94,7 +94,8 @@ func (r *role) refuse(ctx context.Context, namespace *corev1.Namespace) error {
 		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Settings.Selector+".")); err != nil {
 		return err
 	}
-	if !r.backend.Holds(namespace.Name) {
+	// The removals are limited, because a controller may keep copying objects that name no namespace.
+	if !r.backend.Holds(namespace.Name) || !r.allowRepair(namespace) {
 		return nil
 	}
 	return r.dismantle(ctx, namespace)

@@ -36,6 +36,9 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 	if !r.Namespaces.IsSelected(namespace) {
 		return r.conclude(ctx, namespace, phase, r.paused(namespace, inPlace))
 	}
+	if r.provisioner.NeedsClaim(namespace) {
+		r.unclaimed.Add(namespace.Name)
+	}
 	if inPlace && condition.IsTrue(namespace, condition.Provisioned) {
 		r.replacePodsOf(ctx, namespace, nil)
 		return r.conclude(ctx, namespace, phase, provisioned(phase, report.Onboarding(namespace)))
@@ -140,7 +143,7 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 		conditions = append(conditions, r.workloads.conditions(namespace)...)
 	}
 
-	news, err := r.writer.Write(ctx, namespace, conditions...)
+	news, err := r.writeConditions(ctx, namespace, conditions...)
 	if err != nil {
 		return err
 	}
@@ -165,6 +168,16 @@ func (r *role) repairPause(namespace *corev1.Namespace) time.Duration {
 		return 0
 	}
 	return time.Duration((1 - n.repairs.Tokens()) * float64(repairInterval))
+}
+
+// allowRepair counts one repair, or asks for a later turn if there have been too many.
+func (r *role) allowRepair(namespace *corev1.Namespace) bool {
+	if wait := r.repairPause(namespace); wait > 0 {
+		r.Queue.AddAfter(namespace.Name, wait)
+		return false
+	}
+	r.noteRepair(namespace)
+	return true
 }
 
 func (r *role) noteRepair(namespace *corev1.Namespace) {

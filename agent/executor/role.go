@@ -16,6 +16,7 @@ import (
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
 	"nswatcher/provisioner"
+	"nswatcher/queue"
 )
 
 // The reasons of this role's conditions and Events, beside those of sidecar and provisioner.
@@ -33,6 +34,8 @@ const (
 	ReasonImageNotPulled  = "ImageNotPulled"
 	ReasonWorkloadsLeft   = "WorkloadsLeft"
 	ReasonWorkloadsHealed = "WorkloadsRecovered"
+
+	reasonCopiedConditions = "CopiedConditionsRemoved"
 )
 
 // Backend makes and removes what a namespace needs in the cluster. The provisioner describes the methods.
@@ -65,6 +68,8 @@ type role struct {
 	backend     Backend
 	writer      condition.Writer
 	workloads   workloads
+	// unclaimed holds the namespaces whose objects are not yet tied to them.
+	unclaimed *queue.Queue
 	// The rest is nil without shards.
 	demands      []demand.Watch
 	functions    *mirror.Mirror[*fission.Function]
@@ -83,7 +88,7 @@ type notes struct {
 
 // New makes the role. extend may be nil.
 func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
-	r := &role{Sidecar: s, writer: s.Writer(condition.Provisioned, condition.Workloads), notes: map[string]*notes{}}
+	r := &role{Sidecar: s, writer: s.Writer(condition.Provisioned, condition.Workloads), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
 	r.provisioner = provisioner.New(s.Client, provisioner.Options{
 		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
 	})
@@ -102,6 +107,7 @@ func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
 		}
 	}
 	s.Go(r.countNamespaces)
+	s.Go(r.claimObjects)
 	return r, nil
 }
 
@@ -115,7 +121,14 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 		r.forget(name)
 		return nil
 	}
+	return r.advance(ctx, namespace, phase)
+}
 
+// advance takes the next step in a namespace's life cycle.
+func (r *role) advance(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
+	if r.Namespaces.HasCopiedConditions(namespace.Name) {
+		return r.removeCopiedConditions(ctx, namespace)
+	}
 	switch phase {
 	case sidecar.Managed, sidecar.Static:
 		return r.serve(ctx, namespace, phase)
@@ -127,7 +140,7 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 		return r.offboard(ctx, namespace)
 	case sidecar.Ignored:
 		r.warnOfNearMiss(ctx, namespace)
-		if r.backend.Holds(name) {
+		if r.holdsOwn(namespace) {
 			// The label went before a first condition was written.
 			return r.announceLeaving(ctx, namespace)
 		}
@@ -137,7 +150,7 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 
 // write sets this role's conditions, and gives each that is news its Event.
 func (r *role) write(ctx context.Context, namespace *corev1.Namespace, conditions ...condition.Condition) error {
-	news, err := r.writer.Write(ctx, namespace, conditions...)
+	news, err := r.writeConditions(ctx, namespace, conditions...)
 	r.Reporter.Conditions(ctx, namespace, news)
 	return err
 }
@@ -155,6 +168,7 @@ func (r *role) notesOn(namespace *corev1.Namespace) *notes {
 }
 
 func (r *role) forget(name string) {
+	r.provisioner.Forget(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.notes, name)

@@ -58,6 +58,8 @@ type Namespaces struct {
 	selected int
 	// unconfirmed holds the namespaces that have lost the label with nobody confirming it.
 	unconfirmed map[string]struct{}
+	// copied holds the namespaces whose conditions were written for another namespace.
+	copied map[string]struct{}
 }
 
 // NewNamespaces protects Fission's own namespaces as well as those of the settings.
@@ -71,10 +73,12 @@ func NewNamespaces(s settings.Settings, fissions []string, changed func(name str
 		changed:     changed,
 		byName:      map[string]*corev1.Namespace{},
 		unconfirmed: map[string]struct{}{},
+		copied:      map[string]struct{}{},
 	}
 }
 
 // Get returns nil for a namespace that is gone or terminating: nothing may be written to either.
+// It leaves out copied conditions, so that no role takes them for proof that the namespace is served.
 func (n *Namespaces) Get(name string) (*corev1.Namespace, Phase) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
@@ -83,6 +87,14 @@ func (n *Namespaces) Get(name string) (*corev1.Namespace, Phase) {
 		return nil, Ignored
 	}
 	return namespace, n.phase(namespace)
+}
+
+// HasCopiedConditions reports whether the namespace's status was copied or restored from another namespace.
+func (n *Namespaces) HasCopiedConditions(name string) bool {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	_, copied := n.copied[name]
+	return copied
 }
 
 // Names lists the namespaces that are not terminating.
@@ -168,7 +180,6 @@ func (n *Namespaces) Observe(before, after *corev1.Namespace) {
 
 // Wrote takes the result of our own write, so that the next turn does not work from older news.
 func (n *Namespaces) Wrote(written *corev1.Namespace) {
-	written.ManagedFields = nil
 	TrimNamespace(written)
 	n.update(func() []string {
 		known := n.byName[written.Name]
@@ -212,8 +223,12 @@ func (n *Namespaces) store(name string, namespace *corev1.Namespace) {
 	}
 	delete(n.byName, name)
 	delete(n.unconfirmed, name)
+	delete(n.copied, name)
 	if namespace == nil || namespace.DeletionTimestamp != nil {
 		return
+	}
+	if hasCopiedConditions(namespace) {
+		n.copied[name], namespace = struct{}{}, withoutCopiedConditions(namespace)
 	}
 	n.byName[name] = namespace
 	if n.IsSelected(namespace) {
@@ -231,5 +246,6 @@ func isNewer(a, b *corev1.Namespace) bool {
 // TrimNamespace drops what no role reads.
 func TrimNamespace(namespace *corev1.Namespace) {
 	namespace.Spec, namespace.OwnerReferences = corev1.NamespaceSpec{}, nil
+	trimManagedFields(namespace)
 	maps.DeleteFunc(namespace.Annotations, func(key, _ string) bool { return !strings.Contains(key, fission.GroupVersion.Group+"/") })
 }

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -140,6 +141,12 @@ func (b *backend) InPlace(namespace *corev1.Namespace, components []fission.Comp
 
 func (b *backend) Holds(namespace string) bool {
 	return b.Backend.Holds(namespace) || b.ourTenant(namespace) != nil
+}
+
+// HoldsOwn reports whether our tenant was made for this very namespace, which a restored tenant was not.
+func (b *backend) HoldsOwn(namespace *corev1.Namespace) bool {
+	t := b.ourTenant(namespace.Name)
+	return t != nil && slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
 }
 
 // serves asks no more of another's tenant than that Fission calls it ready.
