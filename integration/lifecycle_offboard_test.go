@@ -110,6 +110,10 @@ accounts: {imagePullSecrets: [registry], annotations: {cloud.example/identity: t
 		assert.Equal(t, warm, lab.Snapshot(t, ns.Name, lifeWarm))
 	})
 
+	t.Run("six namespaces with copies of a tenant's objects do not trip the pause", func(t *testing.T) {
+		requireCopiesAreIgnored(t, served.For(t))
+	})
+
 	lab.Upgrade(t, lab.Install{Values: values + "selector: fission.io/manged=true\n"})
 	for _, ns := range append(others, served) {
 		assert.Contains(t, ns.WaitCondition(lab.Provisioned, corev1.ConditionTrue, "OffboardingPaused").Message, "kubectl annotate namespace "+ns.Name)
