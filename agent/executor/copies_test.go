@@ -154,7 +154,7 @@ func (m *model) step(t *rapid.T) {
 	case "recreate":
 		m.create(name)
 	case "wait":
-		time.Sleep(time.Hour)
+		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration + time.Second)
 	}
 }
 
@@ -184,7 +184,7 @@ func TestANamespaceThatLosesTheLabelBeforeAFirstConditionIsOffboarded(t *testing
 
 		m.turn("a")
 		require.Equal(t, sidecar.ReasonOffboarding, condition.Find(m.namespaces["a"], condition.Provisioned).Reason)
-		time.Sleep(time.Hour)
+		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration + time.Second)
 		m.turn("a")
 		require.False(t, m.backend.Holds("a"))
 		require.Empty(t, m.namespaces["a"].Status.Conditions)
