@@ -14,7 +14,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -146,7 +145,7 @@ func (b *backend) Holds(namespace string) bool {
 // HoldsOwn reports whether our tenant was made for this very namespace, which a restored tenant was not.
 func (b *backend) HoldsOwn(namespace *corev1.Namespace) bool {
 	t := b.ourTenant(namespace.Name)
-	return t != nil && slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
+	return t != nil && t.isMadeFor(namespace)
 }
 
 // serves asks no more of another's tenant than that Fission calls it ready.

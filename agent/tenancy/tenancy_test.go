@@ -48,6 +48,17 @@ func TestTheTenantOfAnEarlierNamespaceIsGoing(t *testing.T) {
 	assert.True(t, subject.isGoing(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "second"}}))
 }
 
+func TestARestoredTenantWasNotMadeForTheNamespace(t *testing.T) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "second"}}
+	ownedBy := func(owners ...metav1.OwnerReference) *tenant {
+		return &tenant{ObjectMeta: metav1.ObjectMeta{Name: "a", OwnerReferences: owners}}
+	}
+
+	assert.True(t, ownedBy(metav1.OwnerReference{Name: "a", UID: "second"}).isMadeFor(namespace))
+	assert.False(t, ownedBy(metav1.OwnerReference{Name: "a", UID: "first"}).isMadeFor(namespace))
+	assert.False(t, ownedBy().isMadeFor(namespace))
+}
+
 func TestABindingIsJudgedByWhatItGrants(t *testing.T) {
 	wanted := binding{"b", "role", "account", true}
 	for name, c := range map[string]struct {

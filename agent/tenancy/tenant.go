@@ -70,6 +70,11 @@ func (t *tenant) isMarked() bool {
 	return t.Labels[names.ManagedByLabel] == names.Product && t.Annotations[names.OwnedAnnotation] != ""
 }
 
+// isMadeFor goes by the owner reference, which a restored tenant has lost or has for an earlier namespace.
+func (t *tenant) isMadeFor(namespace *corev1.Namespace) bool {
+	return slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
+}
+
 // isGoing is also true of a tenant that the garbage collector owes to an earlier namespace of this name.
 func (t *tenant) isGoing(namespace *corev1.Namespace) bool {
 	return t.DeletionTimestamp != nil || slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool {
