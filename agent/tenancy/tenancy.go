@@ -142,6 +142,12 @@ func (b *backend) Holds(namespace string) bool {
 	return b.Backend.Holds(namespace) || b.ourTenant(namespace) != nil
 }
 
+// HoldsOwn reports whether our tenant was made for this very namespace, which a restored tenant was not.
+func (b *backend) HoldsOwn(namespace *corev1.Namespace) bool {
+	t := b.ourTenant(namespace.Name)
+	return t != nil && t.isMadeFor(namespace)
+}
+
 // serves asks no more of another's tenant than that Fission calls it ready.
 func (b *backend) serves(t *tenant, namespace *corev1.Namespace) bool {
 	return t != nil && !t.isGoing(namespace) && t.isReady() && (!t.isOurs() || t.isMarked() && b.isWhole(namespace.Name))
