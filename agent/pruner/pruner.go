@@ -3,10 +3,10 @@
 package pruner
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,6 +49,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	}
 	sweeper := &sweeper{
 		store:      storage,
+		layout:     layoutOf(s.Host),
 		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
 		leading:    func() bool { return changes.HasSynced() && s.Lease.Held() },
 		grace:      s.Settings.Pruner.GracePeriod.Duration,
@@ -63,7 +64,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	})
 	s.Watch(changes)
 	s.Go(func(ctx context.Context) error {
-		slog.Info("pruning archives", "interval", interval.String(), "gracePeriod", sweeper.grace.String())
+		slog.Info("pruning archives", "interval", interval.String(), "gracePeriod", sweeper.grace.String(), "folder", sweeper.layout.prefix)
 		sweeper.sweepEvery(ctx, interval)
 		return nil
 	})
@@ -79,7 +80,7 @@ func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
 		case <-time.After(wait):
 		}
 		if !s.leading() {
-			s.doubt()
+			s.resetGracePeriods()
 			continue
 		}
 		err := s.sweep(ctx)
@@ -91,9 +92,5 @@ func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
 }
 
 func hostAddress(command []string) string {
-	port := "8000"
-	if flag := slices.Index(command, "--storageServicePort"); flag >= 0 && flag+1 < len(command) {
-		port = command[flag+1]
-	}
-	return net.JoinHostPort("127.0.0.1", port)
+	return net.JoinHostPort("127.0.0.1", cmp.Or(flagValue(command, "storageServicePort"), "8000"))
 }

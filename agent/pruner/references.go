@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -37,12 +36,6 @@ var (
 	uuidPattern   = regexp.MustCompile(`[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	escapePattern = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
 )
-
-// nameOf is false for a file that Fission did not upload, as in a shared bucket.
-func nameOf(id string) (archiveName, bool) {
-	base := path.Base(id)
-	return archiveName(base), uuidPattern.FindString(base) == base
-}
 
 // mentions finds every UUID anywhere in the two URLs. Reading the "id" parameter alone would lose
 // what the CLI uploads to S3, whose URL has the id as its path; and with no parsing to fail, one

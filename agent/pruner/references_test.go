@@ -43,17 +43,9 @@ func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
 		}
 		query, err := url.ParseQuery("id=" + escaped.String())
 		require.NoError(t, err)
-		name, isArchive := nameOf(query.Get("id"))
-		require.True(t, isArchive)
-		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.mentions(), name)
+		require.Equal(t, id, query.Get("id"))
+		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.mentions(), archiveName(someName))
 	})
-}
-
-func TestOnlyUploadsAreArchives(t *testing.T) {
-	for _, id := range []string{"", "/", "lost+found", someName + ".bak", "copy-of-" + someName, someName + "/index.html"} {
-		_, isArchive := nameOf(id)
-		assert.False(t, isArchive, id)
-	}
 }
 
 func page(next, id string) string {
@@ -84,8 +76,8 @@ func listWithSecondPage(t *testing.T, status int, body string) (sets.Set[archive
 func TestAllPagesAreRead(t *testing.T) {
 	referenced, err := listWithSecondPage(t, http.StatusOK, page("", archiveID(2)))
 	require.NoError(t, err)
-	first, _ := nameOf(archiveID(1))
-	second, _ := nameOf(archiveID(2))
+	first, _ := onDisk("").nameOf(archiveID(1))
+	second, _ := onDisk("").nameOf(archiveID(2))
 	assert.Equal(t, sets.New(first, second), referenced)
 }
 

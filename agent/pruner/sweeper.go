@@ -32,6 +32,7 @@ type store interface {
 // Its clocks live in memory, so a restart only ever delays a deletion.
 type sweeper struct {
 	store      store
+	layout     layout
 	references func(context.Context) (sets.Set[archiveName], error)
 	leading    func() bool
 	grace      time.Duration
@@ -46,12 +47,12 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	began := s.now()
 	stored, err := s.store.List(ctx)
 	if err != nil {
-		s.doubt()
+		s.resetGracePeriods()
 		return err
 	}
 	referenced, err := s.references(ctx)
 	if err != nil {
-		s.doubt()
+		s.resetGracePeriods()
 		return err
 	}
 	var failures []error
@@ -82,7 +83,7 @@ func (s *sweeper) track(stored []string, referenced sets.Set[archiveName]) []str
 	foreign := 0
 	clocks := map[archiveName]time.Time{}
 	for _, id := range stored {
-		name, isArchive := nameOf(id)
+		name, isArchive := s.layout.nameOf(id)
 		switch {
 		case !isArchive:
 			foreign++
@@ -105,7 +106,7 @@ func (s *sweeper) track(stored []string, referenced sets.Set[archiveName]) []str
 func (s *sweeper) orphanedSince(id string) (time.Time, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	name, _ := nameOf(id)
+	name, _ := s.layout.nameOf(id)
 	since, orphaned := s.orphanSince[name]
 	return since, orphaned
 }
@@ -120,8 +121,8 @@ func (s *sweeper) spare(spec packageSpec) {
 	}
 }
 
-// doubt restarts every clock.
-func (s *sweeper) doubt() {
+// resetGracePeriods makes every orphan wait a whole grace period again.
+func (s *sweeper) resetGracePeriods() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.orphanSince = nil

@@ -40,7 +40,7 @@ func newWorld(stored ...string) *world {
 	w := &world{time: time.Unix(0, 0), stored: sets.New(stored...), inUse: sets.New[string](), leads: true}
 	w.beforeDelete = func(string) error { return nil }
 	w.sweeper = &sweeper{
-		store: w, references: w.listReferences, grace: grace,
+		store: w, layout: onDisk(""), references: w.listReferences, grace: grace,
 		leading: func() bool { return w.leads },
 		now:     func() time.Time { return w.time },
 	}

@@ -1,0 +1,70 @@
+package pruner
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"nswatcher/agent/sidecar"
+)
+
+// tenantsFolder holds a folder for each namespace, from Fission 1.27 on.
+const tenantsFolder = "_tenant_/"
+
+// uploadPattern is a random (version 4) UUID, the only name that Fission gives an upload.
+var uploadPattern = regexp.MustCompile(`^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`)
+
+// layout says where this install of Fission writes its archives. The storage service lists more
+// than that: every key that starts with the text of its subDir, at any depth.
+type layout struct {
+	// prefix is empty or ends with a slash.
+	prefix     string
+	hasTenants bool
+}
+
+// layoutOf reads the Fission container's arguments and variables as the storage service does.
+func layoutOf(host sidecar.Host) layout {
+	folder := path.Join("/fission", cmp.Or(host.Getenv("SUBDIR"), "fission-functions"))
+	if flagValue(host.Command, "storageType") == "s3" {
+		folder = host.Getenv("STORAGE_S3_SUB_DIR")
+	}
+	// Joining a name cleans the folder as an upload does, also when it is "", "." or "/".
+	prefix, _ := path.Split(path.Join(folder, "name"))
+	installed, err := version.ParseGeneric(host.Version)
+	return layout{prefix: prefix, hasTenants: err == nil && installed.AtLeast(version.MajorMinor(1, 27))}
+}
+
+// nameOf returns false for an id that this install could not have written.
+func (l layout) nameOf(id string) (archiveName, bool) {
+	name, inside := strings.CutPrefix(id, l.prefix)
+	if !inside {
+		// Some S3 servers drop the leading slash of a key, and of the prefix that they list by.
+		name, inside = strings.CutPrefix(id, strings.TrimPrefix(l.prefix, "/"))
+	}
+	if scoped, found := strings.CutPrefix(name, tenantsFolder); found && l.hasTenants {
+		var namespace string
+		namespace, name, _ = strings.Cut(scoped, "/")
+		inside = inside && len(validation.IsDNS1123Label(namespace)) == 0
+	}
+	return archiveName(name), inside && uploadPattern.MatchString(name)
+}
+
+// flagValue returns the last value of a flag, in any spelling that Go's flag package accepts.
+func flagValue(command []string, name string) string {
+	var value string
+	for i, word := range command {
+		flag, inline, hasInline := strings.Cut(word, "=")
+		switch {
+		case flag != "-"+name && flag != "--"+name:
+		case hasInline:
+			value = inline
+		case i+1 < len(command):
+			value = command[i+1]
+		}
+	}
+	return value
+}
