@@ -5,8 +5,6 @@ package injector
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -60,7 +58,12 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-	group.Go(func() error { return serve(ctx, names.AdminPort, admin, nil) })
+	// Only the servers outlast ctx. The Lease is released, and the rolling ends, at once.
+	var delay time.Duration
+	if o.webhook {
+		delay = shutdownDelay
+	}
+	group.Go(func() error { return listenAndServe(ctx, names.AdminPort, admin, nil, delay) })
 	group.Go(func() error {
 		i.lead(ctx, duties)
 		return nil
@@ -70,7 +73,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 		hook := http.NewServeMux()
 		hook.Handle("POST /inject", webhook{config: i.config})
 		group.Go(func() error {
-			return serve(ctx, webhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get})
+			return listenAndServe(ctx, webhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get}, delay)
 		})
 		go i.keepCertificates(ctx, certs)
 		if o.roll {
@@ -96,33 +99,4 @@ func (i *injector) keepInjected(ctx context.Context) {
 	}
 	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
 	l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.config, document: i.document, reporter: reporter}.sync)
-}
-
-func serve(ctx context.Context, port int, handler http.Handler, secure *tls.Config) error {
-	server := &http.Server{
-		Addr: fmt.Sprintf(":%d", port), Handler: handler, TLSConfig: secure,
-		ReadTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
-		// HTTP/2 would keep a stopping replica waiting on the API server's idle connection.
-		Protocols: new(http.Protocols),
-	}
-	server.Protocols.SetHTTP1(true)
-	failed := make(chan error, 1)
-	go func() {
-		if secure != nil {
-			failed <- server.ListenAndServeTLS("", "")
-		} else {
-			failed <- server.ListenAndServe()
-		}
-	}()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-	defer cancel()
-	if err := server.Shutdown(stopping); !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	return server.Close()
 }

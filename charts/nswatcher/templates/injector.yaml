@@ -30,6 +30,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: nswatcher-injector
+      # The webhook serves for 5 s after SIGTERM, and then gives open requests 3 s.
       terminationGracePeriodSeconds: 15
       {{- include "nswatcher.pod" . | nindent 6 }}
       topologySpreadConstraints:
