@@ -16,7 +16,7 @@ const (
 	noCert     = "the webhook's certificate is not made or renewed, so Fission's pods cannot be created"
 )
 
-// These follow the chart's injector-rbac.yaml, but for the right to roll pods, which a value may withhold.
+// These follow the chart's injector-rbac.yaml, but for the permissions to roll pods and to release a volume, which a value may withhold.
 var (
 	injectorGrants = provisioner.Grants{
 		{Scope: provisioner.Cluster, Verbs: "list watch", Resources: "namespaces", Symptom: staleReady},

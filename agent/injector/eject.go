@@ -37,7 +37,8 @@ func (i *injector) eject(ctx context.Context) error {
 	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
 }
 
-// restoreStock returns an error until every sidecar is stopping. Their rights went with the release, so they write nothing more.
+// restoreStock returns an error until every sidecar, and every pod that runs Fission's pruner, is stopping.
+// The sidecars' rights went with the release, so they write nothing more.
 func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 	workloads, err := listWorkloads(ctx, i.client, i.namespace)
 	if err != nil {
@@ -49,14 +50,20 @@ func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 			slog.Warn("the sidecar is in the workload's own manifest: upgrade Fission without nswatcher inject", "workload", w.String())
 			continue
 		}
-		injected := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp == nil && inject.SidecarOf(pod) != nil
+		outdated := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp == nil && inject.SidecarOf(pod) != nil || inject.RunsFissionPruner(pod)
 		})
-		if (injected || w.prunerUnpinned()) && w.Spec.Template.Annotations[rolledAnnotation] != stamp {
+		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
+			stopped, err := w.releaseVolume(ctx, i.client)
+			if stopped != "" {
+				slog.Info("stopping a pod, because its replacement cannot start while it holds the volume", "pod", stopped)
+			}
+			faults = append(faults, err)
+		} else if outdated || w.prunerUnpinned() {
 			faults = append(faults, w.roll(ctx, i.client, stamp, pinPruner))
 		}
-		if injected {
-			faults = append(faults, fmt.Errorf("%s still has a pod with the sidecar", w))
+		if outdated {
+			faults = append(faults, fmt.Errorf("%s still has a pod with the sidecar, or with Fission's pruner on", w))
 		}
 	}
 	return errors.Join(faults...)

@@ -45,6 +45,7 @@ func (r roller) sync(ctx context.Context) error {
 	var faults []error
 	for _, w := range workloads {
 		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
+			faults = append(faults, r.unblock(ctx, w))
 			continue
 		}
 		if err := w.roll(ctx, r.client, stamp, unpinPruner); err != nil {
@@ -54,6 +55,14 @@ func (r roller) sync(ctx context.Context) error {
 		r.reporter.Normal(ctx, w.reference(), "RolledForInjection", "Replacing the pods, whose nswatcher sidecar is missing or out of date")
 	}
 	return errors.Join(faults...)
+}
+
+func (r roller) unblock(ctx context.Context, w *workload) error {
+	stopped, err := w.releaseVolume(ctx, r.client)
+	if stopped != "" {
+		r.reporter.Normal(ctx, w.reference(), reasonVolumeReleased, fmt.Sprintf("Stopping pod %s, because its replacement cannot start while it holds the volume", stopped))
+	}
+	return err
 }
 
 func (r roller) outdated(w *workload) bool {

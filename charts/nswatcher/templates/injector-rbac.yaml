@@ -32,7 +32,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # Warn of objects that nothing will serve.
+  # Warn of objects that nothing will serve, and see which namespaces need a silent component.
   - apiGroups: [fission.io]
     resources: [timetriggers, kuberneteswatchtriggers, messagequeuetriggers, canaryconfigs, environments]
     verbs: [list, watch]
@@ -76,6 +76,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
     resourceNames: [executor, router, buildermgr, timer, kubewatcher, mqtrigger-kafka, mqtrigger-keda, canaryconfig, storagesvc]
+    verbs: [patch]
+  # Stop an old storage pod whose replacement waits for its volume. ReplicaSets have generated names.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets/scale]
     verbs: [patch]
   {{- end }}
   {{- end }}

@@ -67,6 +67,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
     verbs: [list, patch]
+  # Stop an old storage pod whose replacement waits for its volume. ReplicaSets have generated names.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets/scale]
+    verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [delete]
