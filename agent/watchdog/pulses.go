@@ -1,20 +1,26 @@
 package watchdog
 
 import (
-	"fmt"
+	"context"
 	"slices"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/heartbeat"
 )
 
-// silence leaves a standby router the time to take over a lapsed Lease first.
-const silence = heartbeat.Lapse + heartbeat.Interval
+const (
+	// silence leaves a standby router the time to take over a lapsed Lease first.
+	silence = heartbeat.Lapse + heartbeat.Interval
+	// listTimeout allows for a slow API server. It stays well below silence, because an answer may be this old.
+	listTimeout = 10 * time.Second
+)
+
+type listLeases func(context.Context, metav1.ListOptions) (*coordinationv1.LeaseList, error)
 
 // pulses times each component's renewals by our own clock, since nodes' clocks differ.
 type pulses map[fission.Component]pulse
@@ -24,9 +30,21 @@ type pulse struct {
 	at      time.Time
 }
 
-// judge returns the FissionSidecars condition, which has no Type while all is well.
-func (p pulses) judge(installed []fission.Component, leases []coordinationv1.Lease, now time.Time) condition.Condition {
-	var silent, faults []string
+// check reads the Leases once and judges them.
+func (p pulses) check(ctx context.Context, list listLeases, installed []fission.Component) ([]problem, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	leases, err := list(ctx, metav1.ListOptions{})
+	if err != nil {
+		p.excuse(time.Now())
+		return nil, err
+	}
+	return p.judge(installed, leases.Items, time.Now()), nil
+}
+
+// judge lists the installed components whose sidecars are silent or lack a permission.
+func (p pulses) judge(installed []fission.Component, leases []coordinationv1.Lease, now time.Time) []problem {
+	var problems []problem
 	for _, component := range fission.Components {
 		if !component.Sharded || !slices.Contains(installed, component) {
 			delete(p, component)
@@ -45,21 +63,15 @@ func (p pulses) judge(installed []fission.Component, leases []coordinationv1.Lea
 			}
 			p[component] = last
 		}
-		if now.Sub(last.at) > silence {
-			silent = append(silent, component.Name)
+		beat := heartbeat.Read(&lease)
+		if silent := now.Sub(last.at) > silence; silent || len(beat.Faults) > 0 {
+			problems = append(problems, problem{
+				component: component, silent: silent, faults: strings.Join(beat.Faults, " "),
+				affectsAll: isEssential(component, beat.Serving),
+			})
 		}
-		faults = append(faults, heartbeat.Read(&lease).Faults...)
 	}
-
-	switch {
-	case len(silent) > 0:
-		return condition.Unknown(condition.Sidecars, ReasonSilent, fmt.Sprintf(
-			"No sidecar has renewed the Lease of %s for over %s, so the other conditions may be stale. Run: nswatcher check.", strings.Join(silent, ", "), silence))
-	case len(faults) > 0:
-		return condition.False(condition.Sidecars, ReasonFaulty, "Run nswatcher check --fix. "+strings.Join(faults, " "))
-	default:
-		return condition.Condition{}
-	}
+	return problems
 }
 
 // excuse gives the sidecars that were not yet silent a new start: what we cannot read, they cannot renew.

@@ -1,5 +1,5 @@
-// Package watchdog keeps FissionReady true to life when the sidecars that write it cannot.
-// It runs in the injector, which does not share their fate.
+// Package watchdog keeps FissionReady true to life when the sidecars that write it cannot, and reports
+// a storage pod that runs Fission's own pruner. It runs in the injector, which does not share the sidecars' fate.
 package watchdog
 
 import (
@@ -12,14 +12,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
@@ -36,20 +37,29 @@ const (
 const (
 	manager      = names.Product + "-injector"
 	pollInterval = 2 * time.Second
+	syncTimeout  = 15 * time.Second
 )
 
 type watchdog struct {
 	namespaces *sidecar.Namespaces
+	pods       *mirror.Mirror[*corev1.Pod]
+	demands    []demand.Watch
 	writer     condition.Writer
 	reporter   report.Reporter
 	// finding is nil until the Leases have been read.
 	finding atomic.Pointer[finding]
 }
 
+// finding is the result of one poll. When it changes, every namespace is reconciled.
 type finding struct {
 	installed []fission.Component
-	// verdict has no Type while all is well.
-	verdict condition.Condition
+	problems  []problem
+	// pruners are the storage pods that run Fission's own pruner.
+	pruners []*corev1.Pod
+}
+
+func (f *finding) equal(other *finding) bool {
+	return other != nil && slices.Equal(f.installed, other.installed) && slices.Equal(f.problems, other.problems) && slices.Equal(f.pruners, other.pruners)
 }
 
 // Run is a duty of the leading injector.
@@ -61,36 +71,50 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 	work := queue.New("watchdog")
 	w := &watchdog{
 		namespaces: sidecar.NewNamespaces(s, nil, work.Add),
+		pods:       mirror.New(mirror.Select(client.CoreV1().RESTClient(), "pods", fissionNamespace, fission.SvcLabel+"="+fission.Storage.Svc, ""), &corev1.Pod{}, nil),
 		reporter:   report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: manager}),
 	}
 	w.writer = condition.Writer{
 		Namespaces: client.CoreV1().Namespaces(), Manager: manager,
-		Owns: []corev1.NamespaceConditionType{condition.Sidecars}, Wrote: w.namespaces.Wrote,
+		Owns: []corev1.NamespaceConditionType{condition.Sidecars, condition.Archives}, Wrote: w.namespaces.Wrote,
 	}
 	all, install := sidecar.WatchNamespaces(client, w.namespaces), sidecar.NewInstall(client, fissionNamespace)
+	sources := []mirror.Source{all, install, w.pods}
+	for _, kind := range demand.WithoutPackages {
+		watch, err := kind.Watch(config)
+		if err != nil {
+			return err
+		}
+		watch.OnNamespaceChange(work.Add)
+		w.demands, sources = append(w.demands, watch), append(sources, watch)
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { all.Run(ctx) })
-	running.Go(func() { install.Run(ctx) })
+	for _, source := range sources {
+		running.Go(func() { source.Run(ctx) })
+	}
 	running.Go(func() { work.Run(ctx, s.Workers, w.reconcile) })
 	if !sidecar.AwaitSync(ctx, all, install) {
 		return nil
 	}
+	// A new leader must not change conditions for lack of data, nor wait for good on a kind that it cannot read.
+	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
+	sidecar.AwaitSync(syncing, sources...)
+	cancel()
 
+	defer prunerPodsGauge.Set(0)
 	pulses := pulses{}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, 2*pollInterval)
-		defer cancel()
-		leases, err := client.CoordinationV1().Leases(fissionNamespace).List(ctx, metav1.ListOptions{})
+		now := &finding{installed: install.Components(), pruners: fissionPruners(w.pods.All())}
+		prunerPodsGauge.Set(float64(len(now.pruners)))
+		problems, err := pulses.check(ctx, client.CoordinationV1().Leases(fissionNamespace).List, now.installed)
 		if err != nil {
 			slog.Debug("cannot read the sidecars' Leases", "error", err)
-			pulses.excuse(time.Now())
 			return
 		}
-		now := finding{installed: install.Components()}
-		now.verdict = pulses.judge(now.installed, leases.Items, time.Now())
-		if before := w.finding.Swap(&now); before == nil || before.verdict != now.verdict || !slices.Equal(before.installed, now.installed) {
+		now.problems = widenIfUnsynced(problems, w.demands)
+		if !now.equal(w.finding.Swap(now)) {
 			for _, name := range w.namespaces.Names() {
 				work.Add(name)
 			}
@@ -108,26 +132,44 @@ func (w *watchdog) reconcile(ctx context.Context, item queue.Item) error {
 	if err := w.dropOrphans(ctx, namespace, found.installed); err != nil {
 		return err
 	}
-	verdict := found.verdict
-	if verdict.Type == "" || phase != sidecar.Managed {
+	if phase != sidecar.Managed {
 		_, err := w.writer.Write(ctx, namespace)
-		if err == nil && phase == sidecar.Managed && condition.Find(namespace, condition.Sidecars).Type != "" {
-			w.reporter.Normal(ctx, report.About(namespace), ReasonRecovered, "All sidecars are at work again.")
-		}
 		return err
 	}
 
+	var demands []demand.Demand
+	for _, watch := range w.demands {
+		demands = append(demands, watch.Demands(namespace.Name)...)
+	}
+	sidecars, archives := sidecarsCondition(found.problems, demands), archivesCondition(found.pruners, namespace.Name)
+	news, err := w.writer.Write(ctx, namespace, withReady(namespace, sidecars, archives)...)
+	if err != nil {
+		return err
+	}
+	w.reporter.Conditions(ctx, namespace, slices.DeleteFunc(news, func(c condition.Condition) bool { return c.Type == condition.Ready }))
+	if sidecars.Type == "" && condition.Find(namespace, condition.Sidecars).Type != "" {
+		w.reporter.Normal(ctx, report.About(namespace), ReasonRecovered, "All sidecars that this namespace needs are working.")
+	}
+	if archives.Type == "" && condition.Find(namespace, condition.Archives).Type != "" {
+		w.reporter.Normal(ctx, report.About(namespace), reasonPrunerStopped, "Fission's own archive pruner no longer threatens this namespace's archives.")
+	}
+	return nil
+}
+
+// withReady drops the conditions that have no Type, and adds FissionReady if any is left.
+func withReady(namespace *corev1.Namespace, conditions ...condition.Condition) []condition.Condition {
+	conditions = slices.DeleteFunc(conditions, func(c condition.Condition) bool { return c.Type == "" })
+	blocker, blocked := condition.Blocker(conditions)
+	if !blocked {
+		return nil
+	}
 	// The router's sidecar derives the same Ready if it can, and then its words are left as they are.
 	ready := condition.Find(namespace, condition.Ready)
 	if ready.Type == "" || ready.Status == corev1.ConditionTrue {
-		ready = verdict
+		ready = blocker
 		ready.Type = condition.Ready
 	}
-	news, err := w.writer.Write(ctx, namespace, verdict, ready)
-	if len(news) > 0 && news[0].Type == condition.Sidecars {
-		w.reporter.Conditions(ctx, namespace, news[:1])
-	}
-	return err
+	return append(conditions, ready)
 }
 
 // dropOrphans takes back, in its name, the condition of a component that has since been uninstalled.

@@ -20,6 +20,7 @@ tests:
       - {series: 'nswatcher_request_failures_total{cause="connection"}', values: 0+1x200}
       - {series: 'nswatcher_pruner_rounds_total{result="error"}', values: 0+1x200}
       - {series: 'nswatcher_pruner_rounds_total{result="ok"}', values: 0+1x200}
+      - {series: nswatcher_fission_pruner_pods, values: 0x178 1 1 0x20}
       - {series: 'nswatcher_injector_certificate_expiry_timestamp_seconds{container="injector"}', values: 9000000x200}
       - {series: 'nswatcher_injector_certificate_expiry_timestamp_seconds{container="router"}', values: 0x200}
     promql_expr_test:
@@ -41,6 +42,7 @@ tests:
       - {series: 'nswatcher_requests_total{to="shard"}', values: 0+1000x200}
       - {series: 'nswatcher_request_failures_total{cause="hold_full"}', values: 0+50x200}
       - {series: 'nswatcher_pruner_rounds_total{result="error"}', values: 0+1x200}
+      - {series: nswatcher_fission_pruner_pods, values: 1x200}
       - {series: nswatcher_injector_certificate_expiry_timestamp_seconds, values: 90000x200}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -55,6 +57,7 @@ tests:
           - {labels: '{alertname="NswatcherShardBudgetLow"}', value: 1}
           - {labels: '{alertname="NswatcherRequestsFailing"}', value: 1}
           - {labels: '{alertname="NswatcherPrunerFailing"}', value: 1}
+          - {labels: '{alertname="NswatcherFissionPrunerRunning"}', value: 1}
           - {labels: '{alertname="NswatcherCertificateExpiring"}', value: 1}
 
   - name: silence fires too

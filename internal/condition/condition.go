@@ -23,6 +23,7 @@ const (
 	Ready       corev1.NamespaceConditionType = Prefix + "Ready"
 	Workloads   corev1.NamespaceConditionType = Prefix + "Workloads"
 	Sidecars    corev1.NamespaceConditionType = Prefix + "Sidecars"
+	Archives    corev1.NamespaceConditionType = Prefix + "Archives"
 )
 
 // Shard is the type of the condition that a component's failing shard adds.

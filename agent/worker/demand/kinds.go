@@ -16,6 +16,8 @@ var (
 	CanaryConfigs = kindOf(fission.Kind[struct{}]{Name: "CanaryConfig", Resource: "canaryconfigs"}, ofCanaryConfig)
 
 	All = []Kind{Environments, Packages, TimeTriggers, WatchTriggers, QueueTriggers, CanaryConfigs}
+	// WithoutPackages is what the injector may read: Packages hold tenants' code.
+	WithoutPackages = []Kind{Environments, TimeTriggers, WatchTriggers, QueueTriggers, CanaryConfigs}
 )
 
 // Values of a Package's and a CanaryConfig's status.

@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: Orphaned archives are not pruned.
           description: Every pruning round of the last three hours has failed, so Fission's storage only grows.
+      - alert: NswatcherFissionPrunerRunning
+        expr: max(nswatcher_fission_pruner_pods) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Fission's own archive pruner is running.
+          description: A storage pod runs with Fission's pruner on, which deletes the archives of managed namespaces. Run nswatcher check.
       - alert: NswatcherCertificateExpiring
         expr: (nswatcher_injector_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 1h

@@ -1,0 +1,45 @@
+package watchdog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+)
+
+// The reason of FissionArchives, and of the Event that follows its removal.
+const (
+	reasonPrunerRunning = "FissionPrunerRunning"
+	reasonPrunerStopped = "FissionPrunerStopped"
+)
+
+var prunerPodsGauge = promauto.NewGauge(prometheus.GaugeOpts{
+	Name: "nswatcher_fission_pruner_pods",
+	Help: "Running storage pods with Fission's own archive pruner on. Only the leading injector counts them.",
+})
+
+// fissionPruners keeps the pods that run Fission's own pruner, in order of name.
+func fissionPruners(pods []*corev1.Pod) []*corev1.Pod {
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !inject.RunsFissionPruner(pod) })
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods
+}
+
+// archivesCondition is FissionArchives. It has no Type unless a pruner ignores the namespace's Packages.
+func archivesCondition(pruners []*corev1.Pod, namespace string) condition.Condition {
+	for _, pod := range pruners {
+		if _, host := inject.HostOf(pod); !slices.Contains(fission.ContainerEnv(host).StaticNamespaces(), namespace) {
+			return condition.False(condition.Archives, reasonPrunerRunning, fmt.Sprintf(
+				"Pod %[2]s runs Fission's own archive pruner, which deletes this namespace's archives. Replace it now: kubectl -n %[1]s delete pod %[2]s. Then run: nswatcher check.",
+				pod.Namespace, pod.Name))
+		}
+	}
+	return condition.Condition{}
+}
