@@ -31,9 +31,6 @@ const (
 	recheck = time.Minute
 )
 
-// Packages are left out: they hold tenants' code, and their Environment gets the Warning.
-var kinds = []demand.Kind{demand.Environments, demand.TimeTriggers, demand.WatchTriggers, demand.QueueTriggers, demand.CanaryConfigs}
-
 type reviewer struct {
 	client      kubernetes.Interface
 	namespaces  *mirror.Mirror[*corev1.Namespace]
@@ -58,7 +55,8 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 		warnings: Warnings{Reporter: report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: names.Product + "-injector"})},
 		changed:  make(chan struct{}, 1),
 	}
-	for _, kind := range kinds {
+	// A Package's Environment gets the Warning.
+	for _, kind := range demand.WithoutPackages {
 		objects, err := kind.Watch(config)
 		if err != nil {
 			return err
