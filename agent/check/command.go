@@ -121,7 +121,7 @@ type chapter struct {
 func (c *cluster) chapters() []chapter {
 	chapters := []chapter{
 		{"Versions", []probe{c.kubernetesVersion, c.fissionSupport}},
-		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.logShipper, c.widenedPolicies}},
+		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies}},
 	}
 	switch {
 	case c.pre:
