@@ -26,6 +26,15 @@ const (
 	Record = "!record"
 	// Sleep answers "slept" after ?for=DURATION, and keeps the call, with whether it was abandoned, for Namespace.Calls.
 	Sleep = "!sleep"
+	// Hold keeps the call for Namespace.Calls when it arrives, and answers with the pod's name after ?for=DURATION.
+	Hold = "!hold"
+	// Reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.
+	Reply = "!reply"
+	// Drop is Record, but with ?drop it reads the request and then closes the connection without an answer.
+	Drop = "!drop"
+	// Idle answers "ok", and closes a connection that stays idle for ?idle=DURATION. With ?announce it says so in a
+	// Keep-Alive header, and closes at the worst moment, which is when the next request arrives.
+	Idle = "!idle"
 	// Emit answers with ?bytes=N bytes, the same every time.
 	Emit = "!emit"
 	// Stream flushes ?lines=N lines, "line 0" and on, pausing for ?every=DURATION after each.
@@ -37,6 +46,10 @@ const (
 	// Fail answers 500. As source code, it fails the build.
 	Fail = "!fail"
 )
+
+// Linger, as the start of any function's query, has the pod serve on through its grace period once it is deleted,
+// as the pods of real environments do. The reply names the pod in echo.PodHeader.
+const Linger = "?linger"
 
 // Function describes a function. Every field is optional.
 type Function struct {
@@ -177,7 +190,7 @@ func (n *Namespace) Serve(f Function) Endpoint {
 	return endpoint
 }
 
-// Calls lists what the running pods of a Record or Sleep function have been asked.
+// Calls lists what the running pods of a Record, Sleep, Hold or Drop function have been asked.
 func (n *Namespace) Calls(function string) []echo.Request {
 	n.t.Helper()
 	var calls []echo.Request

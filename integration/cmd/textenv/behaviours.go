@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -25,6 +26,10 @@ var behaviours = map[string]http.HandlerFunc{
 	"!emit":      emit,
 	"!stream":    stream,
 	"!websocket": echoMessages,
+	"!hold":      hold,
+	"!reply":     reply,
+	"!drop":      drop,
+	"!idle":      closeWhenIdle,
 	"!file":      readFile,
 	"!fail":      func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "failed", http.StatusInternalServerError) },
 }
@@ -49,7 +54,7 @@ func describe(r *http.Request, body io.Reader) echo.Request {
 func describeForLog(r *http.Request) echo.Request {
 	head, _ := io.ReadAll(io.LimitReader(r.Body, 64<<10))
 	call := describe(r, io.MultiReader(strings.NewReader(string(head)), r.Body))
-	call.Time, call.Body = time.Now(), string(head)
+	call.Time, call.Pod, call.Body = time.Now(), podName, string(head)
 	return call
 }
 
@@ -74,6 +79,29 @@ func sleep(w http.ResponseWriter, r *http.Request) {
 	call.Abandoned = !pause(r, "for")
 	logCall(call)
 	_, _ = io.WriteString(w, "slept")
+}
+
+// hold records the call when it arrives, and answers with the pod's name after ?for=DURATION.
+func hold(w http.ResponseWriter, r *http.Request) {
+	logCall(describeForLog(r))
+	pause(r, "for")
+	_, _ = io.WriteString(w, podName)
+}
+
+// reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.
+func reply(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	for _, header := range query["header"] {
+		name, value, _ := strings.Cut(header, ":")
+		w.Header().Add(name, value)
+	}
+	for _, trailer := range query["trailer"] {
+		name, value, _ := strings.Cut(trailer, ":")
+		w.Header().Add("Trailer", name)
+		defer w.Header().Add(name, value)
+	}
+	w.WriteHeader(cmp.Or(int(number(r, "status")), http.StatusOK))
+	_, _ = io.WriteString(w, query.Get("body"))
 }
 
 // emit sends ?bytes=N bytes that do not compress and are the same every time.

@@ -42,6 +42,7 @@ func (e *environment) load(text string) {
 
 func (e *environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if function := e.function.Load(); function != nil {
+		lingerIfAsked(w, r)
 		(*function)(w, r)
 	} else if err := e.specialize(r); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -9,6 +9,9 @@ import (
 // LogPrefix starts each line of a function's log that holds a Request.
 const LogPrefix = "call "
 
+// PodHeader names the pod in the reply to a call whose query starts with "linger".
+const PodHeader = "Lab-Pod"
+
 // Request is a call as the function saw it.
 type Request struct {
 	Method     string
@@ -21,6 +24,8 @@ type Request struct {
 	// Only recorded calls have the rest.
 
 	Time time.Time `json:",omitzero"`
+	// Pod is the name of the pod that was called.
+	Pod string `json:",omitempty"`
 	// Body is the first 64 KiB.
 	Body string `json:",omitempty"`
 	// Abandoned says that the client went away before the reply.

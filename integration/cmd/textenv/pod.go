@@ -1,0 +1,22 @@
+package main
+
+import (
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"nswatcher/integration/lab/echo"
+)
+
+var podName, _ = os.Hostname()
+
+// lingerIfAsked stands in for the preStop hook that keeps a real environment serving through its grace period.
+// That hook runs /bin/sleep, which this image lacks.
+func lingerIfAsked(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.URL.RawQuery, "linger") {
+		signal.Ignore(syscall.SIGTERM)
+		w.Header().Set(echo.PodHeader, podName)
+	}
+}
