@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -120,16 +121,16 @@ func TestTracesOfCallsAndOfLaterWork(t *testing.T) {
 	onboarding := onboardingTraceID(t, ns)
 	function := ns.Serve(lab.Function{Code: lab.Echo})
 	requireCallIsOneTrace(t, function.Path)
+	requireOneCallInTenIsSampled(t, function.Path)
 
 	requireLinkedTrace(t, ns, executorService, "start shard", onboarding)
-	requireLinkedTrace(t, ns, routerService, "start shard", onboarding)
 	lab.Run(t, "kubectl", "delete", "role", "nswatcher-builder", "-n", ns.Name)
 	requireLinkedTrace(t, ns, executorService, "repair", onboarding)
 	ns.Unlabel()
 	requireLinkedTrace(t, ns, executorService, "offboard", onboarding)
 }
 
-// requireCallIsOneTrace follows a caller's span through the bridge and Fission's router into the function.
+// requireCallIsOneTrace follows a caller's span through the router's pod into the function.
 func requireCallIsOneTrace(t *testing.T, path string) {
 	t.Helper()
 	random := make([]byte, 24)
@@ -157,4 +158,17 @@ func requireCallIsOneTrace(t *testing.T, path string) {
 		}
 		return nil
 	})
+}
+
+// requireOneCallInTenIsSampled checks for the default sampler of Fission's chart. Chance fails it once in a billion runs.
+func requireOneCallInTenIsSampled(t *testing.T, path string) {
+	t.Helper()
+	sampled := 0
+	for range 200 {
+		if strings.HasSuffix(lab.Get(t, path).Echo(t).Header.Get("Traceparent"), "-01") {
+			sampled++
+		}
+	}
+	assert.Positive(t, sampled)
+	assert.Less(t, sampled, 60)
 }

@@ -42,7 +42,7 @@ func TestRoutingSurvivesRouterRestarts(t *testing.T) {
 		return nil
 	})
 
-	// An Ingress outlives its trigger if no shard sees the trigger go.
+	// An Ingress outlives its trigger if no router sees the trigger go.
 	web := routingTo(function, function.Path+"/web")
 	web.CreateIngress = true
 	ingress := routingWaitIngress(t, ns.Trigger("", web).Name, web.RelativeURL)
@@ -72,6 +72,13 @@ func TestRoutingSurvivesRouterRestarts(t *testing.T) {
 			assert.Equal(t, body, reply.Body, router.Name)
 		}
 	}
+	t.Run("limits hold across replicas", func(t *testing.T) {
+		var urls []string
+		for _, router := range routers {
+			urls = append(urls, "http://"+router.Status.PodIP+":8888")
+		}
+		routingTestLimits(t, lab.Managed(t), urls)
+	})
 	kubectl("rollout", "restart", "deployment/router")
 
 	stopPosting()
@@ -120,7 +127,7 @@ func routingPostOnKeptConnections(t *testing.T, path string) (stop func()) {
 
 func TestRoutingForUntrustedTenants(t *testing.T) {
 	lab.Use(t, lab.Install{
-		FissionValues: "authentication: {enabled: true, authUriPath: /sign-in, jwtExpiryTime: 3600}",
+		FissionValues: "authentication: {enabled: true, authUriPath: /sign-in, jwtExpiryTime: 3600}\n" + routingSettings,
 		Values:        "routes: {confine: true, maxTriggers: 4}",
 	})
 	ns, static := lab.Managed(t), lab.Static(t)
@@ -156,6 +163,14 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 		assert.Equal(t, refusal, call(token, "", "/fission-function"+function.Path))
 	}
 
+	t.Run("beside Fission's own router", func(t *testing.T) {
+		pair := routingNewPair(t, lab.Echo)
+		pair.waitServed(t, token)
+		t.Run("tokens", func(t *testing.T) { routingTestTokens(t, pair) })
+		t.Run("login", func(t *testing.T) { routingTestLogin(t, pair) })
+		t.Run("settings", func(t *testing.T) { routingTestSettings(t, pair, token) })
+	})
+
 	// Confinement, and its exceptions.
 	host, outside := ns.Name+".example.com", "/outside-"+ns.Name
 	ns.Trigger("outside", routingTo(function, outside))
@@ -184,8 +199,7 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 }
 
 func routingLogIn(t *testing.T) string {
-	secret, err := lab.Kube.CoreV1().Secrets(lab.FissionNamespace()).Get(t.Context(), "router", metav1.GetOptions{})
-	require.NoError(t, err)
+	secret := routingSecret(t)
 	login, err := json.Marshal(fv1.AuthLogin{Username: string(secret.Data["username"]), Password: string(secret.Data["password"])})
 	require.NoError(t, err)
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, lab.RouterURL("/sign-in"), strings.NewReader(string(login)))

@@ -45,9 +45,21 @@ var routingRequests = map[string]int{
 	"GET /NS/exact?": 200, "GET /NS/exact?b=2&a=1&a=&c": 200, "GET /NS/exact?a=1;b=%zz&&=+%20?": 200,
 	"GET /NS/exact\nX-Forwarded-For: 192.0.2.1\nX-Forwarded-For: 192.0.2.2\nX-Forwarded-Proto: https\nX-Forwarded-Port: 443": 200,
 	"GET /NS/exact\nX-Forwarded-Host: shop.example.com":                                                                      200, "GET /NS/exact\nForwarded: for=192.0.2.1;proto=https": 200,
-	"GET /NS/exact\nTraceparent: 00-" + routingTraceID + "-00f067aa0ba902b7-01\nTracestate: a=b\nBaggage: c=d":            200,
-	"GET /NS/exact\nUser-Agent: test\nAccept-Encoding: br\nCookie: a=b\nCookie: c=d\nAuthorization: Basic eDp5\nX-Empty:": 200,
-	"GET /NS/exact\nConnection: X-Hop\nX-Hop: 1\nTe: trailers":                                                            200,
+	"GET /NS/exact\nTraceparent: 00-" + routingTraceID + "-00f067aa0ba902b7-01\nTracestate: a=b\nBaggage: c=d":                                200,
+	"GET /NS/exact\nUser-Agent: test\nAccept-Encoding: br\nCookie: a=b\nCookie: c=d\nAuthorization: Basic eDp5\nX-Empty:":                     200,
+	"GET /NS/exact\nConnection: X-Hop\nX-Hop: 1\nTe: trailers":                                                                                200,
+	"GET /NS/exact\nTraceparent: 00-" + routingTraceID + "-00f067aa0ba902b7-00":                                                               200,
+	"GET /NS/users/ann\nX-Fission-Params-Name: bob\nX-Fission-Params-Other: kept\nX-Fission-Function-Name: other\nX-Fission-Full-Url: /other": 200,
+	"GET /NS/exact\nHost: [2001:db8::1]:8080":                                                                                                 200, "GET /NS/exact\nHost: 192.0.2.1": 200, "GET /NS/exact\nForwarded:\nX-Forwarded-For:": 200,
+	"GET http://router.test/NS/exact?a=1": 200, "GET /NS/shops/one/cart": 200, "GET /NS/strip/a%2Fb": 200,
+	"GET /NS/reply?status=201&header=Set-Cookie:a=b&header=Set-Cookie:c=d&body=%3Chtml%3E": 201, "GET /NS/reply?status=204": 204,
+	"GET /NS/reply?status=302&header=Location:/elsewhere": 302, "GET /NS/reply?status=304": 304, "GET /NS/reply?status=404&body=mine": 404,
+	"GET /NS/reply?status=429&header=Retry-After:1": 429, "POST /NS/reply?status=503&body=busy\nContent-Length: 0": 503,
+	"GET /NS/reply?header=Keep-Alive:timeout=5&header=Connection:X-Hop&header=X-Hop:1&header=Content-Encoding:br&body=text": 200,
+	"GET /NS/reply?trailer=X-Sum:1&body=text\nTe: trailers":                                                                 200,
+	"GET /NS/homeless":               500, // Its Environment does not exist.
+	"GET /fission-function/NS/echo/": 200, "GET /fission-function/NS/echo/a%2Fb": 200, "GET /fission-function/NS/echoes": 404,
+	"GET /fission-function/NS": 404, "POST /fission-function/NS/echo\nX-Fission-Timer-Name: tick\nContent-Length: 2\n\nhi": 200,
 	"GET /fission-function/NS/echo": 200, "PATCH /fission-function/NS/echo/a/b?c=d": 200, "GET /fission-function/NS/missing": 404,
 	"GET /NS/slow?for=1m": 500, // Fission 1.22 does not recognise its own timeout as one.
 	"GET /NS/ingress":     200, "GET /": 200, "GET /router-healthz": 200, "POST /router-healthz": 405,
@@ -57,37 +69,51 @@ const routingTraceID = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 // routingSight is a reply, and the request as the function saw it, less what names one namespace, pod or moment.
 type routingSight struct {
-	Status int
-	Header http.Header
-	Body   string
-	Seen   echo.Request
+	Status  int
+	Header  http.Header
+	Body    string
+	Trailer http.Header
+	Seen    echo.Request
 }
 
+// behindTheBridge is the one difference from stock Fission: a stock router appends its peer to X-Forwarded-For,
+// and that is now the bridge.
+func (s routingSight) behindTheBridge() routingSight {
+	s.Seen.Header = s.Seen.Header.Clone()
+	if forwardedFor := s.Seen.Header["X-Forwarded-For"]; forwardedFor != nil {
+		forwardedFor[0] += ", 127.0.0.1"
+	}
+	return s
+}
+
+// TestRoutingMatchesStockFission goes from stock Fission to router shards, and on to the bridge's own engine.
+// It holds every test of router shards, because each install is slow.
 func TestRoutingMatchesStockFission(t *testing.T) {
 	var stock map[string]routingSight
 	lab.Use(t, lab.Install{NoNswatcher: true})
 	t.Run("stock", func(t *testing.T) { stock = routingObserve(t, lab.Static(t)) })
 	require.NotEmpty(t, stock)
-
-	// The one difference: Fission's router appends its peer to X-Forwarded-For, and that is now the bridge.
-	for _, sight := range stock {
-		if forwardedFor := sight.Seen.Header["X-Forwarded-For"]; forwardedFor != nil {
-			forwardedFor[0] += ", 127.0.0.1"
+	matchesStock := func(namespace func(testing.TB) *lab.Namespace, engine routingEngine) func(*testing.T) {
+		return func(t *testing.T) {
+			t.Parallel()
+			for request, sight := range routingObserve(t, namespace(t)) {
+				assert.Equal(t, engine.expected(stock[request]), sight, request)
+			}
 		}
 	}
 
-	lab.Upgrade(t, lab.Install{})
+	lab.Upgrade(t, lab.Install{Values: lab.StockEngine()})
+	t.Run("router shards", func(t *testing.T) {
+		t.Run("managed", matchesStock(lab.Managed, stockEngine))
+		routingTestShards(t)
+	})
+	t.Run("switching engines", routingTestSwitchToDefaultEngine)
+
 	agent := lab.Agent(t, lab.ComponentPod(t, "router"))
 	peak := agent.PeakRSS()
 	t.Run("through the bridge", func(t *testing.T) {
-		for name, namespace := range map[string]func(testing.TB) *lab.Namespace{"static": lab.Static, "managed": lab.Managed} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				for request, sight := range routingObserve(t, namespace(t)) {
-					assert.Equal(t, stock[request], sight, request)
-				}
-			})
-		}
+		t.Run("static", matchesStock(lab.Static, stockEngine))
+		t.Run("managed", matchesStock(lab.Managed, defaultEngine))
 	})
 	t.Logf("the sidecar's peak memory went from %d MB to %d MB", peak>>20, agent.PeakRSS()>>20)
 	assert.Less(t, agent.PeakRSS()-peak, int64(routingBigBody/4), "bodies are streamed")
@@ -96,7 +122,8 @@ func TestRoutingMatchesStockFission(t *testing.T) {
 func routingDeploy(t *testing.T, ns *lab.Namespace) {
 	base := "/" + ns.Name
 	ns.Function(lab.Function{Name: "echo", Code: lab.Echo})
-	others := map[string]string{"emit": lab.Emit, "stream": lab.Stream, "socket": lab.WebSocket, "sleep": lab.Sleep, "slow": lab.Sleep}
+	ns.Deploy(lab.Function{Name: "homeless", Environment: "missing", Edit: func(f *fv1.Function) { f.Spec.FunctionTimeout = 2 }})
+	others := map[string]string{"reply": lab.Reply, "emit": lab.Emit, "stream": lab.Stream, "socket": lab.WebSocket, "sleep": lab.Sleep, "slow": lab.Sleep}
 	for name, code := range others {
 		ns.Deploy(lab.Function{Name: name, Code: code, Executor: fv1.ExecutorTypeContainer, Edit: func(f *fv1.Function) {
 			f.Spec.InvokeStrategy.ExecutionStrategy.MinScale = 1
@@ -115,6 +142,7 @@ func routingDeploy(t *testing.T, ns *lab.Namespace) {
 		{RelativeURL: base + "/café"},
 		{RelativeURL: "/hosted", Host: ns.Name + ".example.com"},
 		{Prefix: new(base + "/strip")},
+		{Prefix: new(base + "/shops/{shop}/")},
 		{Prefix: new(base + "/keep/"), KeepPrefix: true},
 	} {
 		spec.FunctionReference = lab.Ref("echo")
@@ -140,7 +168,7 @@ func routingObserve(t *testing.T, ns *lab.Namespace) map[string]routingSight {
 	routingDeploy(t, ns)
 	base, sights := "/"+ns.Name, map[string]routingSight{}
 	for request, status := range routingRequests {
-		sights[request] = routingSendRaw(t, ns, request)
+		sights[request] = routingSendRaw(t, strings.TrimPrefix(lab.RouterURL(":80"), "http://"), ns, request)
 		assert.Equal(t, status, sights[request].Status, request)
 	}
 
@@ -194,14 +222,14 @@ func routingOpenPath(t *testing.T, path string) *http.Response {
 	return routingOpen(t, request)
 }
 
-func routingSendRaw(t *testing.T, ns *lab.Namespace, request string) routingSight {
+func routingSendRaw(t *testing.T, address string, ns *lab.Namespace, request string) routingSight {
 	head, body, _ := strings.Cut(strings.NewReplacer("/NS", "/"+ns.Name, " NS.", " "+ns.Name+".").Replace(request), "\n\n")
 	lines := strings.Split(head, "\n")
 	lines[0] += " HTTP/1.1"
 	if !strings.Contains(head, "\nHost:") {
 		lines = append(lines, "Host: router.test")
 	}
-	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(lab.RouterURL(":80"), "http://"))
+	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 	require.NoError(t, err)
 	defer func() { _ = connection.Close() }()
 	require.NoError(t, connection.SetDeadline(time.Now().Add(lab.Timeout)))
@@ -216,7 +244,7 @@ func routingSendRaw(t *testing.T, ns *lab.Namespace, request string) routingSigh
 func routingSee(t *testing.T, ns *lab.Namespace, response *http.Response) routingSight {
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	sight := routingSight{Status: response.StatusCode, Header: response.Header, Body: strings.ReplaceAll(string(body), ns.Name, "NS")}
+	sight := routingSight{Status: response.StatusCode, Header: response.Header, Trailer: response.Trailer, Body: strings.ReplaceAll(string(body), ns.Name, "NS")}
 	routingBlur(sight.Header, "Date")
 	if location := sight.Header["Location"]; location != nil {
 		location[0] = strings.ReplaceAll(location[0], ns.Name, "NS")
@@ -230,10 +258,18 @@ func routingSee(t *testing.T, ns *lab.Namespace, response *http.Response) routin
 		sight.Body, sight.Seen.Host = "", "the pod"
 		routingBlur(sight.Seen.Header, "X-Fission-Function-Uid", "X-Fission-Function-Resourceversion")
 		if parent := sight.Seen.Header["Traceparent"]; parent != nil {
-			parent[0] = fmt.Sprint("continues the caller's trace: ", strings.Contains(parent[0], routingTraceID))
+			parent[0] = routingBlurTraceparent(parent[0])
 		}
 	}
 	return sight
+}
+
+// routingBlurTraceparent keeps the flags only in the caller's trace, since a new trace is sampled at random.
+func routingBlurTraceparent(parent string) string {
+	if !strings.Contains(parent, routingTraceID) {
+		return "a new trace"
+	}
+	return "the caller's trace, with the flags " + parent[len(parent)-2:]
 }
 
 // routingBlur keeps only that a header is there.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -77,6 +76,10 @@ func routingWaitKnown(t *testing.T, path string) {
 
 func TestRoutingHasNo404Window(t *testing.T) {
 	lab.Parallel(t)
+	routingTestNo404Window(t, defaultEngine)
+}
+
+func routingTestNo404Window(t *testing.T, engine routingEngine) {
 	ns := lab.Managed(t)
 	function := routingServe(ns)
 	addTriggers := func(series string) {
@@ -103,52 +106,11 @@ func TestRoutingHasNo404Window(t *testing.T) {
 	routingDelete(t, ns, function.Name)
 	lab.WaitStatus(t, function.Path+"/moved", http.StatusNotFound)
 
-	router := lab.ComponentPod(t, "router")
-	lab.Eventually(t, "the shard to sleep", func() error {
-		if len(lab.Shards(t, router, ns.Name)) > 0 {
-			return errors.New("it runs")
-		}
-		return nil
-	})
-	began := time.Now()
-	require.NoError(t, lab.Answers(function.Path+"/plain0", http.StatusOK, ns.Name))
-	t.Log("the call that woke the shard took", time.Since(began))
-}
-
-func TestRoutingBoundsHoldsOnAStuckShard(t *testing.T) {
-	lab.Parallel(t)
-	const maxHeld, excess = 256, 20
-	stuck, neighbour := lab.Managed(t), lab.Managed(t)
-	other := routingServe(neighbour)
-	function, traffic := routingServe(stuck), lab.Steady(t, other.Path, other.Code)
-	shards := lab.Shards(t, lab.ComponentPod(t, "router"), stuck.Name)
-	require.Len(t, shards, 1)
-	shards[0].Signal(t, syscall.SIGSTOP)
-	path := function.Path + "/new"
-	stuck.Trigger("", routingTo(function, path))
-	routingWaitKnown(t, path)
-
-	replies := make(chan lab.Response)
-	for range maxHeld + excess {
-		go func() {
-			reply, err := lab.Fetch(lab.RouterURL(path))
-			assert.NoError(t, err)
-			replies <- reply
-		}()
+	if !engine.shards {
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "router"), ""), "the bridge needs no router shard")
+		return
 	}
-	causes := map[string]int{}
-	for range maxHeld + excess {
-		reply := <-replies
-		causes[fmt.Sprint(reply.Status, " ", reply.Header.Get("Retry-After"), " ", strings.TrimSpace(reply.Body))]++
-	}
-	assert.Equal(t, map[string]int{
-		"503 1 nswatcher: 256 requests are already waiting for this namespace's router shard":                                    excess,
-		"503 1 nswatcher: this namespace's router shard is not serving the route: it has not loaded the latest triggers in time": maxHeld,
-	}, causes)
-	traffic.RequireNoFailure(t)
-
-	shards[0].Signal(t, syscall.SIGKILL)
-	require.NoError(t, lab.Answers(path, http.StatusOK, stuck.Name), "a call waits for the shard's successor")
+	routingRequireSleepAndWake(t, ns, function.Path+"/plain0")
 }
 
 func TestRoutingDecidesConflicts(t *testing.T) {
@@ -212,10 +174,18 @@ func TestRoutingDecidesConflicts(t *testing.T) {
 
 func TestRoutingContainsBadTriggers(t *testing.T) {
 	lab.Parallel(t)
+	routingTestBadTriggers(t, defaultEngine)
+}
+
+func routingTestBadTriggers(t *testing.T, engine routingEngine) {
 	ns, router := lab.Managed(t), lab.ComponentPod(t, "router")
 	function := routingServe(ns)
-	traffic, shards := lab.Steady(t, function.Path, ns.Name), lab.Shards(t, router, ns.Name)
-	require.Len(t, shards, 1)
+	traffic, server := lab.Steady(t, function.Path, ns.Name), lab.Agent(t, router)
+	if engine.shards {
+		shards := lab.Shards(t, router, ns.Name)
+		require.Len(t, shards, 1)
+		server = shards[0]
+	}
 
 	bad := map[string]struct {
 		spec         fv1.HTTPTriggerSpec
@@ -254,7 +224,7 @@ func TestRoutingContainsBadTriggers(t *testing.T) {
 	lab.WaitServed(t, "/"+ns.Name+"/late", "late")
 
 	traffic.RequireNoFailure(t)
-	assert.True(t, shards[0].Alive(), "the shard never crashed")
+	assert.True(t, server.Alive(), "the process that serves the namespace never crashed")
 	for line := range strings.Lines(lab.Log(t, router, lab.Sidecar)) {
 		assert.False(t, strings.Contains(line, ns.Name) && strings.Contains(line, "panic"), line)
 	}

@@ -36,7 +36,7 @@ func TestStatus(t *testing.T) {
 		lab.Eventually(t, "both rows", func() error {
 			return statusMatches(lab.Run(t, "nswatcher", "status", served.Name, blocked.Name),
 				`^NAMESPACE +READY +REASON +AGE +TRIGGERS +SHARDS$`,
-				`^`+served.Name+` +True +Ready +\w+ +1 +executor,router$`,
+				`^`+served.Name+` +True +Ready +\w+ +1 +`+strings.Join(defaultEngine.components(), ",")+`$`,
 				`^`+blocked.Name+` +False +QuotaExceeded +\w+ +0 +<none>$`)
 		})
 		all := lab.Try(t, "nswatcher", "status")
@@ -52,7 +52,7 @@ func TestStatus(t *testing.T) {
 		assert.Equal(t, fromJSON, fromYAML)
 		require.Len(t, fromJSON.Items, 1)
 		assert.Equal(t, onboardingTraceID(t, served), fromJSON.Items[0].Trace)
-		require.Len(t, fromJSON.Items[0].Shards, 2)
+		require.Len(t, fromJSON.Items[0].Shards, len(defaultEngine.components()))
 		assert.Equal(t, lab.ComponentPod(t, "executor").Name, fromJSON.Items[0].Shards[0].Pod)
 	})
 
