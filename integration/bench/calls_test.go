@@ -2,13 +2,17 @@ package bench
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"testing"
 	"time"
 
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/integration/lab"
 )
@@ -50,49 +54,81 @@ func wrk(t *testing.T, url string, connections int, figure string) string {
 	return match[1]
 }
 
-// warmUp lets the pools and the routers grow to the load.
-func warmUp(t *testing.T, endpoints ...lab.Endpoint) {
+// measureInTurn spreads the machine's changes of pace over all the loads.
+func measureInTurn(t *testing.T, targets ...target) {
 	t.Helper()
-	for _, endpoint := range endpoints {
-		wrk(t, lab.RouterURL(endpoint.Path), 16, `(\d+) requests in`)
+	for _, target := range targets {
+		wrk(t, target.url, 16, `(\d+) requests in`) // lets the pools and the routers grow to the load
 	}
 	awaitQuiet(t)
+	for range 2 {
+		for _, target := range targets {
+			target.measure(t, target.url)
+		}
+	}
+}
+
+type target struct {
+	*load
+	url string
+}
+
+// serve aims a load at a new function, through the router's Service.
+func (l *load) serve(ns *lab.Namespace, executor fv1.ExecutorType) target {
+	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor}).Path)}
+}
+
+// startBareProxy runs a plain reverse proxy to the pod, in a process of its own, and returns its URL.
+func startBareProxy(t *testing.T, pod corev1.Pod) string {
+	t.Helper()
+	proxy := exec.CommandContext(t.Context(), "lab", "proxy", "http://"+pod.Status.PodIP+":8888")
+	output, err := proxy.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, proxy.Start())
+	t.Cleanup(func() { _ = proxy.Wait() }) // The end of the test's context kills it.
+	var url string
+	_, err = fmt.Fscanln(output, &url)
+	require.NoError(t, err)
+	return url
 }
 
 // warmCalls also calls the host on its moved port. That is stock's path, measured seconds and not minutes apart.
 func warmCalls(t *testing.T, r *result) {
-	static, managed, direct, peer := newLoad(r, "static"), newLoad(r, "managed"), newLoad(r, "past the bridge"), newLoad(r, "stock")
+	const poolmgr, newdeploy = fv1.ExecutorTypePoolmgr, fv1.ExecutorTypeNewdeploy
+	managed, managedDeployed, static := newLoad(r, "managed"), newLoad(r, "managed newdeploy"), newLoad(r, "static")
+	direct, bare := newLoad(r, "past the bridge"), newLoad(r, "bare proxy")
+	peer, peerDeployed, fastest := newLoad(r, "stock"), newLoad(r, "stock newdeploy"), newLoad(r, "Fission 1.27, static")
+	// In this order, nswatcher is added to the stock install without emptying the cluster.
 	for range *repeats {
-		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
-			inStatic, inManaged := lab.Static(t).Serve(lab.Function{}), lab.Managed(t).Serve(lab.Function{})
-			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
-			warmUp(t, inStatic, inManaged)
-			for range 2 {
-				static.measure(t, lab.RouterURL(inStatic.Path))
-				direct.measure(t, host+inStatic.Path)
-				managed.measure(t, lab.RouterURL(inManaged.Path))
-			}
-		})
+		on(t, "tenancy", stockTenancy, func(t *testing.T) { measureInTurn(t, fastest.serve(lab.Static(t), poolmgr)) })
 		on(t, "stock", stock, func(t *testing.T) {
-			endpoint := lab.Static(t).Serve(lab.Function{})
-			warmUp(t, endpoint)
-			for range 2 {
-				peer.measure(t, lab.RouterURL(endpoint.Path))
-			}
+			measureInTurn(t, peer.serve(lab.Static(t), poolmgr), peerDeployed.serve(lab.Static(t), newdeploy))
+		})
+		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+			ns, inStatic := lab.Managed(t), lab.Static(t).Serve(lab.Function{})
+			pooled := managed.serve(ns, poolmgr)
+			pods := lab.Pods(t, ns.Name, "functionName")
+			require.Len(t, pods, 1)
+			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
+			measureInTurn(t, pooled, target{bare, startBareProxy(t, pods[0])}, managedDeployed.serve(ns, newdeploy),
+				target{static, lab.RouterURL(inStatic.Path)}, target{direct, host + inStatic.Path})
 		})
 	}
-	for _, ours := range []*load{static, managed} {
-		r.ratioAtLeast(ours.throughput, peer.throughput, 0.9)
-		r.ratioAtMost(ours.latency, peer.latency, 1.05)
-	}
-	for _, l := range []*load{static, managed, direct, peer} {
+	r.ratioAtLeast(managed.throughput, peer.throughput, 5)
+	r.ratioAtMost(managed.latency, peer.latency, 0.3)
+	r.ratioAtLeast(managed.throughput, fastest.throughput, 1.25)
+	r.ratioAtLeast(managed.throughput, bare.throughput, 0.6)
+	r.ratioAtLeast(managedDeployed.throughput, peerDeployed.throughput, 3)
+	r.ratioAtLeast(static.throughput, peer.throughput, 0.9)
+	r.ratioAtMost(static.latency, peer.latency, 1.05)
+	for _, l := range []*load{managed, managedDeployed, static, direct, bare, peer, peerDeployed, fastest} {
 		r.profile("CPU for a call: "+l.name, "ms", l.cpu, l.calls)
 	}
 }
 
 // shardRuntime tries settings of the Go runtime on a router shard, which takes them from the host's environment.
 func shardRuntime(t *testing.T, r *result) {
-	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
+	on(t, "nswatcher", withRouterShards, func(t *testing.T) {
 		lab.Dirty(t)
 		ns := lab.Managed(t)
 		endpoint := ns.Serve(lab.Function{})
@@ -105,6 +141,7 @@ func shardRuntime(t *testing.T, r *result) {
 			lab.Settle(t)
 			lab.WaitServed(t, endpoint.Path, endpoint.Code)
 			private, cpu := r.series(setting.name+": private memory", "MB"), r.series(setting.name+": router's CPU for a call", "ms")
+			workingSet := r.series(setting.name+": working set with the sidecar", "MB")
 			for range *repeats {
 				used, calls := cpuMeter{}, 0.0
 				used.during(func() {
@@ -113,7 +150,9 @@ func shardRuntime(t *testing.T, r *result) {
 					require.NoError(t, err)
 				})
 				cpu.add(used[fissionRouter] / calls)
-				private.add(float64(lab.Shards(t, lab.ComponentPod(t, "router"), ns.Name)[0].PrivateMemory()) / 1e6)
+				shard := lab.Shards(t, lab.ComponentPod(t, "router"), ns.Name)[0]
+				private.add(megabytes(shard.PrivateMemory()))
+				workingSet.add(megabytes(shard.WorkingSet(t)))
 			}
 		}
 	})
@@ -121,8 +160,8 @@ func shardRuntime(t *testing.T, r *result) {
 
 func wake(t *testing.T, r *result) {
 	asleep, warm := r.series("call to a sleeping router shard", "ms"), r.series("warm call", "ms")
-	drowsy := withNswatcher
-	drowsy.Values = "shards: {sleepAfter: 2s}"
+	drowsy := withRouterShards
+	drowsy.Values += "shards: {sleepAfter: 2s}"
 	on(t, "nswatcher", drowsy, func(t *testing.T) {
 		ns, router := lab.Managed(t), lab.ComponentPod(t, "router")
 		endpoint := ns.Serve(lab.Function{})

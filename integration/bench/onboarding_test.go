@@ -128,7 +128,7 @@ func firstCall(t *testing.T, r *result) {
 			record(static, start, lab.Static(t).Deploy(lab.Function{}))
 		}
 	})
-	r.ratioAtMost(managed, static, 1.15)
+	r.ratioAtMost(managed, static, 1.1)
 }
 
 type disturbance struct{ seconds, failedCalls, lostPods *series }

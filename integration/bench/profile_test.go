@@ -89,6 +89,8 @@ func kindOf(directory string) string {
 		return "rest of Fission"
 	case program == "kube-apiserver", program == "etcd":
 		return "API server and etcd"
+	case program == "lab" && slices.Contains(args, "proxy"):
+		return "bare proxy"
 	case program == "server":
 		return "function"
 	default:

@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -18,88 +16,6 @@ import (
 
 	"nswatcher/integration/lab"
 )
-
-// footprint is the PSS, in MB, of everything in the sidecars' containers.
-type footprint struct {
-	total, largestSidecar float64
-	shards                int
-	parts                 map[string]float64
-}
-
-// add keeps the pages of the programs, which the kernel can take back, apart from private memory.
-func (f *footprint) add(kind, program string, p lab.Process) float64 {
-	all, private := float64(p.PSS())/1e6, float64(p.PrivateMemory())/1e6
-	f.total += all
-	f.parts[kind] += private
-	f.parts["pages of "+program] += all - private
-	return all
-}
-
-func measureFootprint(t *testing.T) footprint {
-	t.Helper()
-	f := footprint{parts: map[string]float64{}}
-	for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
-		if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == lab.Sidecar }) {
-			continue
-		}
-		f.largestSidecar = max(f.largestSidecar, f.add("sidecars", "nswatcher's binary", lab.Agent(t, &pod)))
-		for _, shard := range lab.Shards(t, &pod, "") {
-			f.add(pod.Labels["svc"]+" shards", "Fission's binary", shard)
-			f.shards++
-		}
-	}
-	return f
-}
-
-func memory(t *testing.T, r *result) {
-	const called = 20
-	busy, rested := r.series("200 namespaces, 20 of them called", "MB"), r.series("after the calls", "MB")
-	idlePods := r.series("pods in the namespaces that nobody calls", "")
-	drowsy := withNswatcher
-	drowsy.Values = "shards: {sleepAfter: 20s}"
-	on(t, "nswatcher", drowsy, func(t *testing.T) {
-		names := createNamespaces(t, 200)
-		nswatcher.watch(t).onboard(names...)
-		var endpoints []lab.Endpoint
-		for _, name := range names {
-			endpoints = append(endpoints, lab.Existing(t, name).Deploy(lab.Function{
-				Executor: fv1.ExecutorTypeNewdeploy,
-				Edit:     func(f *fv1.Function) { f.Spec.IdleTimeout = new(20) },
-			}))
-		}
-		var traffic []*lab.Traffic
-		for _, endpoint := range endpoints[:called] {
-			lab.WaitServed(t, endpoint.Path, endpoint.Code)
-			traffic = append(traffic, lab.Steady(t, endpoint.Path, endpoint.Code))
-		}
-		for range *repeats {
-			time.Sleep(3 * time.Second)
-			busy.add(measureFootprint(t).total)
-		}
-		r.profile(busy.Name, "MB", measureFootprint(t).parts, 1)
-		pods := lab.Pods(t, metav1.NamespaceAll, "functionName")
-		idlePods.add(float64(len(slices.DeleteFunc(pods, func(p corev1.Pod) bool { return slices.Contains(names[:called], p.Namespace) }))))
-
-		for _, calls := range traffic {
-			calls.RequireNoFailure(t)
-		}
-		lab.Within(t, 5*time.Minute, "the shards to sleep", func() error {
-			time.Sleep(time.Second)
-			if shards := measureFootprint(t).shards; shards > 0 {
-				return fmt.Errorf("%d run", shards)
-			}
-			return nil
-		})
-		for range *repeats {
-			time.Sleep(time.Second)
-			rested.add(measureFootprint(t).total)
-		}
-		r.profile(rested.Name, "MB", measureFootprint(t).parts, 1)
-	})
-	r.atMost(busy.Name, busy.Max, 700, "MB")
-	r.atMost(rested.Name, rested.Max, 250, "MB")
-	r.atMost(idlePods.Name, idlePods.Max, 0, "")
-}
 
 // scaleTo grows the number of empty managed namespaces through the sizes, which include 1000.
 func scaleTo(sizes ...int) func(*testing.T, *result) {

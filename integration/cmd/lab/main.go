@@ -12,7 +12,8 @@ import (
 const usage = `usage: lab install 1.22|1.27   install Fission and this checkout's nswatcher
        lab trace NAMESPACE     draw the trace of a namespace's onboarding
        lab targets ADDRESS     serve Prometheus its scrape targets
-       lab jaeger-ui ADDRESS   serve Jaeger to a browser`
+       lab jaeger-ui ADDRESS   serve Jaeger to a browser
+       lab proxy URL           serve a bare reverse proxy to URL, and print its own URL`
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -22,7 +23,9 @@ func main() {
 }
 
 func run(args []string) error {
-	commands := map[string]func(string) error{"install": install, "trace": drawOnboarding, "targets": serveTargets, "jaeger-ui": serveJaegerUI}
+	commands := map[string]func(string) error{
+		"install": install, "trace": drawOnboarding, "targets": serveTargets, "jaeger-ui": serveJaegerUI, "proxy": serveProxy,
+	}
 	if len(args) != 2 || commands[args[0]] == nil {
 		return errors.New(usage)
 	}
