@@ -68,7 +68,7 @@ func routingTestTokens(t *testing.T, pair routingPair) {
 		for _, path := range []string{pair.base, "/fission-function" + pair.base + "/below"} {
 			stock, managed := pair.send(t, "GET "+path+"\nAuthorization: "+c.authorization)
 			assert.Equal(t, want, stock.Status, "a token that is %s", name)
-			assert.Equal(t, defaultEngine.expected(stock), managed, "a token that is %s", name)
+			defaultEngine.assertAsStock(t, stock, managed, "a token that is "+name)
 		}
 	}
 

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
-	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"nswatcher/integration/lab"
@@ -74,6 +73,6 @@ func (p routingPair) send(t *testing.T, request string) (stock, managed routingS
 func (p routingPair) compare(t *testing.T, engine routingEngine, request string) routingSight {
 	t.Helper()
 	stock, managed := p.send(t, request)
-	assert.Equal(t, engine.expected(stock), managed, request)
+	engine.assertAsStock(t, stock, managed, request)
 	return stock
 }

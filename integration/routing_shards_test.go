@@ -25,12 +25,14 @@ type routingEngine struct {
 
 var stockEngine, defaultEngine = routingEngine{shards: true}, routingEngine{shards: !lab.HasEngines}
 
-// expected turns what stock Fission gave into what the engine must give.
-func (e routingEngine) expected(stock routingSight) routingSight {
+// assertAsStock allows each engine its one difference from stock Fission.
+func (e routingEngine) assertAsStock(t *testing.T, stock, got routingSight, request string) {
+	t.Helper()
 	if e.shards {
-		return stock.behindTheBridge()
+		assert.Equal(t, stock.behindTheBridge(), got, request)
+	} else {
+		assert.Equal(t, stock.withConnectionsKept(), got.withConnectionsKept(), request)
 	}
-	return stock
 }
 
 // components lists those that run a shard for a namespace whose function is being called.

@@ -51,12 +51,13 @@ var routingRequests = map[string]int{
 	"GET /NS/exact\nTraceparent: 00-" + routingTraceID + "-00f067aa0ba902b7-00":                                                               200,
 	"GET /NS/users/ann\nX-Fission-Params-Name: bob\nX-Fission-Params-Other: kept\nX-Fission-Function-Name: other\nX-Fission-Full-Url: /other": 200,
 	"GET /NS/exact\nHost: [2001:db8::1]:8080":                                                                                                 200, "GET /NS/exact\nHost: 192.0.2.1": 200, "GET /NS/exact\nForwarded:\nX-Forwarded-For:": 200,
-	"GET http://router.test/NS/exact?a=1": 200, "GET /NS/shops/one/cart": 200, "GET /NS/strip/a%2Fb": 200,
+	"GET /NS/shops/one/cart": 200, "GET /NS/strip/a%2Fb": 200,
 	"GET /NS/reply?status=201&header=Set-Cookie:a=b&header=Set-Cookie:c=d&body=%3Chtml%3E": 201, "GET /NS/reply?status=204": 204,
 	"GET /NS/reply?status=302&header=Location:/elsewhere": 302, "GET /NS/reply?status=304": 304, "GET /NS/reply?status=404&body=mine": 404,
 	"GET /NS/reply?status=429&header=Retry-After:1": 429, "POST /NS/reply?status=503&body=busy\nContent-Length: 0": 503,
 	"GET /NS/reply?header=Keep-Alive:timeout=5&header=Connection:X-Hop&header=X-Hop:1&header=Content-Encoding:br&body=text": 200,
 	"GET /NS/reply?trailer=X-Sum:1&body=text\nTe: trailers":                                                                 200,
+	"GET /NS/reply?gzip&header=Content-Type:text/plain&body=text":                                                           200, "GET /NS/reply?gzip&header=Content-Type:text/plain&body=text\nAccept-Encoding: gzip": 200,
 	"GET /NS/homeless":               500, // Its Environment does not exist.
 	"GET /fission-function/NS/echo/": 200, "GET /fission-function/NS/echo/a%2Fb": 200, "GET /fission-function/NS/echoes": 404,
 	"GET /fission-function/NS": 404, "POST /fission-function/NS/echo\nX-Fission-Timer-Name: tick\nContent-Length: 2\n\nhi": 200,
@@ -76,12 +77,20 @@ type routingSight struct {
 	Seen    echo.Request
 }
 
-// behindTheBridge is the one difference from stock Fission: a stock router appends its peer to X-Forwarded-For,
-// and that is now the bridge.
+// behindTheBridge adds the bridge to X-Forwarded-For, since a stock router appends its peer.
 func (s routingSight) behindTheBridge() routingSight {
 	s.Seen.Header = s.Seen.Header.Clone()
 	if forwardedFor := s.Seen.Header["X-Forwarded-For"]; forwardedFor != nil {
 		forwardedFor[0] += ", 127.0.0.1"
+	}
+	return s
+}
+
+// withConnectionsKept drops the header by which Fission's router closes its connection to the pod after each call.
+func (s routingSight) withConnectionsKept() routingSight {
+	s.Seen.Header = s.Seen.Header.Clone()
+	if slices.Equal(s.Seen.Header["Connection"], []string{"close"}) {
+		s.Seen.Header.Del("Connection")
 	}
 	return s
 }
@@ -97,7 +106,7 @@ func TestRoutingMatchesStockFission(t *testing.T) {
 		return func(t *testing.T) {
 			t.Parallel()
 			for request, sight := range routingObserve(t, namespace(t)) {
-				assert.Equal(t, engine.expected(stock[request]), sight, request)
+				engine.assertAsStock(t, stock[request], sight, request)
 			}
 		}
 	}

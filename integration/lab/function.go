@@ -29,6 +29,7 @@ const (
 	// Hold keeps the call for Namespace.Calls when it arrives, and answers with the pod's name after ?for=DURATION.
 	Hold = "!hold"
 	// Reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.
+	// With ?gzip it compresses the body.
 	Reply = "!reply"
 	// Drop is Record, but with ?drop it reads the request and then closes the connection without an answer.
 	Drop = "!drop"

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -89,6 +90,7 @@ func hold(w http.ResponseWriter, r *http.Request) {
 }
 
 // reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.
+// With ?gzip it compresses the body.
 func reply(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	for _, header := range query["header"] {
@@ -100,8 +102,15 @@ func reply(w http.ResponseWriter, r *http.Request) {
 		w.Header().Add("Trailer", name)
 		defer w.Header().Add(name, value)
 	}
+	var body io.Writer = w
+	if query.Has("gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+		compressed := gzip.NewWriter(w)
+		defer func() { _ = compressed.Close() }()
+		body = compressed
+	}
 	w.WriteHeader(cmp.Or(int(number(r, "status")), http.StatusOK))
-	_, _ = io.WriteString(w, query.Get("body"))
+	_, _ = io.WriteString(body, query.Get("body"))
 }
 
 // emit sends ?bytes=N bytes that do not compress and are the same every time.
