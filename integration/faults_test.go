@@ -68,11 +68,12 @@ func TestAKilledOrPanickingShardIsRestartedAndHurtsNoNeighbour(t *testing.T) {
 	lifeOneExecutor(t, victim.Name)
 
 	// The Go runtime ends on SIGABRT as on a panic: with its stacks and exit status 2.
-	for component, signal := range map[string]syscall.Signal{"executor": syscall.SIGKILL, "router": syscall.SIGABRT} {
-		shards := lab.Shards(t, lab.ComponentPod(t, component), victim.Name)
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGABRT} {
+		shards := lab.Shards(t, lab.ComponentPod(t, "executor"), victim.Name)
 		require.Len(t, shards, 1)
 		shards[0].Signal(t, signal)
-		victim.WaitEvent("ShardFailed", "The "+component+" shard")
+		victim.WaitEvent("ShardFailed", "The executor shard")
+		victim.Serve(lab.Function{Code: "a cold start"})
 		victim.WaitReady()
 		lab.WaitServed(t, function.Path, function.Code)
 		assert.False(t, shards[0].Alive())

@@ -35,7 +35,7 @@ func TestAnIdleNamespaceCostsNothingAndWakesOnARequest(t *testing.T) {
 	assert.Empty(t, audit.Writes(ns.Name, append(lifeRBAC, "events", "namespaces")...), "a steady state writes nothing, and no Event")
 
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
-	assert.Len(t, lifeProcesses("", ns.Name), 2)
+	assert.Len(t, lifeProcesses("", ns.Name), 1, "an executor shard, and no router shard")
 	lab.Within(t, 3*time.Minute, "the pod is reaped and the shards sleep", asleep)
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
 }

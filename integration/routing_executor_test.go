@@ -23,7 +23,6 @@ import (
 const routingOutage = 5 * time.Second
 
 func TestRoutingWithoutTheExecutor(t *testing.T) {
-	routingNeedsBridgeEngine(t)
 	lab.Use(t, lab.Install{})
 	scaleExecutor := func(replicas string) {
 		lab.Run(t, "kubectl", "-n", lab.FissionNamespace(), "scale", "deployment/executor", "--replicas", replicas)

@@ -13,7 +13,6 @@ import (
 )
 
 func TestRoutingSetsHeadersThatACallerCannotForge(t *testing.T) {
-	routingNeedsBridgeEngine(t)
 	lab.Parallel(t)
 	ns := lab.Managed(t)
 	function := ns.Function(lab.Function{Code: lab.Echo, Executor: fv1.ExecutorTypeContainer})

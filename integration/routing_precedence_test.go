@@ -15,7 +15,6 @@ import (
 )
 
 func TestRoutingTakesNoURLFromAStaticNamespace(t *testing.T) {
-	routingNeedsBridgeEngine(t)
 	lab.Parallel(t)
 	tenant, inDefault, static := lab.NewNamespace(t), lab.Existing(t, metav1.NamespaceDefault), lab.Static(t)
 	// The URL of a function in "default" has no namespace in it, so this one owns all below /fission-function/TENANT.
@@ -46,7 +45,6 @@ func TestRoutingTakesNoURLFromAStaticNamespace(t *testing.T) {
 }
 
 func TestRoutingDecidesOverlapsInOneNamespace(t *testing.T) {
-	routingNeedsBridgeEngine(t)
 	lab.Parallel(t)
 	ns := lab.Managed(t)
 	function := ns.Serve(lab.Function{Code: lab.Echo, Executor: fv1.ExecutorTypeContainer})

@@ -23,7 +23,7 @@ type routingEngine struct {
 	shards bool
 }
 
-var stockEngine, defaultEngine = routingEngine{shards: true}, routingEngine{shards: !lab.HasEngines}
+var stockEngine, defaultEngine = routingEngine{shards: true}, routingEngine{}
 
 // assertAsStock allows each engine its one difference from stock Fission.
 func (e routingEngine) assertAsStock(t *testing.T, stock, got routingSight, request string) {
@@ -41,13 +41,6 @@ func (e routingEngine) components() []string {
 		return []string{"executor", "router"}
 	}
 	return []string{"executor"}
-}
-
-func routingNeedsBridgeEngine(t *testing.T) {
-	t.Helper()
-	if defaultEngine.shards {
-		t.Skip("The chart has no value routes.engine, so router shards call the functions.")
-	}
 }
 
 // routingTestShards starts the parallel subtests that need an install with routes.engine=stock.
@@ -161,9 +154,7 @@ func routingTestSwitchToDefaultEngine(t *testing.T) {
 		calls.RequireNoFailure(t)
 	}
 	assert.Equal(t, before, routingWaitIngress(t, before.Name, web.RelativeURL), "the Ingress is adopted as it is")
-	if !defaultEngine.shards {
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "router"), ""))
-	}
+	assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "router"), ""))
 
 	routingPatch(t, ns, before.Name, `{"relativeurl":"`+deployed.Path+`/moved"}`)
 	assert.Equal(t, before.UID, routingWaitIngress(t, before.Name, deployed.Path+"/moved").UID)

@@ -111,7 +111,7 @@ func TestRoutingMatchesStockFission(t *testing.T) {
 		}
 	}
 
-	lab.Upgrade(t, lab.Install{Values: lab.StockEngine()})
+	lab.Upgrade(t, lab.Install{Values: lab.StockEngine})
 	t.Run("router shards", func(t *testing.T) {
 		t.Run("managed", matchesStock(lab.Managed, stockEngine))
 		routingTestShards(t)

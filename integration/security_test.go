@@ -221,7 +221,7 @@ func TestSecurityProtectedNamespaceIsRefused(t *testing.T) {
 	securityRefused(t, err, "protected namespace", "a binding there, label and all")
 }
 
-// The lab enforces no NetworkPolicy, so this compares the chart's policies with the ports that really listen.
+// This compares the chart's policies with the ports that really listen.
 func TestSecurityPortsAreClosedOrCoveredByPolicy(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
@@ -242,7 +242,7 @@ func TestSecurityPortsAreClosedOrCoveredByPolicy(t *testing.T) {
 			}
 		}
 		assert.ElementsMatch(t, public, open, "the %s's ports that any pod may reach; the API filter's is not among them", component)
-		assert.True(t, slices.ContainsFunc(closed, func(port int32) bool { return port >= 20000 }), "a shard of the %s listens, on one of %v", component, closed)
+		assert.Equal(t, component == "executor", slices.ContainsFunc(closed, func(port int32) bool { return port >= 20000 }), "whether a shard of the %s listens, on one of %v", component, closed)
 
 		admin := "http://" + net.JoinHostPort(pod.Status.PodIP, "8891")
 		for _, method := range []string{http.MethodGet, http.MethodPost} {

@@ -175,10 +175,10 @@ func (c *cluster) gateway(ctx context.Context) []finding {
 	_, err := c.client.CoreV1().Services(c.home).Get(ctx, names.GatewayService, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return []finding{id.fail("Service %s is missing", names.GatewayService).causing("router shards reach no executor, so calls fail with HTTP 500").curedBy(helmRestores)}
+		return []finding{id.fail("Service %s is missing", names.GatewayService).causing("in an upgrade or a rollback, older router pods reach no executor, so their calls fail with HTTP 500").curedBy(helmRestores)}
 	case err != nil:
-		return []finding{id.unknown("whether router shards can reach executor shards", err)}
+		return []finding{id.unknown("whether older router pods can reach executor shards", err)}
 	default:
-		return []finding{id.pass("Service %s leads router shards to executor shards", names.GatewayService)}
+		return []finding{id.pass("Service %s leads older router pods to executor shards", names.GatewayService)}
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/cache"
-
 	"nswatcher/agent/shard"
 	"nswatcher/internal/buffers"
 	"nswatcher/internal/executorclient"
@@ -47,7 +45,7 @@ type gateway struct {
 	lease       leadership
 	shards      shardPool
 	mayBeServed func(namespace string) bool
-	contention  contention
+	loans       *loans
 	transport   http.RoundTripper
 	buffers     httputil.BufferPool
 }
@@ -59,7 +57,7 @@ func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed f
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 	}}
-	g.contention.functions = cache.NewExpiring()
+	g.loans = newLoans(g.transport)
 	mux := http.NewServeMux()
 	mux.Handle(executorclient.Route, g)
 	return mux
@@ -86,6 +84,9 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	defer instance.Release()
+	if loan := r.Header.Get(executorclient.LoanHeader); loan != "" && !g.loans.end(loan) {
+		return // The slot has been returned already, or was lent by another pod.
+	}
 	g.forward(w, r, instance.Addr, "/v2/"+r.PathValue("call"))
 }
 
@@ -117,7 +118,7 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path str
 	proxy := httputil.ReverseProxy{
 		Transport:      g.transport,
 		BufferPool:     g.buffers,
-		ModifyResponse: g.contention.mark,
+		ModifyResponse: g.loans.observe,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
 		},

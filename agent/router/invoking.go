@@ -55,3 +55,5 @@ func (e *invoking) stop(namespace string) {
 	e.invoker.NamespaceRemoved(namespace)
 	e.ingresses.forget(namespace)
 }
+
+func (e *invoking) drained(ctx context.Context) { e.invoker.Stop(ctx) }

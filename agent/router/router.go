@@ -107,8 +107,12 @@ func (r *Role) DrainHost(ctx context.Context) {
 
 // Drain implements sidecar.Drainer.
 func (r *Role) Drain(ctx context.Context) {
-	if r.server != nil && !r.stopping.Swap(true) {
-		r.bridge.StopWaitingForHost()
-		r.server.Drain(ctx)
+	if r.server == nil || r.stopping.Swap(true) {
+		return
+	}
+	r.bridge.StopWaitingForHost()
+	r.server.Drain(ctx)
+	if r.routes != nil {
+		r.routes.engine.drained(ctx)
 	}
 }

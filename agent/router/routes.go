@@ -29,6 +29,8 @@ type engine interface {
 	// serve is given a provisioned namespace and those of its triggers that are served.
 	serve(ctx context.Context, namespace *corev1.Namespace, triggers []*fission.HTTPTrigger) error
 	stop(namespace string)
+	// drained is called when the last request has been answered.
+	drained(ctx context.Context)
 }
 
 // routes is the part of the role that serves managed namespaces where Fission does not.

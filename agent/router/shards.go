@@ -60,6 +60,8 @@ func (s *shards) serve(_ context.Context, namespace *corev1.Namespace, triggers 
 
 func (s *shards) stop(namespace string) { s.Shards.Stop(namespace) }
 
+func (*shards) drained(context.Context) {}
+
 func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 	namespace := instance.Namespace
 	f := feed.New(feed.Options{Namespace: namespace, Address: instance.Addr, Table: s.table, Functions: s.functions})

@@ -65,7 +65,7 @@ func loadTestImages() error {
 	if err != nil {
 		return err
 	}
-	return loadImage(EnvImage, sum, "", Path("bin/textenv"), "/server")
+	return loadImage(EnvImage, sum, "", Path("bin/textenv"), "/server", Path("bin/textenv"), "/bin/sleep")
 }
 
 func loadBuilderImage(version string) error {

@@ -37,7 +37,7 @@ func (n *Namespace) PodWithIP(ip, code string) *corev1.Pod {
 	_, err = pods.Create(background, pod, metav1.CreateOptions{})
 	require.NoError(n.t, err)
 	Eventually(n.t, "pod "+name+" to be ready", func() error {
-		if pod, err = pods.Get(background, name, metav1.GetOptions{}); err == nil && !isReady(pod) {
+		if pod, err = pods.Get(background, name, metav1.GetOptions{}); err == nil && !IsReady(pod) {
 			return fmt.Errorf("it is %s", pod.Status.Phase)
 		}
 		return err

@@ -13,25 +13,9 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
-
-// The headers between this client and the gateway in the executor's sidecar.
-const (
-	// DirectHeader tells a gateway that does not hold the Lease to refuse the call, and not to pass it on.
-	DirectHeader = "X-Nswatcher-Forwarded"
-	// PodHeader has the UID of the pod that answers.
-	PodHeader = "X-Nswatcher-Pod"
-	// FinalHeader has the reason for a refusal that a quick retry will not change.
-	FinalHeader = "X-Nswatcher-Final"
-	// FunctionHeader has the UID of the function for which an address is wanted.
-	FunctionHeader = "X-Nswatcher-Function"
-	// ContendedHeader says that some router has lately been refused a pod of that function.
-	ContendedHeader = "X-Nswatcher-Contended"
-)
-
-// Route is the pattern of the gateway's calls, for http.ServeMux.
-const Route = "POST /ns/{namespace}/v2/{call}"
 
 const (
 	// unreachableTimeout covers the takeover of a lapsed Lease. It does not bound a call that an executor is working on.
@@ -59,6 +43,8 @@ type Reply struct {
 	// Refusal is the gateway's reason, and empty if a shard has answered.
 	Refusal   string
 	Contended bool
+	// loan is the value of LoanHeader, which an older gateway does not send.
+	loan string
 }
 
 // IsRetryable reports whether Fission's router would ask again.
@@ -69,6 +55,8 @@ func (r Reply) IsRetryable() bool {
 // Client calls the executor shards.
 type Client struct {
 	transport *http.Transport
+	// returning counts the slots that are on their way back.
+	returning atomic.Int64
 
 	mu     sync.Mutex
 	holder Holder
@@ -100,6 +88,13 @@ func (c *Client) SetHolder(holder Holder) {
 	c.holder = holder
 	c.tenure, c.endTenure = context.WithCancel(context.Background())
 	c.transport.CloseIdleConnections()
+}
+
+// AwaitReturns waits until the slots of all closed Sources are back with the executor, or ctx ends.
+func (c *Client) AwaitReturns(ctx context.Context) {
+	for c.returning.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(firstRetry)
+	}
 }
 
 func (c *Client) current() (Holder, context.Context) {
@@ -154,7 +149,10 @@ func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Cont
 		return Reply{}, err
 	}
 	defer response.Body.Close()
-	reply := Reply{Status: response.StatusCode, Refusal: response.Header.Get(FinalHeader), Contended: response.Header.Get(ContendedHeader) != ""}
+	reply := Reply{
+		Status: response.StatusCode, Refusal: response.Header.Get(FinalHeader),
+		Contended: response.Header.Get(ContendedHeader) != "", loan: response.Header.Get(LoanHeader),
+	}
 	if reply.Body, err = io.ReadAll(io.LimitReader(response.Body, maxMessage)); err != nil {
 		return Reply{}, err
 	}

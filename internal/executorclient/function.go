@@ -20,6 +20,8 @@ const (
 	firstPause  = time.Second
 	// busyPause is shorter than Fission's, because asking for a pod that is busy costs the executor nothing.
 	busyPause = 100 * time.Millisecond
+	// loanMargin covers the time for which a slot is kept before its last call, and its way back.
+	loanMargin = 10 * time.Second
 	// longestWait bounds the wait for a function without a timeout of its own.
 	longestWait = 10 * time.Minute
 
@@ -70,22 +72,27 @@ func (l Loan) Discard() { l.holding.release(true) }
 
 // function makes the executor's calls about one version of a Function.
 type function struct {
-	client *Client
-	// whole is the Function as JSON. The executor identifies a version by the fields in key.
+	client    *Client
+	namespace string
+	// whole is the Function as JSON, and key the value of FunctionHeader.
 	whole   []byte
-	key     metav1.ObjectMeta
+	key     string
 	timeout time.Duration
+	// longestLoan is empty for a function that has a Service.
+	longestLoan string
 }
 
 // NewSource makes the Source for a Function.
 func (c *Client) NewSource(object *fission.WholeFunction, spec fission.InvocationSpec) (Source, error) {
-	whole, err := json.Marshal(object)
-	if err != nil {
+	whole, wholeErr := json.Marshal(object)
+	key, keyErr := json.Marshal(metav1.ObjectMeta{UID: object.UID, ResourceVersion: object.ResourceVersion, Generation: object.Generation})
+	if err := errors.Join(wholeErr, keyErr); err != nil {
 		return nil, fmt.Errorf("encoding Function %s: %w", object.Name, err)
 	}
-	f := &function{client: c, whole: whole, timeout: longestWait, key: metav1.ObjectMeta{
-		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion, Generation: object.Generation,
-	}}
+	f := &function{client: c, namespace: object.Namespace, whole: whole, key: string(key), timeout: longestWait}
+	if spec.IsPooled() {
+		f.longestLoan = (spec.CallTimeout() + loanMargin).String()
+	}
 	if spec.TimeoutSeconds > 0 {
 		f.timeout = time.Duration(spec.TimeoutSeconds) * time.Second
 	}
@@ -103,9 +110,10 @@ func (c *Client) NewSource(object *fission.WholeFunction, spec fission.Invocatio
 func (f *function) getAddress(ctx context.Context, header http.Header, needed func() bool) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
-	header.Set(FunctionHeader, string(f.key.UID))
+	header.Set(FunctionHeader, f.key)
+	header.Set(LongestLoanHeader, f.longestLoan)
 	for paused, failurePause := time.Duration(0), firstPause; ; {
-		reply, err := f.client.Call(ctx, f.key.Namespace, "getServiceForFunction", header, f.whole)
+		reply, err := f.client.Call(ctx, f.namespace, addressCall, header, f.whole)
 		if err != nil || reply.Status == http.StatusOK {
 			return reply, err
 		}
@@ -128,18 +136,16 @@ func (f *function) getAddress(ctx context.Context, header http.Header, needed fu
 }
 
 // returnSlot tells the executor that a pod has room for one more call.
-func (f *function) returnSlot(address string) error {
-	body, err := json.Marshal(struct {
-		FnMetadata     metav1.ObjectMeta
-		FnExecutorType string
-		ServiceURL     string
-	}{f.key, fission.PoolExecutor, address})
+func (f *function) returnSlot(lent Reply) error {
+	body, err := ReturnRequest(f.key, string(lent.Body))
 	if err != nil {
 		return err
 	}
+	header := untraced()
+	header.Set(LoanHeader, lent.loan)
 	ctx, cancel := context.WithTimeout(context.Background(), unreachableTimeout)
 	defer cancel()
-	_, err = f.client.Call(ctx, f.key.Namespace, "unTapService", untraced(), body)
+	_, err = f.client.Call(ctx, f.namespace, ReturnCall, header, body)
 	return err
 }
 
@@ -151,8 +157,7 @@ func (f *function) watchReachability(lost func(outage context.Context)) (stop fu
 		defer cancel()
 		defer time.AfterFunc(pingTimeout, func() { lost(ctx) }).Stop()
 		for ctx.Err() == nil {
-			// The executor keeps this call for old routers, and does nothing in it.
-			if _, err := f.client.Call(ctx, f.key.Namespace, "tapService", untraced(), nil); err == nil {
+			if _, err := f.client.Call(ctx, f.namespace, pingCall, untraced(), nil); err == nil {
 				return
 			}
 		}
@@ -168,17 +173,16 @@ type singleUse struct{ *function }
 
 type singleUseSlot struct {
 	*function
-	address string
+	lent Reply
 }
 
 func (s singleUse) Borrow(ctx context.Context, trace func() http.Header) (Loan, error) {
 	reply, err := s.getAddress(ctx, trace(), func() bool { return true })
-	address := string(reply.Body)
-	return Loan{Address: address, MayDial: true, holding: singleUseSlot{s.function, address}}, err
+	return Loan{Address: string(reply.Body), MayDial: true, holding: singleUseSlot{s.function, reply}}, err
 }
 
 func (singleUse) Close() {}
 
 func (s singleUseSlot) release(bool) {
-	go func() { _ = s.returnSlot(s.address) }() // An executor that cannot be reached has forgotten the slot.
+	go func() { _ = s.returnSlot(s.lent) }() // An executor that cannot be reached has forgotten the slot.
 }

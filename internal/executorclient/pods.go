@@ -39,6 +39,7 @@ type pods struct {
 
 type slot struct {
 	pods      *pods
+	lent      Reply
 	address   string
 	confirmed time.Time
 	lastUsed  time.Time
@@ -170,7 +171,7 @@ func (p *pods) fetch(trace http.Header) {
 	defer p.mu.Unlock()
 	p.pending--
 	if err == nil {
-		s := &slot{pods: p, address: string(reply.Body), confirmed: time.Now()}
+		s := &slot{pods: p, lent: reply, address: string(reply.Body), confirmed: time.Now()}
 		time.AfterFunc(exchangeAfter, func() { p.expire(s) })
 		p.contended = reply.Contended
 		p.offer(s)
@@ -205,11 +206,13 @@ func (p *pods) giveBack(s *slot, works bool) {
 	s.state = givenBack
 	p.pending++
 	replace := works && !p.closed && !p.contended && time.Since(s.lastUsed) < busyWithin
+	p.client.returning.Add(1)
 	go func() {
+		defer p.client.returning.Add(-1)
 		if works {
 			defer p.watchReachability(func(outage context.Context) { p.lendDuring(outage, s) })()
 		}
-		for p.returnSlot(s.address) != nil && p.isStillUsed(s) {
+		for p.returnSlot(s.lent) != nil && p.isStillUsed(s) {
 			continue
 		}
 		if replace {

@@ -1,8 +1,10 @@
 package fission
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"time"
 )
 
 // PoolExecutor is the executor type whose pods are borrowed for each call.
@@ -33,6 +35,11 @@ func InvocationOf(function *WholeFunction) (InvocationSpec, error) {
 		return spec, fmt.Errorf("reading Function %s: %w", function.Name, err)
 	}
 	return spec, nil
+}
+
+// CallTimeout is how long one call may take.
+func (s InvocationSpec) CallTimeout() time.Duration {
+	return cmp.Or(time.Duration(s.TimeoutSeconds)*time.Second, time.Minute)
 }
 
 // IsPooled reports whether the function's address is a pod's, and not a Service's.

@@ -1,7 +1,6 @@
 package invoker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,11 +16,8 @@ import (
 	"nswatcher/internal/proxying"
 )
 
-const (
-	defaultTimeoutSeconds = 60
-	// connectionWait spaces the tries of a call that may not dial, while others use the open connections.
-	connectionWait = 5 * time.Millisecond
-)
+// connectionWait spaces the tries of a call that may not dial, while others use the open connections.
+const connectionWait = 5 * time.Millisecond
 
 var (
 	copyBuffers = &buffers.Pool{Size: 32 << 10}
@@ -104,8 +100,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // send reports unsent if the pod had closed a kept connection before anything was written to it.
 func (c *call) send(conn *connection, request *http.Request, address string) (_ *http.Response, unsent bool, _ error) {
-	timeout := time.Duration(cmp.Or(c.function.spec.TimeoutSeconds, defaultTimeoutSeconds)) * time.Second
-	ctx, cancel := context.WithTimeout(request.Context(), timeout)
+	ctx, cancel := context.WithTimeout(request.Context(), c.function.spec.CallTimeout())
 	request = request.WithContext(ctx)
 	request.URL.Host, request.Host = address, address
 	span := c.startClientSpan(request)

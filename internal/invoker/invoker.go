@@ -4,10 +4,12 @@
 package invoker
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +17,8 @@ import (
 	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
 )
+
+const stopTimeout = 2 * time.Second
 
 var errFunctionGone = errors.New("the function has been deleted")
 
@@ -169,3 +173,15 @@ func (i *Invoker) TriggerChanged(before, after *fission.HTTPTrigger) {
 
 // NamespaceRemoved drops the series of a namespace that is no longer served.
 func (i *Invoker) NamespaceRemoved(namespace string) { i.metrics.dropNamespace(namespace) }
+
+// Stop gives all slots back to the executor, which would otherwise count their pods as busy. It follows the last call.
+func (i *Invoker) Stop(ctx context.Context) {
+	i.mu.Lock()
+	for _, f := range i.functions {
+		f.source.Close()
+	}
+	i.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	i.Executor.AwaitReturns(ctx)
+}

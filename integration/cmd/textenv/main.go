@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 )
 
 func main() {
@@ -21,6 +22,11 @@ func main() {
 		if err := build(os.Getenv("SRC_PKG"), os.Getenv("DEPLOY_PKG")); err != nil {
 			log.Fatal(err)
 		}
+		return
+	}
+	if filepath.Base(os.Args[0]) == "sleep" { // Fission's preStop hook runs it, and real environments have it.
+		pause, _ := time.ParseDuration(os.Args[len(os.Args)-1] + "s")
+		time.Sleep(min(pause, 3*time.Second)) // The default of six minutes would hold up the tests.
 		return
 	}
 	var env environment
