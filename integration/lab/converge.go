@@ -102,7 +102,7 @@ func transition(have state, want Install) error {
 		next.FissionDigest, err = digest(want.Fission+want.FissionValues, Path("integration/values/fission.yaml"))
 	}
 	if err == nil && !want.NoNswatcher {
-		next.NswatcherDigest, err = digest(fmt.Sprint(want.Values, want.ChartDefaults), Path("integration/values/nswatcher.yaml"), Path("charts/nswatcher"), Path("bin/nswatcher"))
+		next.NswatcherDigest, err = digest(fmt.Sprint(want.Values, want.ChartDefaults), Path("integration/values/nswatcher.yaml"), want.chart(), want.binary())
 	}
 	if err := cmp.Or(err, markInUse(true)); err != nil {
 		return err
@@ -198,12 +198,12 @@ func installNswatcher(install Install) error {
 	if err != nil {
 		return err
 	}
-	return helmUpgrade(install.Namespace, "nswatcher", Path("charts/nswatcher"), install.Values, flags...)
+	return helmUpgrade(install.Namespace, "nswatcher", install.chart(), install.Values, flags...)
 }
 
-// chartFlags loads this checkout's image, and returns Helm's flags for it and for the default values.
+// chartFlags loads nswatcher's image, and returns Helm's flags for it and for the default values.
 func chartFlags(install Install) ([]string, error) {
-	image, err := loadNswatcherImage()
+	image, err := loadNswatcherImage(install)
 	if err != nil {
 		return nil, err
 	}

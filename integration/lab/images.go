@@ -24,7 +24,7 @@ const (
 // NswatcherImage loads this checkout's binary as an image, and returns its name.
 func NswatcherImage(t testing.TB) string {
 	t.Helper()
-	image, err := loadNswatcherImage()
+	image, err := loadNswatcherImage(Install{})
 	require.NoError(t, err)
 	return image
 }
@@ -43,13 +43,13 @@ func TagImage(t testing.TB, image, name string) {
 	Run(t, "ctr", "-n", "k8s.io", "images", "tag", "--force", image, name)
 }
 
-func loadNswatcherImage() (string, error) {
-	sum, err := digest("", Path("bin/nswatcher"))
+func loadNswatcherImage(install Install) (string, error) {
+	sum, err := digest("", install.binary())
 	if err != nil {
 		return "", err
 	}
 	image := "lab.local/nswatcher:b" + sum[:12]
-	return image, loadImage(image, "", "65532:65532", Path("bin/nswatcher"), "/nswatcher")
+	return image, loadImage(image, "", "65532:65532", install.binary(), "/nswatcher")
 }
 
 func loadFissionImages(version string) error {

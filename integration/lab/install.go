@@ -18,6 +18,8 @@ type Install struct {
 	// Namespace holds both releases, and FissionRelease names Fission's. Both default to "fission".
 	Namespace, FissionRelease string
 	NoFission, NoNswatcher    bool
+	// Released installs the last release of nswatcher, and not this checkout.
+	Released bool
 	// ChartDefaults leaves integration/values/nswatcher.yaml out.
 	ChartDefaults bool
 }
@@ -27,6 +29,20 @@ func (i Install) withDefaults() Install {
 	i.Namespace = cmp.Or(i.Namespace, "fission")
 	i.FissionRelease = cmp.Or(i.FissionRelease, "fission")
 	return i
+}
+
+func (i Install) binary() string {
+	if i.Released {
+		return Path("bin/released.d/nswatcher")
+	}
+	return Path("bin/nswatcher")
+}
+
+func (i Install) chart() string {
+	if i.Released {
+		return resolve(Path("bin/released.d/chart"))
+	}
+	return Path("charts/nswatcher")
 }
 
 // session is what this process knows about the cluster.
