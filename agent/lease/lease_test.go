@@ -71,8 +71,9 @@ func startPair(t *testing.T, exclusive, fenced bool) (cluster *fake.Clientset, o
 		require.NoError(t, cluster.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "fission", Name: pod, UID: types.UID(pod)}}))
 		c, connection := new(candidate), new(fake.Clientset)
 		connection.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			time.Sleep(time.Duration(c.delay.Load()))
-			if c.cutOff.Load() {
+			// The fake client ignores a request's deadline.
+			delay := time.Duration(c.delay.Load())
+			if time.Sleep(min(delay, requestTimeout)); c.cutOff.Load() || delay > requestTimeout {
 				return true, nil, errors.New("connection refused")
 			}
 			return server(action)
