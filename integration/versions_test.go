@@ -45,20 +45,20 @@ func requireNotServed(t *testing.T, why string) {
 }
 
 // archiveVolume returns the values with which Fission keeps its archives in a directory of the node.
-func archiveVolume(t *testing.T) string {
+func archiveVolume(t *testing.T, mode corev1.PersistentVolumeAccessMode) string {
 	t.Helper()
 	name := lab.UniqueName(t)
 	lab.Apply(t, fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: %[1]s}
-spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %[3]q}}
+spec: {capacity: {storage: 1Gi}, accessModes: [%[4]s], hostPath: {path: %[3]q}}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: %[1]s, namespace: %[2]s}
-spec: {volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-`, name, lab.FissionNamespace(), directoryForPods(t)))
+spec: {volumeName: %[1]s, accessModes: [%[4]s], resources: {requests: {storage: 1Gi}}}
+`, name, lab.FissionNamespace(), directoryForPods(t), mode))
 	return fmt.Sprintf("persistence: {enabled: true, existingClaim: %s}", name)
 }
 
@@ -72,7 +72,7 @@ func directoryForPods(t *testing.T) string {
 // TestVersionUpgradeTo127 follows docs/versions.md.
 func TestVersionUpgradeTo127(t *testing.T) {
 	lab.Use(t, lab.Install{})
-	persistent := archiveVolume(t)
+	persistent := archiveVolume(t, corev1.ReadWriteOnce)
 	lab.Upgrade(t, lab.Install{FissionValues: persistent})
 	ns := lab.Managed(t)
 	archives := newArchiveCLI(t, ns)
@@ -127,6 +127,11 @@ func TestVersion127(t *testing.T) {
 		"deletion":     checkTenantDeletion,
 		"others":       checkOthersTenants,
 		"blocked":      checkBlockedTenant,
+	})
+
+	t.Run("archives in a shared bucket", func(t *testing.T) {
+		lab.StartS3(t)
+		checkSharedBucket(t, "1.27", "fission")
 	})
 
 	t.Run("another tenancy mode, under a tag that does not tell the version", func(t *testing.T) {
