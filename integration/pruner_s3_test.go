@@ -14,9 +14,7 @@ import (
 func TestPrunerInASharedBucket(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	lab.StartS3(t)
-	for name, subDir := range map[string]string{"a subDir": "fission", "no subDir": ""} {
-		t.Run(name, func(t *testing.T) { checkSharedBucket(t, "1.22", subDir) })
-	}
+	checkSharedBucket(t, "1.22", "fission")
 }
 
 // checkSharedBucket moves Fission's archives to a new bucket, in which others keep files too. It follows lab.StartS3.

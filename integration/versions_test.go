@@ -131,7 +131,7 @@ func TestVersion127(t *testing.T) {
 
 	t.Run("archives in a shared bucket", func(t *testing.T) {
 		lab.StartS3(t)
-		checkSharedBucket(t, "1.27", "fission")
+		checkSharedBucket(t, "1.27", "")
 	})
 
 	t.Run("another tenancy mode, under a tag that does not tell the version", func(t *testing.T) {
