@@ -19,12 +19,6 @@ import (
 	"nswatcher/integration/lab"
 )
 
-func TestFaultsOfTheInjectorAndTheTimer(t *testing.T) {
-	lab.Use(t, lab.Install{})
-	t.Run("the injector is rolled", faultInjectorRolled)
-	t.Run("the timer goes silent", faultTimerSilent)
-}
-
 // faultInjectorRolled replaces the injector's pods while Fission's pods are being admitted.
 func faultInjectorRolled(t *testing.T) {
 	const injectors = "app.kubernetes.io/component=injector"
@@ -59,7 +53,6 @@ func faultInjectorRolled(t *testing.T) {
 	})
 	stop()
 	t.Logf("%d pods were admitted", admitted.Load())
-	lab.Settle(t)
 }
 
 // faultTimerSilent freezes the timer's sidecar, and then takes a permission away from it.
@@ -92,7 +85,7 @@ func faultTimerSilent(t *testing.T) {
 	latecomer.WaitReady()
 	assert.Equal(t, corev1.ConditionUnknown, user.Condition(lab.Ready).Status)
 
-	restore := faultRevoke(t, "nswatcher-timer", "timetriggers", "list")
+	restore := lab.Revoke(t, "nswatcher-timer", "timetriggers", "list")
 	resume()
 	assert.Contains(t, user.WaitCondition(lab.Ready, corev1.ConditionFalse, "SidecarLacksRights").Message, "timetriggers")
 	restore()

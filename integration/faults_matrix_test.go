@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -14,7 +15,9 @@ func TestFaultMatrix(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	scene := faults.NewScene(t, lab.Install{})
 	scene.Tenants, scene.StaticFunctions = 6, 6
-	for _, row := range faults.Matrix {
+	rows := append(slices.Clone(faults.Matrix),
+		faults.Harmless("the injector is rolled", faultInjectorRolled), faults.Harmless("the timer goes silent", faultTimerSilent))
+	for _, row := range rows {
 		passed := t.Run(row.Name, func(t *testing.T) {
 			managed, static := row.Run(t, scene)
 			assertWithin(t, "managed", row.Managed, managed)

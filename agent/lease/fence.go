@@ -32,7 +32,7 @@ func (f *fence) openUntil(until time.Time) {
 	defer f.mu.Unlock()
 	f.until = until
 	if f.timer == nil || !f.timer.Stop() {
-		f.open, f.close = context.WithCancel(context.Background())
+		f.open, f.close = context.WithCancel(context.Background()) //nolint:gosec // The timer calls it.
 	}
 	f.timer = time.AfterFunc(time.Until(until), f.close)
 }

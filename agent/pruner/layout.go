@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/fission"
 )
 
 // tenantsFolder holds a folder for each namespace, from Fission 1.27 on.
@@ -29,7 +30,7 @@ type layout struct {
 // layoutOf reads the Fission container's arguments and variables as the storage service does.
 func layoutOf(host sidecar.Host) layout {
 	folder := path.Join("/fission", cmp.Or(host.Getenv("SUBDIR"), "fission-functions"))
-	if flagValue(host.Command, "storageType") == "s3" {
+	if fission.Flag(host.Command, "--storageType") == "s3" {
 		folder = host.Getenv("STORAGE_S3_SUB_DIR")
 	}
 	// Joining a name cleans the folder as an upload does, also when it is "", "." or "/".
@@ -51,20 +52,4 @@ func (l layout) nameOf(id string) (archiveName, bool) {
 		inside = inside && len(validation.IsDNS1123Label(namespace)) == 0
 	}
 	return archiveName(name), inside && uploadPattern.MatchString(name)
-}
-
-// flagValue returns the last value of a flag, in any spelling that Go's flag package accepts.
-func flagValue(command []string, name string) string {
-	var value string
-	for i, word := range command {
-		flag, inline, hasInline := strings.Cut(word, "=")
-		switch {
-		case flag != "-"+name && flag != "--"+name:
-		case hasInline:
-			value = inline
-		case i+1 < len(command):
-			value = command[i+1]
-		}
-	}
-	return value
 }

@@ -55,12 +55,6 @@ func TestOnlyWhatThisInstallWritesIsAnArchive(t *testing.T) {
 	}
 }
 
-func TestFlagsAreReadInEverySpelling(t *testing.T) {
-	for _, command := range []string{"--storageType s3", "-storageType s3", "--storageType=s3", "--storageType local -storageType=s3 --storageType"} {
-		assert.Equal(t, "s3", flagValue(strings.Fields(command), "storageType"), command)
-	}
-}
-
 func TestInstallsThatShareABucketPruneOnlyTheirOwnArchives(t *testing.T) {
 	segments := rapid.SliceOfN(rapid.SampledFrom([]string{"fission", "fission-staging", "f", "a.b"}), 0, 2)
 	rapid.Check(t, func(t *rapid.T) {

@@ -92,5 +92,5 @@ func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
 }
 
 func hostAddress(command []string) string {
-	return net.JoinHostPort("127.0.0.1", cmp.Or(flagValue(command, "storageServicePort"), "8000"))
+	return net.JoinHostPort("127.0.0.1", cmp.Or(fission.Flag(command, "--storageServicePort"), "8000"))
 }

@@ -57,7 +57,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 		s.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}
-	if routerURL, found := fission.Flag(s.Host.Command, routerFlag); found && job.publishes {
+	if routerURL := fission.Flag(s.Host.Command, routerFlag); routerURL != "" && job.publishes {
 		relay, err := newRelay(routerURL, s.Lease.Term)
 		if err != nil {
 			return nil, err

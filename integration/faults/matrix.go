@@ -1,6 +1,9 @@
 package faults
 
-import "time"
+import (
+	"testing"
+	"time"
+)
 
 var (
 	// unaffected allows for a call that waits for one of two busy cores.
@@ -31,4 +34,12 @@ var Matrix = []Row{
 	{Name: "the API server takes seconds for each call", run: apiServerSlow, OnStock: true, Managed: unaffected, Static: unaffected},
 	{Name: "the executor's node is lost", run: nodeLost, OnStock: true, Managed: Limit{MayFail: true, Recovery: 40 * time.Second}, Static: interrupted},
 	{Name: "the executor is killed with many functions in use", run: executorKilledInUse, OnStock: true, Managed: delayed, Static: interrupted, RecoveryRatio: 1},
+}
+
+// Harmless is a row for a fault of nswatcher's own that no call may notice.
+func Harmless(name string, inject func(*testing.T)) Row {
+	return Row{Name: name, Managed: unaffected, Static: unaffected, run: func(t *testing.T, s *Scene) {
+		s.strike(t)
+		inject(t)
+	}}
 }

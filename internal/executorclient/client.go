@@ -109,7 +109,7 @@ func (c *Client) Call(ctx context.Context, namespace, call string, header http.H
 	var giveUp time.Time
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 		holder, tenure := c.current()
-		reply, err := c.attempt(ctx, holder, tenure, "/ns/"+namespace+"/v2/"+call, header, body)
+		reply, err := c.attempt(ctx, tenure, holder, "/ns/"+namespace+"/v2/"+call, header, body)
 		if err == nil {
 			return reply, nil
 		}
@@ -127,7 +127,7 @@ func (c *Client) Call(ctx context.Context, namespace, call string, header http.H
 	}
 }
 
-func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Context, path string, header http.Header, body []byte) (Reply, error) {
+func (c *Client) attempt(ctx, tenure context.Context, holder Holder, path string, header http.Header, body []byte) (Reply, error) {
 	if holder.Address == "" {
 		return Reply{}, errNoHolder
 	}
@@ -135,7 +135,7 @@ func (c *Client) attempt(ctx context.Context, holder Holder, tenure context.Cont
 	defer cancel()
 	defer context.AfterFunc(tenure, cancel)()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+holder.Address+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+holder.Address+path, bytes.NewReader(body)) //nolint:gosec // The address is the Lease's.
 	if err != nil {
 		return Reply{}, err
 	}

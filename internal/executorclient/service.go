@@ -34,7 +34,7 @@ func (s *service) Borrow(ctx context.Context, trace func() http.Header) (Loan, e
 	age, known := time.Since(s.confirmed), s.address != ""
 	if s.asking == nil && age > exchangeAfter {
 		s.asking = &inquiry{done: make(chan struct{}), unreachable: make(chan struct{})}
-		go s.ask(s.asking, trace())
+		go s.ask(s.asking, trace()) //nolint:gosec // Other calls wait for the answer too, so it outlives this one.
 	}
 	asking, loan := s.asking, s.loan()
 	s.mu.Unlock()

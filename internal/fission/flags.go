@@ -5,31 +5,36 @@ import (
 	"strings"
 )
 
-// Flag returns the value of a flag, such as "--routerUrl", in a command line of fission-bundle.
-func Flag(args []string, flag string) (value string, found bool) {
-	for i, arg := range args {
-		if value, found := strings.CutPrefix(arg, flag+"="); found {
-			return value, true
-		}
-		if arg == flag && i+1 < len(args) {
-			return args[i+1], true
-		}
+// Flag returns the value of a flag, such as "--routerUrl", in a command line of fission-bundle, or "".
+func Flag(args []string, flag string) string {
+	if i, lead := findFlag(args, flag); i >= 0 {
+		return strings.TrimPrefix(args[i], lead)
 	}
-	return "", false
+	return ""
 }
 
 // WithFlag replaces a flag or adds it. It never repeats one, which Fission 1.20 and 1.21 reject.
 func WithFlag(args []string, flag, value string) []string {
+	i, lead := findFlag(args, flag)
+	if i < 0 {
+		return slices.Concat(args, []string{flag, value})
+	}
 	args = slices.Clone(args)
-	for i, arg := range args {
-		if strings.HasPrefix(arg, flag+"=") {
-			args[i] = flag + "=" + value
-			return args
-		}
-		if arg == flag && i+1 < len(args) {
-			args[i+1] = value
-			return args
+	args[i] = lead + value
+	return args
+}
+
+// findFlag returns the index of the word with the flag's last value, and the text before the value in that word.
+// It takes every spelling that Go's flag package does.
+func findFlag(args []string, flag string) (index int, lead string) {
+	for i, arg := range slices.Backward(args) {
+		switch name, _, hasValue := strings.Cut(arg, "="); {
+		case name != flag && "-"+name != flag:
+		case hasValue:
+			return i, name + "="
+		case i+1 < len(args):
+			return i + 1, ""
 		}
 	}
-	return append(args, flag, value)
+	return -1, ""
 }
