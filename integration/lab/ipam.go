@@ -43,5 +43,7 @@ func (n *Namespace) PodWithIP(ip, code string) *corev1.Pod {
 		return err
 	})
 	require.Equal(n.t, ip, pod.Status.PodIP)
+	// The node would otherwise go on sending to the dead pod's MAC address for most of a minute.
+	Run(n.t, "ip", "neighbour", "flush", "to", ip)
 	return pod
 }
