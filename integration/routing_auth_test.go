@@ -22,7 +22,7 @@ func routingSecret(t *testing.T) *corev1.Secret {
 	return secret
 }
 
-func routingTestTokens(t *testing.T, pair routingPair) {
+func routingTestTokens(t *testing.T, pair routingPair, engine routingEngine) {
 	key, wrongKey := routingSecret(t).Data["jwtSigningKey"], []byte("another key")
 	past, future := jwt.NewNumericDate(time.Now().Add(-time.Hour)), jwt.NewNumericDate(time.Now().Add(time.Hour))
 	sign := func(method jwt.SigningMethod, key []byte, claims jwt.RegisteredClaims) string {
@@ -68,7 +68,7 @@ func routingTestTokens(t *testing.T, pair routingPair) {
 		for _, path := range []string{pair.base, "/fission-function" + pair.base + "/below"} {
 			stock, managed := pair.send(t, "GET "+path+"\nAuthorization: "+c.authorization)
 			assert.Equal(t, want, stock.Status, "a token that is %s", name)
-			defaultEngine.assertAsStock(t, stock, managed, "a token that is "+name)
+			engine.assertAsStock(t, stock, managed, "a token that is "+name)
 		}
 	}
 
@@ -76,18 +76,18 @@ func routingTestTokens(t *testing.T, pair routingPair) {
 		"PUT " + pair.base: 405, "GET " + pair.base + "/missing": 404, "GET /fission-function/NS/missing": 404, "GET /" + pair.base: 301,
 		"GET " + pair.base + "\nConnection: Upgrade\nUpgrade: websocket": 401, "GET /router-healthz": 200, "GET /_version": 401,
 	} {
-		assert.Equal(t, status, pair.compare(t, defaultEngine, request).Status, "with no token: %s", request)
+		assert.Equal(t, status, pair.compare(t, engine, request).Status, "with no token: %s", request)
 	}
 }
 
-func routingTestLogin(t *testing.T, pair routingPair) {
+func routingTestLogin(t *testing.T, pair routingPair, engine routingEngine) {
 	post := func(body string) string {
 		return fmt.Sprintf("POST /sign-in\nContent-Length: %d\n\n%s", len(body), body)
 	}
 	for request, status := range map[string]int{
 		post(`{"username":"admin","password":"wrong"}`): 401, post("{"): 400, "GET /sign-in": 405, "POST /auth/login": 404,
 	} {
-		assert.Equal(t, status, pair.compare(t, defaultEngine, request).Status, request)
+		assert.Equal(t, status, pair.compare(t, engine, request).Status, request)
 	}
-	assert.Equal(t, http.StatusOK, pair.compare(t, defaultEngine, "GET "+pair.base+"\nAuthorization: "+routingLogIn(t)).Status)
+	assert.Equal(t, http.StatusOK, pair.compare(t, engine, "GET "+pair.base+"\nAuthorization: "+routingLogIn(t)).Status)
 }

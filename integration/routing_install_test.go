@@ -126,10 +126,11 @@ func routingPostOnKeptConnections(t *testing.T, path string) (stop func()) {
 }
 
 func TestRoutingForUntrustedTenants(t *testing.T) {
-	lab.Use(t, lab.Install{
+	install := lab.Install{
 		FissionValues: "authentication: {enabled: true, authUriPath: /sign-in, jwtExpiryTime: 3600}\n" + routingSettings,
 		Values:        "routes: {confine: true, maxTriggers: 4}",
-	})
+	}
+	lab.Use(t, install)
 	ns, static := lab.Managed(t), lab.Static(t)
 	function := ns.Deploy(lab.Function{Code: ns.Name, Executor: fv1.ExecutorTypeContainer})
 	statics := static.Deploy(lab.Function{Code: static.Name, Executor: fv1.ExecutorTypeContainer})
@@ -166,8 +167,8 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 	t.Run("beside Fission's own router", func(t *testing.T) {
 		pair := routingNewPair(t, lab.Echo)
 		pair.waitServed(t, token)
-		t.Run("tokens", func(t *testing.T) { routingTestTokens(t, pair) })
-		t.Run("login", func(t *testing.T) { routingTestLogin(t, pair) })
+		t.Run("tokens", func(t *testing.T) { routingTestTokens(t, pair, defaultEngine) })
+		t.Run("login", func(t *testing.T) { routingTestLogin(t, pair, defaultEngine) })
 		t.Run("settings", func(t *testing.T) { routingTestSettings(t, pair, token) })
 	})
 
@@ -196,6 +197,15 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 	assert.Equal(t, http.StatusNotFound, call(token, "", function.Path+"/fifth").Status)
 	routingDelete(t, ns, "login")
 	waitFor(http.StatusOK, "", function.Path+"/fifth")
+
+	t.Run("authentication with router shards", func(t *testing.T) {
+		install.Values = lab.StockEngine
+		lab.Upgrade(t, install)
+		pair := routingNewPair(t, lab.Echo)
+		pair.waitServed(t, token)
+		routingTestTokens(t, pair, stockEngine)
+		routingTestLogin(t, pair, stockEngine)
+	})
 }
 
 func routingLogIn(t *testing.T) string {

@@ -51,7 +51,7 @@ var routingRequests = map[string]int{
 	"GET /NS/exact\nTraceparent: 00-" + routingTraceID + "-00f067aa0ba902b7-00":                                                               200,
 	"GET /NS/users/ann\nX-Fission-Params-Name: bob\nX-Fission-Params-Other: kept\nX-Fission-Function-Name: other\nX-Fission-Full-Url: /other": 200,
 	"GET /NS/exact\nHost: [2001:db8::1]:8080":                                                                                                 200, "GET /NS/exact\nHost: 192.0.2.1": 200, "GET /NS/exact\nForwarded:\nX-Forwarded-For:": 200,
-	"GET /NS/shops/one/cart": 200, "GET /NS/strip/a%2Fb": 200,
+	"GET /NS/shops/one/cart": 200, "GET /NS/strip/a%2Fb": 200, "GET http://shop.example.com/NS/strip/a?b=c": 200,
 	"GET /NS/reply?status=201&header=Set-Cookie:a=b&header=Set-Cookie:c=d&body=%3Chtml%3E": 201, "GET /NS/reply?status=204": 204,
 	"GET /NS/reply?status=302&header=Location:/elsewhere": 302, "GET /NS/reply?status=304": 304, "GET /NS/reply?status=404&body=mine": 404,
 	"GET /NS/reply?status=429&header=Retry-After:1": 429, "POST /NS/reply?status=503&body=busy\nContent-Length: 0": 503,

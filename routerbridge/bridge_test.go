@@ -214,15 +214,17 @@ func TestForwardingAddsOnlyTheCallersAddress(t *testing.T) {
 		w.Header()["Content-Type"] = nil
 		_, _ = io.WriteString(w, "<html>")
 	}))
-	const uri = "/a/x%2Fy/%c3%a9?b=1;c=%zz&a"
-	_, _, response := dial(t, r.url, "GET "+uri+" HTTP/1.1\nHost: shop.example.com\nForwarded: for=a\nX-Forwarded-For: b\nX-Forwarded-For: c\nX-Forwarded-Host: d\nX-Forwarded-Proto: https\n\n")
-	defer response.Body.Close()
+	const path = "/a/x%2Fy/%c3%a9?b=1;c=%zz&a"
+	for _, uri := range []string{path, "https://shop.example.com" + path} {
+		_, _, response := dial(t, r.url, "GET "+uri+" HTTP/1.1\nHost: shop.example.com\nForwarded: for=a\nX-Forwarded-For: b\nX-Forwarded-For: c\nX-Forwarded-Host: d\nX-Forwarded-Proto: https\n\n")
+		require.NoError(t, response.Body.Close())
 
-	got := <-seen
-	assert.Equal(t, uri, got.RequestURI)
-	assert.Equal(t, "shop.example.com", got.Host)
-	assert.Equal(t, http.Header{"Forwarded": {"for=a"}, "X-Forwarded-For": {"b, c, 127.0.0.1"}, "X-Forwarded-Host": {"d"}, "X-Forwarded-Proto": {"https"}}, got.Header)
-	assert.NotContains(t, response.Header, "Content-Type")
+		got := <-seen
+		assert.Equal(t, uri, got.RequestURI)
+		assert.Equal(t, "shop.example.com", got.Host)
+		assert.Equal(t, http.Header{"Forwarded": {"for=a"}, "X-Forwarded-For": {"b, c, 127.0.0.1"}, "X-Forwarded-Host": {"d"}, "X-Forwarded-Proto": {"https"}}, got.Header)
+		assert.NotContains(t, response.Header, "Content-Type")
+	}
 }
 
 func TestDrainWaitsForAnUpgradedConnection(t *testing.T) {

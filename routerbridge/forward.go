@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"time"
 
 	"nswatcher/internal/buffers"
@@ -80,6 +81,10 @@ func refuseReplay(r *http.Request) (*url.URL, error) {
 
 func rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Scheme, r.Out.URL.Host = "http", deliveryOf(r.In).address
+	if r.In.URL.IsAbs() {
+		// The router shows a function the request's target in X-Fission-Full-Url, so it must stay as it was sent.
+		r.Out.URL.Opaque, _, _ = strings.Cut(r.In.RequestURI, "?")
+	}
 	// The router's peer is now the bridge, so the caller's address has to travel in the header.
 	proxying.Forward(r)
 }
