@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
@@ -31,7 +32,8 @@ func routingTestTokens(t *testing.T, pair routingPair, engine routingEngine) {
 		return token
 	}
 	withAlgorithm := func(algorithm, signature string) string {
-		return jwt.EncodeSegment(fmt.Appendf(nil, `{"alg":%q,"typ":"JWT"}`, algorithm)) + "." + jwt.EncodeSegment([]byte("{}")) + "." + signature
+		encode := base64.RawURLEncoding.EncodeToString
+		return encode(fmt.Appendf(nil, `{"alg":%q,"typ":"JWT"}`, algorithm)) + "." + encode([]byte("{}")) + "." + signature
 	}
 	current := jwt.RegisteredClaims{ExpiresAt: future}
 	valid := sign(jwt.SigningMethodHS256, key, current)

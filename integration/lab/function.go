@@ -48,8 +48,8 @@ const (
 	Fail = "!fail"
 )
 
-// Linger, as the start of any function's query, has the pod serve on through its grace period once it is deleted,
-// as the pods of real environments do. The reply names the pod in echo.PodHeader.
+// Linger is the start of a query for any function. It has the pod serve on through its grace period once it is
+// deleted, as the pods of real environments do. The reply names the pod in echo.PodHeader.
 const Linger = "?linger"
 
 // Function describes a function. Every field is optional.
