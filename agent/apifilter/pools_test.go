@@ -32,6 +32,7 @@ func TestOnlyAPoolThatTheNewExecutorAdoptsIsKept(t *testing.T) {
 		send(http.MethodPut, "/current-adopted")
 		send(http.MethodDelete, "/current-deleted-later")
 		time.Sleep(2 * adoptionTimeout)
+		synctest.Wait()
 
 		close(deletions)
 		var deleted []string
