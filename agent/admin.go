@@ -18,6 +18,7 @@ import (
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
 )
 
 const drainPath = "/drain"
@@ -42,12 +43,12 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(infos)
 	})
-	if s.Settings.Profiling {
-		admin.HandleFunc("GET /debug/pprof/", pprof.Index)
-		admin.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-	} else {
-		runtime.MemProfileRate = 0
-	}
+	admin.HandleFunc("GET "+names.UsagePath, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(s.Usage())
+	})
+	admin.Handle("GET "+names.SettingsPath, s.Live)
+	serveProfiles(admin, s.Live)
 	if err := s.Serve("tcp", fmt.Sprintf(":%d", names.AdminPort), admin); err != nil {
 		return err
 	}
@@ -62,6 +63,31 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 	control := http.NewServeMux()
 	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.DrainHost(r.Context()) })
 	return s.Serve("unix", names.ControlSocket, control)
+}
+
+// serveProfiles answers 404 while profiling is off. The heap profile covers the time since it was turned on.
+func serveProfiles(admin *http.ServeMux, live *settings.Live) {
+	usualRate := runtime.MemProfileRate
+	sample := func(s settings.Settings) {
+		rate := 0
+		if s.Profiling {
+			rate = usualRate
+		}
+		if rate != runtime.MemProfileRate {
+			runtime.MemProfileRate = rate
+		}
+	}
+	sample(*live.Get())
+	live.Follow(sample)
+	for path, profile := range map[string]http.HandlerFunc{"/debug/pprof/": pprof.Index, "/debug/pprof/profile": pprof.Profile} {
+		admin.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+			if !live.Get().Profiling {
+				http.NotFound(w, r)
+				return
+			}
+			profile(w, r)
+		})
+	}
 }
 
 func drainCommand() *cobra.Command {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,8 @@ import (
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
-	var frontRoutes, frontMetrics bool
+	var frontRoutes bool
+	var front fronts
 	command := &cobra.Command{
 		Use:   "agent --component NAME -- HOST_COMMAND [ARG...]",
 		Short: "Run the sidecar of a Fission pod",
@@ -34,12 +36,13 @@ func Command() *cobra.Command {
 				return err
 			}
 			options.FrontRoutes = frontRoutes
-			return run(command.Context(), options, frontMetrics)
+			return run(command.Context(), options, front)
 		},
 	}
 	command.Flags().StringVar(&component, "component", "", "Fission's component in this pod")
 	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Take the router's port, and forward to the host on its new one")
-	command.Flags().BoolVar(&frontMetrics, "front-metrics", false, "Take Fission's metrics port, and add the shards' metrics to the host's")
+	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Take Fission's metrics port, and add the shards' metrics to the host's")
+	command.Flags().BoolVar(&front.archives, "front-archives", false, "Take the storage service's port, and refuse to list or delete archives")
 	command.AddCommand(drainCommand(), copyCommand(), inject.ProbeCommand())
 	return command
 }
@@ -69,8 +72,10 @@ func readOptions(componentName string, hostCommand []string) (sidecar.Options, e
 	config.UserAgent = names.Product + "/" + version.Version
 
 	hostEnv := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, names.SettingsEnv+"=") })
+	memoryLimit, _ := strconv.ParseInt(os.Getenv(names.MemoryLimitEnv), 10, 64) // Zero stands for unknown.
 	return sidecar.Options{
-		Component: component, Settings: s, Pod: pod, Config: config, Dir: names.SharedDir,
+		MemoryLimit: memoryLimit,
+		Component:   component, Settings: s, Pod: pod, Config: config, Dir: names.SharedDir,
 		Host: sidecar.Host{Command: hostCommand, Env: hostEnv},
 	}, nil
 }

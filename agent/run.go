@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 
 	"nswatcher/agent/executor"
 	"nswatcher/agent/metricsmerge"
@@ -20,7 +21,10 @@ import (
 	"nswatcher/internal/version"
 )
 
-func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error {
+// fronts says which of the host's ports injection has given to the sidecar, beside the router's.
+type fronts struct{ metrics, archives bool }
+
+func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	report.StartLogging(options.Settings.LogLevel)
 	chooseServing(ctx, &options)
 	slog.Info("starting", "version", version.Version, "component", options.Component.Name, "fission", options.Host.Version, "serving", options.Serving)
@@ -54,7 +58,16 @@ func run(ctx context.Context, options sidecar.Options, frontMetrics bool) error 
 	if err := serveAdmin(s, role); err != nil {
 		return err
 	}
-	if frontMetrics {
+	if front.archives {
+		if err := s.Serve("tcp", fmt.Sprintf(":%d", names.StoragePort), pruner.Guard(s.Host)); err != nil {
+			return err
+		}
+	}
+	if s.Shards == nil && s.MemoryLimit > 0 {
+		// Under a flood of calls, collecting harder beats being killed.
+		debug.SetMemoryLimit(s.MemoryLimit / 5 * 4)
+	}
+	if front.metrics {
 		if err := serveFissionMetrics(s); err != nil {
 			return err
 		}

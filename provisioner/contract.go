@@ -83,6 +83,8 @@ func sidecarGrants(c fission.Component) Grants {
 		{Scope: Cluster, Verbs: "patch", Resources: "namespaces/status",
 			Reason: "write its conditions", Symptom: "its conditions are missing or stale, so FissionReady is too"},
 		{Scope: Cluster, Verbs: "create patch", Resources: "events", Reason: "record Events in the tenant's namespace", Symptom: unreported},
+		{Scope: Home, Verbs: "list watch", Resources: "configmaps", Names: []string{names.Product},
+			Reason: "follow nswatcher's settings", Symptom: "its sidecar never starts work on managed namespaces"},
 		{Scope: Home, Verbs: "create", Resources: "leases.coordination.k8s.io", Reason: "make its Lease", Symptom: noLeader},
 		{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
 			Reason: "hold its Lease", Symptom: noLeader},

@@ -56,6 +56,8 @@ type ledger struct {
 	name    string
 	judge   func(metav1.Object) Standing
 	changed func(namespace string)
+	// outdated asks for a new list, because the judge has changed its mind.
+	outdated chan struct{}
 
 	mu      sync.RWMutex
 	entries map[string]entry
@@ -69,6 +71,13 @@ func (l *ledger) get(namespace string) entry {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.entries[namespace]
+}
+
+func (l *ledger) judgeAnew() {
+	select {
+	case l.outdated <- struct{}{}:
+	default:
+	}
 }
 
 // saw notes an object that a request returned, unless the watch is already past it.

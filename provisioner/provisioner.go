@@ -4,8 +4,10 @@ package provisioner
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -35,6 +37,8 @@ type Provisioner struct {
 
 	components map[fission.Component]binding
 	accounts   map[string]*ledger
+	// given is what those accounts are given.
+	given atomic.Pointer[settings.Accounts]
 	// delegated are the accounts, Roles and RoleBindings of the Delegates.
 	delegated        []slot
 	delegateBindings []binding
@@ -53,6 +57,7 @@ type binding struct {
 // New makes a Provisioner. All but Inspect needs its Mirrors running and synced.
 func New(client kubernetes.Interface, o Options) *Provisioner {
 	p := &Provisioner{client: client, options: o, components: map[fission.Component]binding{}, accounts: map[string]*ledger{}}
+	p.given.Store(&o.Accounts)
 	for _, c := range fission.Components {
 		if IsBound(c) {
 			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: TenantRoleName(c)}
@@ -61,7 +66,7 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 		}
 	}
 	for _, d := range Delegates {
-		account := newSlot(p, "ServiceAccount", d.Account, accountShape{o.Accounts},
+		account := newSlot(p, "ServiceAccount", d.Account, accountShape{&p.given},
 			func(namespace string) typedClient[*corev1.ServiceAccount, *corev1.ServiceAccountList] {
 				return client.CoreV1().ServiceAccounts(namespace)
 			})
@@ -83,6 +88,16 @@ func (p *Provisioner) newBinding(name string, role rbacv1.RoleRef, account Accou
 		return p.client.RbacV1().RoleBindings(namespace)
 	}
 	return binding{slot: newSlot(p, "RoleBinding", name, wanted, in), shape: wanted, proof: grants.In(Tenant).Rights()[0]}
+}
+
+// SetAccounts changes Options.Accounts. Changed then hears of each namespace whose accounts differ.
+func (p *Provisioner) SetAccounts(accounts settings.Accounts) {
+	if reflect.DeepEqual(*p.given.Swap(&accounts), accounts) {
+		return
+	}
+	for _, book := range p.accounts {
+		book.judgeAnew()
+	}
 }
 
 // Mirrors are the watches behind the caches: one for each object of the contract, over all namespaces.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -56,13 +57,18 @@ const (
 	givenAnnotationsAnnotation = names.AnnotationPrefix + "given-annotations"
 )
 
-type accountShape struct{ settings.Accounts }
+type accountShape struct {
+	wanted *atomic.Pointer[settings.Accounts]
+}
 
 func (accountShape) blank() *corev1.ServiceAccount       { return &corev1.ServiceAccount{} }
 func (accountShape) serves(*corev1.ServiceAccount) bool  { return true }
 func (accountShape) mutable(*corev1.ServiceAccount) bool { return true }
 
-func (a accountShape) conform(account *corev1.ServiceAccount) {
+func (a accountShape) conform(account *corev1.ServiceAccount) { give(account, *a.wanted.Load()) }
+
+// give replaces what the account was given before.
+func give(account *corev1.ServiceAccount, a settings.Accounts) {
 	for _, key := range strings.Fields(account.Annotations[givenAnnotationsAnnotation]) {
 		delete(account.Annotations, key)
 	}
@@ -99,7 +105,7 @@ func (accountShape) release(account *corev1.ServiceAccount, keepAccounts bool) b
 	if keepAccounts {
 		return true
 	}
-	accountShape{}.conform(account)
+	give(account, settings.Accounts{})
 	unmark(account)
 	return len(account.ImagePullSecrets) > 0 || len(account.Annotations) > 0
 }

@@ -84,7 +84,7 @@ func newSlot[T mirror.Object, List runtime.Object](p *Provisioner, kind, name st
 			return Conflicting
 		}
 	}
-	book := &ledger{name: name, judge: judge, changed: p.options.Changed, entries: map[string]entry{}}
+	book := &ledger{name: name, judge: judge, changed: p.options.Changed, outdated: make(chan struct{}, 1), entries: map[string]entry{}}
 	return &typedSlot[T, List]{ledger: book, claims: &p.claims, kind: kind, shape: s, clientset: p.client, in: in}
 }
 
@@ -103,7 +103,17 @@ func (s *typedSlot[T, List]) Run(ctx context.Context) {
 			return everywhere.Watch(ctx, options)
 		},
 	}), s.clientset)
-	cache.NewNamedReflector(s.String(), source, s.shape.blank(), s.ledger, 0).RunWithContext(ctx)
+	for ctx.Err() == nil {
+		watching, stop := context.WithCancel(ctx)
+		go func() {
+			defer stop()
+			select {
+			case <-s.outdated:
+			case <-watching.Done():
+			}
+		}()
+		cache.NewNamedReflector(s.String(), source, s.shape.blank(), s.ledger, 0).RunWithContext(watching)
+	}
 }
 
 func (s *typedSlot[T, List]) cached(namespace string) Standing { return s.get(namespace).standing }

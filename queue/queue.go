@@ -17,12 +17,6 @@ const (
 	longestRetry = 20 * time.Second
 	// nudgeDelay keeps the events that a failing attempt causes from making a hot loop of it.
 	nudgeDelay = 500 * time.Millisecond
-	// patience is how long one name may occupy a worker. Past it, say behind a hanging
-	// admission webhook, the work goes on aside and the worker takes the next name.
-	patience = time.Second
-	// turnsPerWorker caps the work in flight in each lane. When the API server is slow every turn
-	// outlasts patience, and more of them would only slow it further.
-	turnsPerWorker = 2
 )
 
 // Item is one turn of work.
@@ -42,6 +36,7 @@ type Handler func(ctx context.Context, item Item) error
 type Queue struct {
 	fresh   workqueue.TypedDelayingInterface[string]
 	retries workqueue.TypedRateLimitingInterface[string]
+	crews   [2]*crew
 
 	mu    sync.Mutex
 	since map[string]time.Time
@@ -58,6 +53,7 @@ func New(name string) *Queue {
 	return &Queue{
 		fresh:   workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: name, MetricsProvider: metrics{}}),
 		retries: workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[string]{Name: name + "_retry", MetricsProvider: metrics{}}),
+		crews:   [2]*crew{newCrew(), newCrew()},
 		since:   map[string]time.Time{},
 		again:   map[string]bool{},
 	}
@@ -83,12 +79,11 @@ func (q *Queue) AddAfter(name string, delay time.Duration) { q.fresh.AddAfter(na
 // Run works with so many workers in each lane until ctx ends, and then waits for them.
 // A lane never has more than twice as many turns in flight.
 func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
+	q.crews[0].staff(workers)
+	q.crews[1].staff(workers)
 	var running sync.WaitGroup
-	for _, lane := range []workqueue.TypedInterface[string]{q.fresh, q.retries} {
-		inFlight := make(chan struct{}, turnsPerWorker*workers)
-		for range workers {
-			running.Go(func() { q.work(ctx, lane, inFlight, handle, &running) })
-		}
+	for i, lane := range []workqueue.TypedInterface[string]{q.fresh, q.retries} {
+		running.Go(func() { q.dispatch(ctx, lane, q.crews[i], handle, &running) })
 	}
 	<-ctx.Done()
 	q.fresh.ShutDown()
@@ -96,28 +91,24 @@ func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
 	running.Wait()
 }
 
-func (q *Queue) work(ctx context.Context, lane workqueue.TypedInterface[string], inFlight chan struct{}, handle Handler, running *sync.WaitGroup) {
-	for {
-		select {
-		case inFlight <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
+// SetWorkers changes the number of workers in each lane, and overrides the number given to Run.
+func (q *Queue) SetWorkers(workers int) {
+	q.crews[0].resize(workers)
+	q.crews[1].resize(workers)
+}
+
+func (q *Queue) dispatch(ctx context.Context, lane workqueue.TypedInterface[string], c *crew, handle Handler, running *sync.WaitGroup) {
+	for c.awaitWorker(ctx) {
 		name, closed := lane.Get()
 		if closed || ctx.Err() != nil {
 			return
 		}
-		done := make(chan struct{})
+		end := c.begin()
 		running.Go(func() {
-			defer close(done)
-			defer func() { <-inFlight }()
+			defer end()
 			defer lane.Done(name)
 			q.turn(ctx, name, handle)
 		})
-		select {
-		case <-done:
-		case <-time.After(patience):
-		}
 	}
 }
 

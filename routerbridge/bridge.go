@@ -92,17 +92,23 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case to.namespace == "":
 		hostRequests.Inc()
 		b.serveStatic(w, r)
-	case b.invoker != nil:
-		shardRequests.Inc()
-		b.invoker.Invoke(w, r, to.invocation(r))
 	default:
+		call, accepted := b.table.admitCall(w, to.namespace)
+		if !accepted {
+			return
+		}
+		defer call.end()
 		shardRequests.Inc()
-		b.serveManaged(w, r, to)
+		if b.invoker != nil {
+			b.invoker.Invoke(call, r, to.invocation(r))
+		} else {
+			b.serveManaged(call, r, to)
+		}
 	}
 }
 
 func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to target) {
-	deadline := time.Now().Add(b.table.rules.Routes.HoldTimeout.Duration)
+	deadline := time.Now().Add(b.table.rules.Load().Routes.HoldTimeout.Duration)
 	shard, serving := b.shards.Serving(to.namespace, to.revision)
 	for pause := time.Duration(0); ; pause, serving = redialPause, false {
 		if !serving {
@@ -131,7 +137,7 @@ func (b *Bridge) forwardTo(shard Shard, w http.ResponseWriter, r *http.Request) 
 
 // hold waits, within the namespace's own allowance, until its shard serves the target.
 func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadline time.Time) (Shard, error) {
-	limits := b.table.rules.Routes
+	limits := b.table.rules.Load().Routes
 	if !b.admit(to.namespace) {
 		holdsFull.Inc()
 		return Shard{}, fmt.Errorf("%d requests are already waiting for this namespace's router shard", limits.MaxHeld)
@@ -158,7 +164,7 @@ func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadl
 func (b *Bridge) admit(namespace string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.held[namespace] >= b.table.rules.Routes.MaxHeld {
+	if b.held[namespace] >= b.table.rules.Load().Routes.MaxHeld {
 		return false
 	}
 	b.held[namespace]++

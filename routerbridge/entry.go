@@ -33,7 +33,7 @@ func (e *entry) missingFunction() (string, bool) {
 
 // judge decides afresh about the trigger at a position by age.
 func (t *Table) judge(set *triggerSet, position int) {
-	e, limit := set.byAge[position], t.rules.Routes.MaxTriggers
+	e, limit := set.byAge[position], t.rules.Load().Routes.MaxTriggers
 	e.compiled, e.refusal = nil, refusal{}
 	switch {
 	case set.standing == Unserved:
@@ -42,7 +42,7 @@ func (t *Table) judge(set *triggerSet, position int) {
 	case position >= limit:
 		e.refusal = refuse(ReasonTooManyTriggers, "Only a namespace's %d oldest HTTPTriggers are served: delete some, or raise routes.maxTriggers in nswatcher's Helm values.", limit)
 	default:
-		e.compiled, e.refusal = t.rules.vet(e.trigger, set.limits)
+		e.compiled, e.refusal = t.rules.Load().vet(e.trigger, set.limits)
 	}
 	t.claimIngress(e, e.trigger.Spec.CreateIngress && (set.standing == Static || len(e.compiled) > 0))
 	t.enter(e)

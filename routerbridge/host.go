@@ -58,7 +58,7 @@ func (b *Bridge) awaitHost(ctx context.Context) bool {
 		return false
 	}
 	defer b.dismiss(hostQueue)
-	ctx, cancel := context.WithTimeout(ctx, b.table.rules.Routes.HoldTimeout.Duration)
+	ctx, cancel := context.WithTimeout(ctx, b.table.rules.Load().Routes.HoldTimeout.Duration)
 	defer cancel()
 	for b.host.probe(ctx); b.host.down.Load() && !b.host.stopping.Load() && ctx.Err() == nil; b.host.probe(ctx) {
 		time.Sleep(hostPoll)

@@ -38,7 +38,7 @@ func (to target) invocation(r *http.Request) invoker.Route {
 }
 
 func (t *Table) match(method, host, path string) target {
-	if t.rules.isOwnPath(path) || !isClean(path) {
+	if t.rules.Load().isOwnPath(path) || !isClean(path) {
 		return target{}
 	}
 	t.lookup.RLock()
@@ -48,7 +48,8 @@ func (t *Table) match(method, host, path string) target {
 	case found.winner != nil && found.winner.rank == rankStatic:
 		return target{}
 	case isFunction:
-		return t.matchFunction(rest)
+		to, _ := t.matchFunction(rest)
+		return to
 	case found.winner == nil:
 		// With no trigger for it, the host answers GET / with 200.
 		return target{wrongMethod: found.otherMethod && (path != "/" || method != http.MethodGet)}
@@ -59,15 +60,27 @@ func (t *Table) match(method, host, path string) target {
 
 // matchFunction reads NAMESPACE/NAME, or NAME alone for "default", with any path after it.
 // Where both readings name a function, a static one keeps the request.
-func (t *Table) matchFunction(rest string) target {
+func (t *Table) matchFunction(rest string) (to target, namespace string) {
 	first, rest, _ := strings.Cut(rest, "/")
 	second, _, _ := strings.Cut(rest, "/")
 	inDefault, isInDefault := t.functions[types.NamespacedName{Namespace: corev1.NamespaceDefault, Name: first}]
 	named, isNamed := t.functions[types.NamespacedName{Namespace: first, Name: second}]
-	if !isNamed || first == corev1.NamespaceDefault || (isInDefault && inDefault.namespace == "") {
-		return inDefault
+	switch {
+	case isNamed && first != corev1.NamespaceDefault && (!isInDefault || inDefault.namespace != ""):
+		return named, first
+	case isInDefault:
+		return inDefault, corev1.NamespaceDefault
+	default:
+		return target{}, first
 	}
-	return named
+}
+
+// OwnerOf names the namespace whose function a path below /fission-function/ would call.
+func (t *Table) OwnerOf(path string) string {
+	t.lookup.RLock()
+	defer t.lookup.RUnlock()
+	_, namespace := t.matchFunction(strings.TrimPrefix(path, fission.FunctionPath))
+	return namespace
 }
 
 // Snapshot is what a namespace's shard must load.

@@ -22,7 +22,7 @@ const (
 
 // Server serves a handler until it is drained.
 type Server struct {
-	limits   settings.Routes
+	limits   atomic.Pointer[settings.Routes]
 	server   http.Server
 	draining atomic.Bool
 	// drainBegan is nil unless a drain has begun, and is not known to have been for a restart of the host.
@@ -31,9 +31,11 @@ type Server struct {
 	inFlight atomic.Int64
 }
 
-// NewServer sets no timeouts, as Fission's router has none.
+// NewServer limits only the time for a request's header. Like Fission's router, it lets a body or a reply take any time.
 func NewServer(handler http.Handler, limits settings.Routes) *Server {
-	s := &Server{limits: limits}
+	s := &Server{}
+	s.SetLimits(limits)
+	s.server.ConnState = noteState
 	s.server.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	s.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.inFlight.Add(1)
@@ -46,10 +48,21 @@ func NewServer(handler http.Handler, limits settings.Routes) *Server {
 	return s
 }
 
+// SetLimits puts other limits in force. One that is zero gets its default.
+func (s *Server) SetLimits(limits settings.Routes) {
+	usual := settings.Default().Routes
+	limits.MaxConnections, limits.HeaderTimeout = cmp.Or(limits.MaxConnections, usual.MaxConnections), cmp.Or(limits.HeaderTimeout, usual.HeaderTimeout)
+	s.limits.Store(&limits)
+}
+
 // Serve returns when ctx ends, cutting what has not been drained by then.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { _ = s.server.Close() })()
-	if err := s.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	limited := newConnections(listener, s.limits.Load)
+	sweeping, stop := context.WithCancel(ctx)
+	defer stop()
+	go limited.sweep(sweeping)
+	if err := s.server.Serve(limited); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving Fission's routes: %w", err)
 	}
 	<-ctx.Done()
@@ -61,7 +74,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s *Server) Quiesce(ctx context.Context) {
 	began := new(time.Now())
 	s.drainBegan.Store(began)
-	time.AfterFunc(s.limits.DrainDelay.Duration+s.limits.DrainTimeout.Duration+resumeAfter, func() {
+	time.AfterFunc(s.limits.Load().DrainDelay.Duration+s.limits.Load().DrainTimeout.Duration+resumeAfter, func() {
 		if s.drainBegan.CompareAndSwap(began, nil) {
 			s.draining.Store(false)
 			s.server.SetKeepAlivesEnabled(true)
@@ -80,13 +93,13 @@ func (s *Server) Drain(ctx context.Context) {
 
 func (s *Server) drain(ctx context.Context, began time.Time, closeIdle func(context.Context)) {
 	s.draining.Store(true)
-	delayEnds := began.Add(s.limits.DrainDelay.Duration)
+	delayEnds := began.Add(s.limits.Load().DrainDelay.Duration)
 	select {
 	case <-time.After(time.Until(delayEnds)):
 	case <-ctx.Done():
 	}
 
-	ctx, cancel := context.WithDeadline(ctx, delayEnds.Add(s.limits.DrainTimeout.Duration))
+	ctx, cancel := context.WithDeadline(ctx, delayEnds.Add(s.limits.Load().DrainTimeout.Duration))
 	defer cancel()
 	closeIdle(ctx)
 	for s.inFlight.Load() > 0 {

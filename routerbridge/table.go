@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 )
 
 // Standing is a namespace's place in the URL space.
@@ -31,6 +33,8 @@ const (
 type Namespace struct {
 	Standing    Standing
 	Annotations map[string]string
+	// Tenant holds the limits that the annotations set.
+	Tenant settings.Tenant
 }
 
 // Revision counts a Table's changes.
@@ -38,7 +42,8 @@ type Revision uint64
 
 // Table holds every namespace's trigger set. Each change touches only the routes that it affects.
 type Table struct {
-	rules   Rules
+	rules   atomic.Pointer[Rules]
+	tenants *tenants
 	changed func(namespace string)
 
 	// mu guards the trigger sets. Requests never wait for it.
@@ -73,10 +78,32 @@ func (s *triggerSet) hasShard() bool { return s.standing == Managed || s.standin
 
 // NewTable makes an empty table. changed hears of each namespace whose Snapshot has changed.
 func NewTable(rules Rules, changed func(namespace string)) *Table {
-	return &Table{
-		rules: rules, changed: changed,
+	t := &Table{
+		tenants: newTenants(), changed: changed,
 		sets: map[string]*triggerSet{}, ingresses: map[string][]*entry{}, touched: map[string]bool{},
 		functions: map[types.NamespacedName]target{},
+	}
+	t.rules.Store(&rules)
+	return t
+}
+
+// SetRoutes puts other limits in force. A namespace's confinement follows at its next SetNamespace.
+func (t *Table) SetRoutes(routes settings.Routes) {
+	t.mu.Lock()
+	before := t.rules.Load()
+	t.rules.Store(&Rules{Routes: routes, LoginPath: before.LoginPath})
+	namespaces := slices.Collect(maps.Keys(t.sets))
+	t.mu.Unlock()
+	if before.Routes.MaxTriggers == routes.MaxTriggers {
+		return
+	}
+	for _, namespace := range namespaces {
+		t.update(namespace, func(set *triggerSet) {
+			for position := min(before.Routes.MaxTriggers, routes.MaxTriggers); position < len(set.byAge); position++ {
+				t.touch(set)
+				t.judge(set, position)
+			}
+		})
 	}
 }
 
@@ -111,7 +138,8 @@ func (t *Table) touch(set *triggerSet) {
 
 // SetNamespace registers or withdraws a whole trigger set. The zero Namespace forgets one.
 func (t *Table) SetNamespace(name string, namespace Namespace) {
-	limits := t.rules.confinementOf(namespace.Annotations)
+	t.tenants.set(name, namespace)
+	limits := t.rules.Load().confinementOf(namespace.Annotations)
 	t.update(name, func(set *triggerSet) {
 		if set.standing == namespace.Standing && set.limits == limits {
 			return
@@ -148,7 +176,7 @@ func (t *Table) SetTrigger(trigger *fission.HTTPTrigger) {
 		position := set.position(trigger)
 		set.byName[trigger.Name], set.byAge = e, slices.Insert(set.byAge, position, e)
 		t.judge(set, position)
-		if limit := t.rules.Routes.MaxTriggers; position < limit && limit < len(set.byAge) {
+		if limit := t.rules.Load().Routes.MaxTriggers; position < limit && limit < len(set.byAge) {
 			t.judge(set, limit)
 		}
 	})
@@ -171,7 +199,7 @@ func (t *Table) removeTrigger(set *triggerSet, name string) {
 	e.compiled = nil
 	t.claimIngress(e, false)
 	t.enter(e)
-	if limit := t.rules.Routes.MaxTriggers; position < limit && limit <= len(set.byAge) {
+	if limit := t.rules.Load().Routes.MaxTriggers; position < limit && limit <= len(set.byAge) {
 		t.judge(set, limit-1)
 	}
 }

@@ -62,7 +62,7 @@ func (r *role) removeCopiedConditions(ctx context.Context, namespace *corev1.Nam
 	}
 	r.Namespaces.Wrote(written)
 	r.Reporter.Normal(ctx, report.About(namespace), reasonCopiedConditions,
-		"Removed the Fission conditions, which were copied or restored from another namespace. Only the label "+r.Settings.Selector+" makes this one managed.")
+		"Removed the Fission conditions, which were copied or restored from another namespace. Only the label "+r.Live.Get().Selector+" makes this one managed.")
 	return nil
 }
 

@@ -15,7 +15,7 @@ import (
 
 // warnOfNearMiss tells, once, of what looks like a failed try at the label.
 func (r *role) warnOfNearMiss(ctx context.Context, namespace *corev1.Namespace) {
-	miss := nearMiss(r.Settings.Labels(), namespace)
+	miss := nearMiss(r.Live.Get().Labels(), namespace)
 	if miss == "" {
 		r.forget(namespace.Name)
 		return
@@ -23,7 +23,7 @@ func (r *role) warnOfNearMiss(ctx context.Context, namespace *corev1.Namespace) 
 	if n := r.notesOn(namespace); n.nearMiss != miss {
 		n.nearMiss = miss
 		r.Reporter.Warning(ctx, report.About(namespace), ReasonNearMiss,
-			fmt.Sprintf("The %s onboards nothing. Expected is exactly the label %s.", miss, r.Settings.Selector))
+			fmt.Sprintf("The %s onboards nothing. Expected is exactly the label %s.", miss, r.Live.Get().Selector))
 	}
 }
 

@@ -19,7 +19,7 @@ func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace)
 		return nil
 	}
 	message := fmt.Sprintf("The label %s is gone. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
-		r.Settings.Selector, r.Settings.Offboarding.GracePeriod.Duration)
+		r.Live.Get().Selector, r.Live.Get().Offboarding.GracePeriod.Duration)
 	news, err := r.writeConditions(ctx, namespace, leaving(namespace, message))
 	if len(news) > 0 {
 		r.Reporter.Normal(report.Join(ctx, report.Onboarding(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
@@ -37,7 +37,7 @@ func leaving(namespace *corev1.Namespace, message string) condition.Condition {
 func (r *role) paused(namespace *corev1.Namespace, inPlace bool) condition.Condition {
 	paused := condition.True(condition.Provisioned, sidecar.ReasonPaused, condition.WithTrace(fmt.Sprintf(
 		"Many namespaces have lost the label %s at once, so offboarding is paused. Put the label or the selector right, or confirm with: kubectl annotate namespace %s %s=%s.",
-		r.Settings.Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed), report.Onboarding(namespace)))
+		r.Live.Get().Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed), report.Onboarding(namespace)))
 	if !inPlace {
 		paused.Status = corev1.ConditionFalse
 	}
@@ -91,7 +91,7 @@ func (r *role) dismantle(ctx context.Context, namespace *corev1.Namespace) error
 // refuse takes back whatever the namespace got before it was protected.
 func (r *role) refuse(ctx context.Context, namespace *corev1.Namespace) error {
 	if err := r.write(ctx, namespace, condition.False(condition.Provisioned, sidecar.ReasonProtected,
-		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Settings.Selector+".")); err != nil {
+		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Live.Get().Selector+".")); err != nil {
 		return err
 	}
 	// The removals are limited, because a controller may keep copying objects that name no namespace.

@@ -111,7 +111,7 @@ func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (c
 	_, queued := report.Tracer().Start(ctx, "queued", trace.WithTimestamp(turn.Since))
 	queued.End()
 	if !repairing && turn.Failures == 0 {
-		r.Reporter.Normal(ctx, report.About(namespace), ReasonSeen, "The namespace has the label "+r.Settings.Selector+", so it is being onboarded.")
+		r.Reporter.Normal(ctx, report.About(namespace), ReasonSeen, "The namespace has the label "+r.Live.Get().Selector+", so it is being onboarded.")
 	}
 	return ctx, span, report.TraceID(ctx)
 }

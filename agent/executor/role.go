@@ -15,6 +15,7 @@ import (
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
+	"nswatcher/internal/settings"
 	"nswatcher/provisioner"
 	"nswatcher/queue"
 )
@@ -92,6 +93,7 @@ func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
 	r.provisioner = provisioner.New(s.Client, provisioner.Options{
 		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
 	})
+	s.Live.Follow(func(now settings.Settings) { r.provisioner.SetAccounts(now.Accounts) })
 	r.backend = rbacBackend{Provisioner: r.provisioner, hostKeepsWorkloads: s.Serving == fission.ByHost}
 	if extend != nil {
 		var err error

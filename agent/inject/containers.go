@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
@@ -15,7 +16,7 @@ import (
 const imageUser int64 = 65532
 
 // copier puts our static binary where the sidecar, which runs Fission's image, can start it.
-func (c Config) copier(pod *corev1.Pod, host *corev1.Container) corev1.Container {
+func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev1.Container) corev1.Container {
 	security := confined(pod, host)
 	security.RunAsNonRoot, security.ReadOnlyRootFilesystem = new(true), new(true)
 	user := security.RunAsUser
@@ -31,7 +32,7 @@ func (c Config) copier(pod *corev1.Pod, host *corev1.Container) corev1.Container
 		ImagePullPolicy: c.PullPolicy,
 		Args:            []string{"agent", "copy", names.SharedBinary},
 		// It ends before the sidecar starts, so the same resources add nothing to the pod's.
-		Resources:                *c.Resources.DeepCopy(),
+		Resources:                c.resourcesOf(component),
 		VolumeMounts:             []corev1.VolumeMount{{Name: sharedVolume, MountPath: names.SharedDir}},
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -51,7 +52,7 @@ func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *core
 		WorkingDir:      twin.WorkingDir,
 		EnvFrom:         twin.EnvFrom,
 		Env:             slices.Concat(twin.Env, c.ownEnv(), extraEnv),
-		Resources:       *c.Resources.DeepCopy(),
+		Resources:       c.resourcesOf(component),
 		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
 			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
 		SecurityContext:          confined(pod, host),
@@ -70,6 +71,9 @@ func (c Config) ownEnv() []corev1.EnvVar {
 		field(names.PodNamespaceEnv, "metadata.namespace"),
 		field(names.PodUIDEnv, "metadata.uid"),
 		field(names.PodIPEnv, "status.podIP"),
+		{Name: names.MemoryLimitEnv, ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{
+			Resource: "limits.memory", Divisor: resource.MustParse("1"),
+		}}},
 	}
 }
 

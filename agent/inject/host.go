@@ -19,6 +19,11 @@ import (
 // sidecarStop is how long the sidecar takes to stop once the host has.
 const sidecarStop = 5 * time.Second
 
+const (
+	routerPortFlag  = "routerPort"
+	storagePortFlag = "storageServicePort"
+)
+
 var (
 	drainCommand = []string{names.SharedBinary, "agent", "drain"}
 	movedMetrics = corev1.EnvVar{Name: "METRICS_ADDR", Value: "127.0.0.1:" + strconv.Itoa(names.MovedMetricsPort)}
@@ -49,12 +54,11 @@ func moveMetrics(host *corev1.Container) bool {
 	return true
 }
 
-// moveRouter keeps the declared port, on which the pod still listens. A probe that a mesh has
-// rewritten stays too: it reaches the host through the bridge.
-func moveRouter(host *corev1.Container, from, to int32) error {
-	if !movePortFlag(host.Args, from, to) && !movePortFlag(host.Command, from, to) {
-		return fmt.Errorf("container %q does not run with --routerPort %d, where nswatcher must listen: "+
-			"keep the arguments of Fission's chart, or set mode=%s", host.Name, from, settings.ProvisionOnly)
+// movePort keeps the declared port, on which the pod still listens. A probe that a mesh has
+// rewritten stays too: it reaches the host through the sidecar.
+func movePort(host *corev1.Container, flag string, from, to int32) error {
+	if !movePortFlag(host.Args, flag, from, to) && !movePortFlag(host.Command, flag, from, to) {
+		return fmt.Errorf("container %q does not run with --%s %d, where nswatcher must listen: keep the arguments of Fission's chart", host.Name, flag, from)
 	}
 	move := func(port *intstr.IntOrString) {
 		declared := slices.ContainsFunc(host.Ports, func(p corev1.ContainerPort) bool {
@@ -76,15 +80,15 @@ func moveRouter(host *corev1.Container, from, to int32) error {
 	return nil
 }
 
-func movePortFlag(words []string, from, to int32) bool {
+func movePortFlag(words []string, name string, from, to int32) bool {
 	before, after := strconv.Itoa(int(from)), strconv.Itoa(int(to))
 	for i, word := range words {
 		flag := strings.TrimLeft(word, "-")
-		if flag == "routerPort="+before {
+		if flag == name+"="+before {
 			words[i] = strings.TrimSuffix(word, before) + after
 			return true
 		}
-		if flag == "routerPort" && i+1 < len(words) && words[i+1] == before {
+		if flag == name && i+1 < len(words) && words[i+1] == before {
 			words[i+1] = after
 			return true
 		}
@@ -130,8 +134,11 @@ func addPreStop(host *corev1.Container, hook corev1.LifecycleHandler) {
 func restoreHost(host, sidecar *corev1.Container) {
 	if slices.Contains(sidecar.Args, frontRoutesFlag) {
 		// If the port was changed by hand since, there is nothing to move back.
-		_ = moveRouter(host, names.MovedRouterPort, names.FissionPort)
+		_ = movePort(host, routerPortFlag, names.MovedRouterPort, names.FissionPort)
 		removeDrain(host)
+	}
+	if slices.Contains(sidecar.Args, frontArchivesFlag) {
+		_ = movePort(host, storagePortFlag, names.MovedStoragePort, names.StoragePort)
 	}
 	if slices.Contains(sidecar.Args, frontMetricsFlag) {
 		host.Env = slices.DeleteFunc(host.Env, func(v corev1.EnvVar) bool { return v == movedMetrics })

@@ -18,8 +18,9 @@ const (
 	copyContainer = names.Product + "-copy"
 	sharedVolume  = names.Product + "-shared"
 
-	frontRoutesFlag  = "--front-routes"
-	frontMetricsFlag = "--front-metrics"
+	frontRoutesFlag   = "--front-routes"
+	frontMetricsFlag  = "--front-metrics"
+	frontArchivesFlag = "--front-archives"
 )
 
 // Inject returns a copy of the pod with the sidecar in it, in place of any earlier injection.
@@ -47,11 +48,17 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 		extraEnv = append(extraEnv, turnPrunerOff(host))
 	}
 	if c.fronts(host) && component == fission.Router {
-		if err := moveRouter(host, names.FissionPort, names.MovedRouterPort); err != nil {
-			return nil, err
+		if err := movePort(host, routerPortFlag, names.FissionPort, names.MovedRouterPort); err != nil {
+			return nil, fmt.Errorf("%w, or set mode=%s", err, settings.ProvisionOnly)
 		}
 		addDrain(pod, host, c.Settings.Routes)
 		flags = append(flags, frontRoutesFlag)
+	}
+	if c.fronts(host) && component == fission.Storage && c.Settings.Isolated().Archives {
+		if err := movePort(host, storagePortFlag, names.StoragePort, names.MovedStoragePort); err != nil {
+			return nil, fmt.Errorf("%w, or set isolate.archives=false", err)
+		}
+		flags = append(flags, frontArchivesFlag)
 	}
 	if c.fronts(host) && component.Scraped && component.Sharded && moveMetrics(host) {
 		flags = append(flags, frontMetricsFlag)
@@ -59,7 +66,7 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	// Older versions of Prometheus do not discover the ports of a native sidecar.
 	host.Ports = append(host.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
 
-	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, host), c.sidecar(pod, component, host, flags, extraEnv))
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, host), c.sidecar(pod, component, host, flags, extraEnv))
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	for _, secret := range c.PullSecrets {
 		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
@@ -67,6 +74,7 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 		}
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FingerprintAnnotation, c.Fingerprint())
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, shapeAnnotation, c.ShapeOf(component))
 	fitAroundMesh(pod)
 	return pod, nil
 }
@@ -105,6 +113,7 @@ func strip(pod *corev1.Pod, host *corev1.Container) {
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume })
 	delete(pod.Annotations, FingerprintAnnotation)
+	delete(pod.Annotations, shapeAnnotation)
 }
 
 func isOurs(c corev1.Container) bool { return c.Name == names.Product || c.Name == copyContainer }

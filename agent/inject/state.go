@@ -12,6 +12,8 @@ import (
 const (
 	// FingerprintAnnotation holds the Fingerprint of the Config that a pod was injected with.
 	FingerprintAnnotation = names.AnnotationPrefix + "injection"
+	// shapeAnnotation holds the ShapeOf that Config.
+	shapeAnnotation = names.AnnotationPrefix + "shape"
 	// OptOutLabel is the emergency exit, with the value "false" on a pod. The chart's webhook tests it too.
 	OptOutLabel = names.AnnotationPrefix + "inject"
 	// PrunerEnv is Fission's switch for its archive pruner, which is on unless this says false.
@@ -29,9 +31,9 @@ const (
 	OptedOut State = "opted out"
 	// Missing is a pod of Fission's without the sidecar.
 	Missing State = "missing"
-	// Stale is a pod that was injected with another image or other settings.
+	// Stale is a pod that was injected with another image, or with other settings of those that shape a pod.
 	Stale State = "stale"
-	// Current is a pod that was injected with this Config.
+	// Current is a pod that has the shape which this Config gives it.
 	Current State = "current"
 )
 
@@ -48,7 +50,7 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 		return OptedOut
 	case SidecarOf(pod) == nil:
 		return Missing
-	case pod.Annotations[FingerprintAnnotation] != c.Fingerprint():
+	case pod.Annotations[shapeAnnotation] != c.ShapeOf(component):
 		return Stale
 	default:
 		return Current

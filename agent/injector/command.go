@@ -16,6 +16,7 @@ import (
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 	"nswatcher/internal/version"
 )
 
@@ -63,6 +64,7 @@ func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []s
 		if i.config, err = inject.ParseConfig([]byte(i.document)); err != nil {
 			return err
 		}
+		i.live = settings.NewLive(i.config.Settings)
 		report.StartLogging(i.config.Settings.LogLevel)
 		if i.connection, err = rest.InClusterConfig(); err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 )
 
 // Duty is work that one replica does for the whole cluster, until ctx ends. One that fails is
-// started again, and never takes the webhook down.
+// started again, and never takes the webhook down. So is each when the settings change.
 type Duty = func(ctx context.Context, config *rest.Config, namespace string, s settings.Settings) error
 
 // lead runs the duties whenever this replica holds the injector's Lease.
@@ -41,8 +41,8 @@ func (i *injector) perform(ctx context.Context, duties []Duty) func() {
 	var running sync.WaitGroup
 	for _, duty := range duties {
 		running.Go(func() {
-			newLoop().run(ctx, time.Minute, func(ctx context.Context) error {
-				return duty(ctx, i.connection, i.namespace, i.config.Settings)
+			settings.While(ctx, i.live, func(s settings.Settings) settings.Settings { return s }, func(ctx context.Context, s settings.Settings) {
+				newLoop().run(ctx, time.Minute, func(ctx context.Context) error { return duty(ctx, i.connection, i.namespace, s) })
 			})
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -21,15 +22,18 @@ import (
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 )
 
 const (
 	// name is that of the Deployment, its Service, its Lease and the webhook's configuration.
 	name = names.Product + "-injector"
-	// configEnv holds an inject.Config.
+	// configEnv holds an inject.Config. The injector's own has only what shapes a pod, so that other changes leave it running.
 	configEnv = "NSWATCHER_INJECTION"
 
 	webhookPort = 9443
+	// settingsSpread lets the other replicas hear of new settings before a pod is made with them.
+	settingsSpread = 2 * time.Second
 )
 
 type injector struct {
@@ -39,6 +43,7 @@ type injector struct {
 	pod, podUID string
 	document    string
 	config      inject.Config
+	live        *settings.Live
 }
 
 type options struct {
@@ -52,9 +57,12 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 
 	admin := http.NewServeMux()
 	admin.Handle(names.MetricsPath, promhttp.Handler())
+	admin.Handle(names.SettingsPath, i.live)
 	admin.HandleFunc(names.LivePath, func(http.ResponseWriter, *http.Request) {})
 	admin.HandleFunc(names.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
-		if _, err := certs.get(nil); o.webhook && err != nil {
+		if !i.live.Loaded() {
+			http.Error(w, "no good settings have been read from the ConfigMap "+names.Product, http.StatusServiceUnavailable)
+		} else if _, err := certs.get(nil); o.webhook && err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
@@ -64,6 +72,12 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 		delay = shutdownDelay
 	}
 	group.Go(func() error { return listenAndServe(ctx, names.AdminPort, admin, nil, delay) })
+	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
+	go i.keepSettings(ctx, reporter)
+	// With the default selector in place of the real one, the duties and new pods would misjudge every namespace.
+	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return i.live.Loaded(), nil }) != nil {
+		return group.Wait()
+	}
 	group.Go(func() error {
 		i.lead(ctx, duties)
 		return nil
@@ -71,16 +85,16 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 
 	if o.webhook {
 		hook := http.NewServeMux()
-		hook.Handle("POST /inject", webhook{config: i.config})
+		hook.HandleFunc("POST /inject", func(w http.ResponseWriter, r *http.Request) { webhook{config: i.inForce()}.ServeHTTP(w, r) })
 		group.Go(func() error {
 			return listenAndServe(ctx, webhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get}, delay)
 		})
 		go i.keepCertificates(ctx, certs)
 		if o.roll {
-			go i.keepInjected(ctx)
+			go i.keepInjected(ctx, reporter)
 		}
 	}
-	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.config.Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
+	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.inForce().Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
 	return group.Wait()
 }
 
@@ -92,11 +106,21 @@ func (i *injector) keepCertificates(ctx context.Context, certs *certificates) {
 	l.run(ctx, min(certs.lifetime/20, 10*time.Minute), certs.sync)
 }
 
-func (i *injector) keepInjected(ctx context.Context) {
+func (i *injector) keepInjected(ctx context.Context, reporter report.Reporter) {
 	l := newLoop()
 	for _, selector := range []string{fission.SvcLabel, replicaSelector} {
 		wakeOn(ctx, l, mirror.New(mirror.Select(i.client.CoreV1().RESTClient(), "pods", i.namespace, selector, ""), &corev1.Pod{}, nil))
 	}
-	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
-	l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.config, document: i.document, reporter: reporter}.sync)
+	started := false
+	// A budget can outgrow the default memory limit, and so ask for new pods.
+	settings.While(ctx, i.live, func(s settings.Settings) int64 { return s.Shards.MemoryBudget.Value() }, func(ctx context.Context, _ int64) {
+		if started {
+			select {
+			case <-time.After(settingsSpread):
+			case <-ctx.Done():
+			}
+		}
+		started = true
+		l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.inForce(), document: i.document, reporter: reporter}.sync)
+	})
 }

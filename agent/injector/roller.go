@@ -38,12 +38,14 @@ func (r roller) sync(ctx context.Context) error {
 	if len(workloads) == 0 {
 		return nil
 	}
-	stamp, err := r.stamp(ctx)
-	if err != nil || stamp == "" {
+	install, err := r.install(ctx)
+	if err != nil || install == "" {
 		return err
 	}
 	var faults []error
 	for _, w := range workloads {
+		// A workload is rolled once for each stamp.
+		stamp := r.config.ShapeOf(w.component) + "/" + install
 		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
 			faults = append(faults, r.unblock(ctx, w))
 			continue
@@ -72,9 +74,8 @@ func (r roller) outdated(w *workload) bool {
 		})
 }
 
-// stamp names this configuration of this install, and a workload is rolled once for each stamp.
-// It is empty until a new pod is sure to get this configuration, whichever replica answers.
-func (r roller) stamp(ctx context.Context) (string, error) {
+// install names this install. It is empty until a new pod is sure to get this configuration, whichever replica answers.
+func (r roller) install(ctx context.Context) (string, error) {
 	replicas, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{LabelSelector: replicaSelector})
 	if err != nil {
 		return "", fmt.Errorf("listing the injector's pods: %w", err)
@@ -98,7 +99,7 @@ func (r roller) stamp(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("reading the webhook's configuration: %w", err)
 	}
-	return r.config.Fingerprint() + "/" + string(configuration.UID), nil
+	return string(configuration.UID), nil
 }
 
 func (r roller) sameConfig(replica *corev1.Pod) bool {

@@ -1,5 +1,5 @@
 // Package pruner is the role of the storage service's sidecar. It stands in for Fission's own
-// pruner, which deletes the archives of every namespace that is not on its list.
+// pruner, which deletes the archives of every namespace that is not on its list. It also has the guard that isolates archives.
 package pruner
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 )
 
 var roundsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
@@ -30,29 +31,42 @@ func (role) Reconcile(context.Context, string) error { return nil }
 // New makes the role, which idles if pruning is off.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	s.StartDormant()
-	interval, enabled := schedule(s.Settings.Pruner, s.Host.Getenv)
-	if !enabled {
-		slog.Info("archives are not pruned: set pruner.enabled=true in nswatcher's Helm values to have them pruned")
-		return role{}, nil
-	}
 	storage, err := newStorageService(hostAddress(s.Host.Command), s.Host.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
 	if err != nil {
 		return nil, err
 	}
+	s.Go(func(ctx context.Context) error {
+		settings.While(ctx, s.Live, func(now settings.Settings) settings.Pruner { return now.Pruner }, func(ctx context.Context, chosen settings.Pruner) {
+			if err := prune(ctx, s, storage, chosen); err != nil {
+				slog.Error("archives are not pruned", "error", err)
+			}
+		})
+		return nil
+	})
+	return role{}, nil
+}
+
+// prune works until ctx ends.
+func prune(ctx context.Context, s *sidecar.Sidecar, storage store, chosen settings.Pruner) error {
+	interval, enabled := schedule(chosen, s.Host.Getenv)
+	if !enabled {
+		slog.Info("archives are not pruned: set pruner.enabled=true in nswatcher's Helm values to have them pruned")
+		return nil
+	}
 	client, err := packages.Client(s.Config)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	changes, err := packages.Mirror(s.Config)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	sweeper := &sweeper{
 		store:      storage,
 		layout:     layoutOf(s.Host),
 		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
-		leading:    func() bool { return changes.HasSynced() && s.Lease.Held() },
-		grace:      s.Settings.Pruner.GracePeriod.Duration,
+		leading:    func() bool { return s.HasReadSettings() && changes.HasSynced() && s.Lease.Held() },
+		grace:      chosen.GracePeriod.Duration,
 		now:        time.Now,
 	}
 	changes.OnChange(func(before, after *fission.Object[packageSpec]) {
@@ -62,13 +76,10 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 			}
 		}
 	})
-	s.Watch(changes)
-	s.Go(func(ctx context.Context) error {
-		slog.Info("pruning archives", "interval", interval.String(), "gracePeriod", sweeper.grace.String(), "folder", sweeper.layout.prefix)
-		sweeper.sweepEvery(ctx, interval)
-		return nil
-	})
-	return role{}, nil
+	go changes.Run(ctx)
+	slog.Info("pruning archives", "interval", interval.String(), "gracePeriod", sweeper.grace.String(), "folder", sweeper.layout.prefix)
+	sweeper.sweepEvery(ctx, interval)
+	return nil
 }
 
 func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {

@@ -12,6 +12,7 @@ import (
 
 	"nswatcher/internal/invoker"
 	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
 )
 
@@ -42,6 +43,7 @@ func (r *Role) listen(handler http.Handler) error {
 		return fmt.Errorf("taking the router's port: %w", err)
 	}
 	r.server = routerbridge.NewServer(handler, r.Settings.Routes)
+	r.Live.Follow(func(now settings.Settings) { r.server.SetLimits(now.Routes) })
 	r.Go(func(ctx context.Context) error { return r.server.Serve(ctx, listener) })
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
 )
 
@@ -43,17 +44,20 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules := routerbridge.Rules{Routes: s.Settings.Routes, LoginPath: loginPath}
+	rules := routerbridge.Rules{Routes: s.Settings.RoutesInForce(), LoginPath: loginPath}
 	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
 	if s.Serving != fission.ByShards {
-		r.bridge = routerbridge.New(routerbridge.NewTable(rules, func(string) {}), nil, host)
+		table := routerbridge.NewTable(rules, func(string) {})
+		s.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.Routes) })
+		r.bridge = routerbridge.New(table, nil, host)
 		return r, r.listen(r.bridge)
 	}
 	if r.routes, err = newRoutes(s, rules, authentication); err != nil {
 		return nil, err
 	}
 	r.bridge = r.routes.engine.bridge(host)
-	return r, r.listen(r.routes.loading.guard(r.routes.leases.refuseEndedTerms(r.bridge)))
+	guarded := newCallers(s, r.routes.table.OwnerOf).guard(r.bridge)
+	return r, r.listen(r.routes.loading.guard(r.routes.leases.refuseEndedTerms(guarded)))
 }
 
 // Reconcile implements sidecar.Role.
@@ -75,7 +79,7 @@ func (r *Role) Reconcile(ctx context.Context, name string) error {
 		return err // The conditions stay, to remind a successor of the clean-up.
 	}
 
-	if phase != sidecar.Managed || condition.IsTrue(namespace, condition.Routed) {
+	if phase != sidecar.Managed || hasBeenRouted(namespace) {
 		r.labelled.Delete(name)
 	} else {
 		r.labelled.LoadOrStore(name, sidecar.Turn(ctx).Since)

@@ -54,6 +54,11 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules, authentication invo
 		r.engine.snapshotChanged(namespace)
 		s.Queue.Add(namespace)
 	})
+	s.Calls = r.table.Calls
+	s.Live.Follow(func(now settings.Settings) {
+		r.table.SetRoutes(now.RoutesInForce())
+		s.ReconcileAll()
+	})
 	r.notices = &notices{table: r.table, namespaces: s.Namespaces, reporter: s.Reporter, changed: s.Queue.Add}
 
 	triggers, err := fission.HTTPTriggers.Mirror(s.Config)
@@ -137,7 +142,7 @@ func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Stand
 		entry.Standing = routerbridge.Withdrawn // Its Ingress names are free only after cleanUp.
 	}
 	if namespace != nil {
-		entry.Annotations = namespace.Annotations
+		entry.Annotations, entry.Tenant = namespace.Annotations, r.Namespaces.Tenant(name)
 	}
 	r.table.SetNamespace(name, entry)
 	return namespace, entry.Standing

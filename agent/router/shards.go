@@ -92,7 +92,7 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 
 // isChatter picks the two lines that Fission logs for each call of a pooled function, at any level of its own.
 func (s *shards) isChatter(line []byte) bool {
-	return s.Settings.LogLevel > slog.LevelDebug && !bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(" [DEBUG] POST "))
+	return s.Live.Get().LogLevel > slog.LevelDebug && !bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(" [DEBUG] POST "))
 }
 
 func (s *shards) snapshotChanged(namespace string) {

@@ -14,6 +14,7 @@ import (
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 )
 
 // The reasons of FissionRouted and FissionReady, and of their Events.
@@ -33,13 +34,19 @@ var labelToReady = promauto.NewHistogram(prometheus.HistogramOpts{
 
 // isRoutable is true from a namespace's first provisioning on: a failed repair does not take its routes away.
 func isRoutable(namespace *corev1.Namespace) bool {
-	return condition.IsTrue(namespace, condition.Provisioned) || condition.IsTrue(namespace, condition.Routed)
+	return condition.IsTrue(namespace, condition.Provisioned) || hasBeenRouted(namespace)
+}
+
+// hasBeenRouted stays true during a suspension, whose end is no onboarding.
+func hasBeenRouted(namespace *corev1.Namespace) bool {
+	routed := condition.Find(namespace, condition.Routed)
+	return routed.Status == corev1.ConditionTrue || routed.Reason == sidecar.ReasonSuspended
 }
 
 // isOnboarding is true when the executor's sidecar has done its part, and ours is next.
 func isOnboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
 	return (phase == sidecar.Managed || phase == sidecar.Static) &&
-		condition.IsTrue(namespace, condition.Provisioned) && !condition.IsTrue(namespace, condition.Routed)
+		condition.IsTrue(namespace, condition.Provisioned) && !hasBeenRouted(namespace)
 }
 
 // routed is false while there is nothing to say.
@@ -61,6 +68,9 @@ func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (conditi
 	case r.routes == nil:
 		return condition.False(condition.Routed, ReasonNotFronted,
 			"The router's pod was injected for another version of Fission, so requests do not pass the bridge: restart it."), true
+	case r.Namespaces.Tenant(namespace.Name).Suspended:
+		return condition.False(condition.Routed, sidecar.ReasonSuspended, r.Namespaces.Tenant(namespace.Name).Suspension()+
+			" Calls get HTTP 503 and triggers are stopped, until the annotation "+settings.SuspendedAnnotation+" is removed."), true
 	default:
 		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+r.routes.notices.summary(namespace)), true
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"nswatcher/internal/usage"
 )
 
 // State is what a shard that is not asleep is doing.
@@ -88,5 +90,12 @@ func (s *Supervisor) updateGauges() {
 		shardsGauge.WithLabelValues(string(state)).Set(count)
 	}
 	memoryGauge.Set(float64(s.used()))
-	budgetGauge.Set(float64(s.options.Limits.MemoryBudget.Value()))
+	budgetGauge.Set(float64(s.budget()))
+}
+
+// Capacity is how much of the budget is used.
+func (s *Supervisor) Capacity() usage.Capacity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return usage.Capacity{UsedBytes: s.used(), BudgetBytes: s.budget()}
 }

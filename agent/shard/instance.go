@@ -39,7 +39,7 @@ type Instance struct {
 // Release ends one Acquire or TryAcquire.
 func (i *Instance) Release() { i.release() }
 
-func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string) (*Instance, error) {
+func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string, memoryCap int64) (*Instance, error) {
 	metricsPort, err := s.ports.take(ctx)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 		"PPROF_ENABLED=false",
 		"METRICS_ADDR=" + instance.MetricsAddr,
 		// Collect hard before the cap is reached, and keep no per-core caches for a large node.
-		"GOMEMLIMIT=" + strconv.FormatInt(s.options.Limits.MemoryCap.Value()/5*4, 10),
+		"GOMEMLIMIT=" + strconv.FormatInt(memoryCap/5*4, 10),
 		"GOMAXPROCS=" + strconv.Itoa(min(runtime.GOMAXPROCS(0), 4)),
 	})
 	if s.options.PortFlag != "" {

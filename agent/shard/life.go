@@ -27,14 +27,23 @@ type life struct {
 	cancel context.CancelFunc
 	ending bool
 	over   chan struct{}
+	// hurried cuts the pause between two processes short.
+	hurried chan struct{}
 	// process is nil between two processes.
 	process *process
+}
+
+func (l *life) hurry() {
+	select {
+	case l.hurried <- struct{}{}:
+	default:
+	}
 }
 
 // begin starts a life. The caller holds the lock.
 func (s *Supervisor) begin(sl *slot) {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &life{cancel: cancel, over: make(chan struct{})}
+	l := &life{cancel: cancel, over: make(chan struct{}), hurried: make(chan struct{})}
 	sl.life = l
 	go func() {
 		s.keepRunning(ctx, sl)
@@ -60,6 +69,7 @@ func (s *Supervisor) keepRunning(ctx context.Context, sl *slot) {
 
 		s.mu.Lock()
 		sl.serving, sl.life.process = nil, nil
+		hurried := sl.life.hurried
 		if ctx.Err() == nil {
 			if report.ReasonOf(err, "") == ReasonOverCap {
 				pause = longestRestart
@@ -75,6 +85,7 @@ func (s *Supervisor) keepRunning(ctx context.Context, sl *slot) {
 
 		select {
 		case <-time.After(pause):
+		case <-hurried:
 		case <-ctx.Done():
 		}
 	}
@@ -83,17 +94,17 @@ func (s *Supervisor) keepRunning(ctx context.Context, sl *slot) {
 // runOnce returns why the process ended, once it has.
 func (s *Supervisor) runOnce(life context.Context, sl *slot) error {
 	s.mu.Lock()
-	namespace := sl.namespace
+	namespace, memoryCap, options := sl.namespace, s.capOf(sl), s.options
 	s.mu.Unlock()
 
 	// The process's surroundings must outlast it, or it fails loudly while it shuts down.
 	surroundings, tearDown := context.WithCancel(context.WithoutCancel(life))
 	defer tearDown()
-	instance, err := s.newInstance(surroundings, sl, namespace.Name)
+	instance, err := s.newInstance(surroundings, sl, namespace.Name, memoryCap)
 	if err != nil {
 		return err
 	}
-	p, err := startProcess(life, instance, s.options)
+	p, err := startProcess(life, instance, options)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -16,6 +17,8 @@ const (
 	smallRead = 16 << 10
 	readPause = 20 * time.Millisecond
 )
+
+var klogError = regexp.MustCompile(`^E\d{4} `)
 
 // logRelay passes a shard's output on as JSON lines that name its namespace.
 type logRelay struct {
@@ -70,4 +73,9 @@ func (r *logRelay) noteLastWords(line []byte) {
 		return
 	}
 	r.lastWords = strings.ToValidUTF8(words[:min(len(words), maxLastWordsBytes)], "")
+}
+
+// isError knows the lines of zap and of klog.
+func isError(line []byte) bool {
+	return bytes.Contains(line, []byte(`"level":"error"`)) || klogError.Match(line)
 }

@@ -1,18 +1,22 @@
 package shard
 
 import (
-	"slices"
+	"cmp"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 )
 
 const (
 	patrolInterval = 500 * time.Millisecond
 	// leastMemory is what a shard is counted as until it has grown past it.
 	leastMemory = 14 << 20
-	// evictableAfter is how long a shard that holds nothing must be unused before it makes room.
-	evictableAfter = 2 * time.Second
+	// Of the container's memory limit, ownShare is kept from the budget for the sidecar itself, up to ownBytes.
+	ownShare = 4
+	ownBytes = 256 << 20
 )
 
 func (sl *slot) weight() int64 { return max(sl.memory, leastMemory) }
@@ -27,57 +31,44 @@ func (s *Supervisor) used() (bytes int64) {
 	return bytes
 }
 
-// admit starts a wanted shard if the budget has room or room can be made, and otherwise refuses it.
-func (s *Supervisor) admit(sl *slot) {
-	if s.makeRoom(sl.weight()) {
-		sl.refusedAt = time.Time{}
-		if report.ReasonOf(sl.failure, "") == ReasonBudgetExhausted {
-			s.setFailure(sl, nil)
-		}
-		s.begin(sl)
-	} else if report.ReasonOf(sl.failure, "") != ReasonBudgetExhausted {
-		sl.refusedAt = time.Now()
-		s.setFailure(sl, report.Problemf(ReasonBudgetExhausted,
-			"The %s shards of other namespaces fill the memory budget of %s. This one starts when there is room; raise shards.memoryBudget to make some.",
-			s.options.Component.Name, &s.options.Limits.MemoryBudget))
-	}
-}
-
-// admitRefused gives free room to those that have waited longest.
-func (s *Supervisor) admitRefused() {
-	var refused []*slot
-	for sl := range s.active {
-		if sl.life == nil {
-			refused = append(refused, sl)
-		}
-	}
-	slices.SortFunc(refused, func(a, b *slot) int { return a.refusedAt.Compare(b.refusedAt) })
-	for _, sl := range refused {
-		s.settle(sl)
-	}
-}
-
-// makeRoom puts the longest unused shards to sleep early until so many bytes more would fit.
-func (s *Supervisor) makeRoom(bytes int64) bool {
-	idleSince := time.Now().Add(s.options.Limits.SleepAfter.Duration - evictableAfter)
-	for s.used()+bytes > s.options.Limits.MemoryBudget.Value() {
-		var idlest *slot
+// SetLimits puts other limits in force. A lower budget stops no shard that is in use.
+func (s *Supervisor) SetLimits(limits settings.Shards) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if shorter := s.options.Limits.SleepAfter.Duration - limits.SleepAfter.Duration; shorter != 0 {
 		for sl := range s.active {
-			idle := sl.serving != nil && sl.demand == OnRequest && sl.users == 0 && sl.awakeUntil.Before(idleSince)
-			if idle && (idlest == nil || sl.awakeUntil.Before(idlest.awakeUntil)) {
-				idlest = sl
-			}
+			sl.awakeUntil = sl.awakeUntil.Add(-shorter)
 		}
-		if idlest == nil {
-			return false
-		}
-		idlest.awakeUntil = time.Time{}
-		idlest.end()
 	}
-	return true
+	s.options.Limits = limits
 }
 
-// patrol measures the shards, enforces the cap and the budget, and lets idle shards sleep.
+func (s *Supervisor) reserve() int64 { return min(s.options.MemoryLimit/ownShare, ownBytes) }
+
+// budget is what admits shards. Those that run may grow past it.
+func (s *Supervisor) budget() int64 {
+	if s.options.MemoryLimit == 0 {
+		return s.options.Limits.MemoryBudget.Value()
+	}
+	return min(s.options.Limits.MemoryBudget.Value(), s.options.MemoryLimit-s.reserve())
+}
+
+// nearLimit reports whether the kernel is about to kill the container, with every shard in it.
+func (s *Supervisor) nearLimit() bool {
+	return s.options.MemoryLimit > 0 && s.used() > s.options.MemoryLimit-s.reserve()/2
+}
+
+func (s *Supervisor) capOf(sl *slot) int64 {
+	var own int64
+	if s.options.CapOf != nil {
+		own = s.options.CapOf(sl.namespace.Name)
+	}
+	return cmp.Or(own, s.options.Limits.MemoryCap.Value())
+}
+
+func quantity(bytes int64) *resource.Quantity { return resource.NewQuantity(bytes, resource.BinarySI) }
+
+// patrol measures the shards, enforces their caps, and lets idle shards sleep.
 func (s *Supervisor) patrol() {
 	measured := map[*process]int64{}
 	for _, p := range s.processes() {
@@ -96,10 +87,14 @@ func (s *Supervisor) patrol() {
 			sl.memory = bytes
 			s.enforceCap(sl)
 		}
+		if report.ReasonOf(sl.failure, "") == ReasonOverCap && s.capOf(sl) > sl.outgrown {
+			sl.life.hurry()
+		}
 		s.settle(sl)
 	}
-	for !s.makeRoom(0) {
-		// It keeps its measured weight, and so is not admitted again until that fits.
+	s.makeRoom(0)
+	for s.nearLimit() {
+		// The last resort. It keeps its measured weight, and so is not admitted again until that fits.
 		s.largest().end()
 	}
 	s.admitRefused()
@@ -107,11 +102,11 @@ func (s *Supervisor) patrol() {
 }
 
 func (s *Supervisor) enforceCap(sl *slot) {
-	if sl.memory > s.options.Limits.MemoryCap.Value() {
-		sl.serving = nil
+	if limit := s.capOf(sl); sl.memory > limit {
+		sl.serving, sl.outgrown = nil, limit
 		sl.life.process.stop(report.Problemf(ReasonOverCap,
-			"The %s shard outgrew its cap of %s. It caches this namespace's Pods, Secrets and ConfigMaps: remove some, or raise shards.memoryCap.",
-			s.options.Component.Name, &s.options.Limits.MemoryCap))
+			"The %s shard outgrew its cap of %s. It caches this namespace's Fission objects and function pods: remove some, or raise shards.memoryCap or the namespace's annotation %s.",
+			s.options.Component.Name, quantity(limit), settings.MemoryCapAnnotation))
 	}
 }
 

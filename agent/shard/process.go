@@ -29,7 +29,10 @@ func startProcess(ctx context.Context, instance *Instance, options Options) (*pr
 	alive, stop := context.WithCancelCause(ctx)
 	p := &process{
 		alive: alive, stop: stop, exited: make(chan struct{}),
-		log: &logRelay{out: os.Stderr, namespace: instance.Namespace, mute: options.Mute},
+		log: &logRelay{out: os.Stderr, namespace: instance.Namespace, mute: func(line []byte) bool {
+			// Fission logs its own shutdown as errors, each with a stack trace.
+			return (ctx.Err() != nil && isError(line)) || (options.Mute != nil && options.Mute(line))
+		}},
 	}
 	command := exec.CommandContext(alive, options.Command[0], instance.Args...) //nolint:gosec // It is the host's own command.
 	command.Env = instance.Env

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/fission"
@@ -38,6 +39,10 @@ type Options struct {
 	Command []string
 	Env     []string
 	Limits  settings.Shards
+	// MemoryLimit is that of the container, or zero if there is none.
+	MemoryLimit int64
+	// CapOf, if set, gives a namespace's own memory cap, or zero.
+	CapOf func(namespace string) int64
 	// PortFlag and HealthPath are set for a component that listens.
 	PortFlag   string
 	HealthPath string
@@ -73,6 +78,8 @@ type Supervisor struct {
 	// changed is closed and replaced whenever a waiter might go on.
 	changed chan struct{}
 	closed  bool
+	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
+	headStartEnds time.Time
 }
 
 // slot is a namespace that may have a shard.
@@ -91,8 +98,12 @@ type slot struct {
 	serving   *Instance
 	failure   error
 	refusedAt time.Time
-	memory    int64
-	restarts  int
+	// wasWaiting is set if an earlier process had refused the namespace.
+	wasWaiting bool
+	memory     int64
+	// outgrown is the cap that the shard was last stopped for.
+	outgrown int64
+	restarts int
 }
 
 // New makes a Supervisor, which needs Run.
@@ -112,6 +123,7 @@ func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
 	sl := s.slots[namespace.Name]
 	if sl == nil {
 		sl = &slot{}
+		s.recall(sl, namespace, demand)
 		s.slots[namespace.Name] = sl
 		s.broadcast()
 	}
@@ -153,7 +165,7 @@ func (s *Supervisor) Wake(namespace string) {
 		return
 	}
 	if sl.life == nil {
-		if s.uncalled() >= maxUncalled || 2*s.used() >= s.options.Limits.MemoryBudget.Value() {
+		if s.uncalled() >= maxUncalled || 2*s.used() >= s.budget() {
 			return
 		}
 		sl.uncalled = true
@@ -258,6 +270,9 @@ func (s *Supervisor) Failure(namespace string) error {
 
 // Run watches over memory and sleep until ctx ends, then stops every shard and waits for them.
 func (s *Supervisor) Run(ctx context.Context) {
+	if prometheus.Register(tenantMetrics{s}) == nil {
+		defer prometheus.Unregister(tenantMetrics{s})
+	}
 	ticker := time.NewTicker(patrolInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -294,7 +309,7 @@ func (s *Supervisor) settle(sl *slot) {
 		sl.end()
 	case !wanted:
 		delete(s.active, sl)
-		sl.memory = 0
+		sl.memory, sl.wasWaiting = 0, false
 		s.setFailure(sl, nil)
 	}
 }

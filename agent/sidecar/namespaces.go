@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,11 +44,12 @@ const (
 	ReasonProtected   = "NamespaceProtected"
 )
 
+// ReasonSuspended is the reason of FissionRouted while an annotation suspends the namespace.
+const ReasonSuspended = "Suspended"
+
 // Namespaces is the latest known state of every namespace, this process's own writes included.
 type Namespaces struct {
-	selector    labels.Selector
-	offboarding settings.Offboarding
-	protected   []string
+	rules atomic.Pointer[rules]
 	// fissions are Fission's own namespace and those where the host runs the pods of "default".
 	fissions []string
 	changed  func(name string)
@@ -60,21 +62,51 @@ type Namespaces struct {
 	unconfirmed map[string]struct{}
 	// copied holds the namespaces whose conditions were written for another namespace.
 	copied map[string]struct{}
+	// tenants holds the namespaces whose annotations override a setting.
+	tenants map[string]settings.Tenant
+}
+
+// rules are the settings that phases depend on.
+type rules struct {
+	selector    labels.Selector
+	offboarding settings.Offboarding
+	protected   []string
 }
 
 // NewNamespaces protects Fission's own namespaces as well as those of the settings.
 // changed hears of each namespace whose state or phase may have changed.
 func NewNamespaces(s settings.Settings, fissions []string, changed func(name string)) *Namespaces {
-	return &Namespaces{
-		selector:    labels.SelectorFromSet(s.Labels()),
-		offboarding: s.Offboarding,
-		protected:   slices.Concat(s.ProtectedNamespaces, fissions),
+	n := &Namespaces{
 		fissions:    fissions,
 		changed:     changed,
 		byName:      map[string]*corev1.Namespace{},
 		unconfirmed: map[string]struct{}{},
 		copied:      map[string]struct{}{},
+		tenants:     map[string]settings.Tenant{},
 	}
+	n.rules.Store(&rules{})
+	n.Configure(s)
+	return n
+}
+
+// Configure puts other settings in force. changed hears of every namespace.
+func (n *Namespaces) Configure(s settings.Settings) {
+	n.update(func() []string {
+		n.rules.Store(&rules{selector: labels.SelectorFromSet(s.Labels()), offboarding: s.Offboarding, protected: slices.Concat(s.ProtectedNamespaces, n.fissions)})
+		n.selected = 0
+		clear(n.unconfirmed)
+		for _, namespace := range n.byName {
+			n.count(namespace)
+		}
+		return slices.Collect(maps.Keys(n.byName))
+	})
+}
+
+// Tenant is what the namespace's annotations set. A bad value leaves the last good one.
+func (n *Namespaces) Tenant(name string) settings.Tenant {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.tenants[name]
 }
 
 // Get returns nil for a namespace that is gone or terminating: nothing may be written to either.
@@ -118,7 +150,7 @@ func (n *Namespaces) IsHosts(name string) bool {
 
 // IsSelected reports whether the namespace has the label.
 func (n *Namespaces) IsSelected(namespace *corev1.Namespace) bool {
-	return n.selector.Matches(labels.Set(namespace.Labels))
+	return n.rules.Load().selector.Matches(labels.Set(namespace.Labels))
 }
 
 // GraceEnds is when a Leaving namespace expires, or zero until the executor's sidecar has said that it leaves.
@@ -128,7 +160,7 @@ func (n *Namespaces) GraceEnds(namespace *corev1.Namespace) time.Time {
 		return time.Time{}
 	}
 	// The stored time is cut to the second.
-	return provisioned.LastTransitionTime.Add(time.Second + n.offboarding.GracePeriod.Duration)
+	return provisioned.LastTransitionTime.Add(time.Second + n.rules.Load().offboarding.GracePeriod.Duration)
 }
 
 func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
@@ -137,7 +169,7 @@ func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
 	if !selected && reason == "" {
 		return Ignored
 	}
-	if strings.HasPrefix(namespace.Name, "kube-") || slices.Contains(n.protected, namespace.Name) {
+	if strings.HasPrefix(namespace.Name, "kube-") || slices.Contains(n.rules.Load().protected, namespace.Name) {
 		if selected {
 			return Protected
 		}
@@ -159,8 +191,8 @@ func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
 }
 
 func (n *Namespaces) tooManyLeave() bool {
-	leaving := len(n.unconfirmed)
-	return leaving >= n.offboarding.PauseCount && 100*leaving >= n.offboarding.PausePercent*(leaving+n.selected)
+	leaving, pause := len(n.unconfirmed), n.rules.Load().offboarding
+	return leaving >= pause.PauseCount && 100*leaving >= pause.PausePercent*(leaving+n.selected)
 }
 
 // Observe takes one event of the namespaces' watch.
@@ -218,23 +250,36 @@ func (n *Namespaces) update(change func() (affected []string)) {
 }
 
 func (n *Namespaces) store(name string, namespace *corev1.Namespace) {
-	if old := n.byName[name]; old != nil && n.IsSelected(old) {
+	old, lastTenant := n.byName[name], n.tenants[name]
+	if old != nil && n.IsSelected(old) {
 		n.selected--
 	}
 	delete(n.byName, name)
 	delete(n.unconfirmed, name)
 	delete(n.copied, name)
+	delete(n.tenants, name)
 	if namespace == nil || namespace.DeletionTimestamp != nil {
 		return
 	}
 	if hasCopiedConditions(namespace) {
 		n.copied[name], namespace = struct{}{}, withoutCopiedConditions(namespace)
 	}
+	if old == nil || old.UID != namespace.UID {
+		// The condition remembers a suspension across a restart.
+		lastTenant = settings.Tenant{Suspended: condition.Find(namespace, condition.Routed).Reason == ReasonSuspended}
+	}
+	if tenant, _ := settings.ReadTenant(namespace.Annotations, lastTenant); tenant != (settings.Tenant{}) {
+		n.tenants[name] = tenant
+	}
 	n.byName[name] = namespace
+	n.count(namespace)
+}
+
+func (n *Namespaces) count(namespace *corev1.Namespace) {
 	if n.IsSelected(namespace) {
 		n.selected++
 	} else if condition.Find(namespace, condition.Provisioned).Type != "" && namespace.Annotations[names.OffboardAnnotation] != names.OffboardConfirmed {
-		n.unconfirmed[name] = struct{}{}
+		n.unconfirmed[namespace.Name] = struct{}{}
 	}
 }
 

@@ -6,11 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/internal/mirror"
 	"nswatcher/queue"
@@ -81,9 +79,7 @@ func start(ctx context.Context, work func(context.Context)) (stop func()) {
 
 // AwaitSync returns false if ctx ends before all mirrors are synced.
 func AwaitSync(ctx context.Context, mirrors ...mirror.Source) bool {
-	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(mirrors, func(m mirror.Source) bool { return !m.HasSynced() }), nil
-	}) == nil
+	return mirror.AwaitSync(ctx, mirrors...)
 }
 
 func (s *Sidecar) reconcile(ctx context.Context, role Role) {
@@ -93,7 +89,7 @@ func (s *Sidecar) reconcile(ctx context.Context, role Role) {
 		s.synced.Store(true)
 		slog.Info("caches are synced", "took", time.Since(began).String())
 	}
-	s.Queue.Run(ctx, s.Settings.Workers, func(ctx context.Context, item queue.Item) error {
+	s.Queue.Run(ctx, s.Live.Get().Workers, func(ctx context.Context, item queue.Item) error {
 		if namespace, phase := s.Namespaces.Get(item.Name); phase == Leaving {
 			if ends := s.Namespaces.GraceEnds(namespace); !ends.IsZero() {
 				s.Queue.AddAfter(item.Name, time.Until(ends))

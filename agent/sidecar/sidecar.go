@@ -26,6 +26,7 @@ import (
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
+	"nswatcher/internal/usage"
 	"nswatcher/internal/version"
 	"nswatcher/queue"
 )
@@ -77,10 +78,11 @@ func (h Host) Getenv(name string) string {
 // Options is what a sidecar is told at its start.
 type Options struct {
 	Component fission.Component
-	Settings  settings.Settings
-	Pod       Pod
-	Host      Host
-	Serving   fission.Serving
+	// Settings are those that the pod was made with. Sidecar.Live has those in force.
+	Settings settings.Settings
+	Pod      Pod
+	Host     Host
+	Serving  fission.Serving
 	// Unsupported says why Serving is NotServed, with the cure.
 	Unsupported string
 	// FrontRoutes is set where the host router has moved to names.MovedRouterPort.
@@ -88,11 +90,14 @@ type Options struct {
 	Config      *rest.Config
 	// Dir is where the sidecar may write.
 	Dir string
+	// MemoryLimit is that of the sidecar's container, or zero if it is not known.
+	MemoryLimit int64
 }
 
 // Sidecar is handed to a role's constructor, which may call Watch, Go, Serve and NewShards. Then comes Run.
 type Sidecar struct {
 	Options
+	Live *settings.Live
 	// Client, like Config, writes only while an exclusive Lease is current. Unfenced always does.
 	Client     kubernetes.Interface
 	Unfenced   kubernetes.Interface
@@ -108,8 +113,11 @@ type Sidecar struct {
 	CallTracer trace.Tracer
 	// FissionMetrics, if a role sets it, is served beside the host's metrics.
 	FissionMetrics prometheus.Gatherer
+	// Calls, if a role sets it, counts each namespace's calls.
+	Calls func() map[string]usage.Calls
 
 	allNamespaces mirror.Source
+	configMap     mirror.Source
 	// roused is nil without StartDormant.
 	roused context.Context
 	rouse  context.CancelFunc
@@ -147,8 +155,27 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
 	s.allNamespaces = WatchNamespaces(s.Client, s.Namespaces)
 	s.followInstall()
+	s.followSettings()
 	return s, nil
 }
+
+// followSettings holds Reconcile back until the ConfigMap is read: the pod's own settings may be long out of date.
+func (s *Sidecar) followSettings() {
+	s.Live = settings.NewLive(s.Settings)
+	s.Live.Follow(func(now settings.Settings) {
+		report.SetLogLevel(now.LogLevel)
+		s.Queue.SetWorkers(now.Workers)
+		s.Namespaces.Configure(now)
+		if s.Shards != nil {
+			s.Shards.SetLimits(now.Shards)
+		}
+	})
+	s.configMap = s.Live.Watch(s.Client, s.Pod.Namespace)
+	s.Watch(s.configMap)
+}
+
+// HasReadSettings reports whether Live has caught up with the ConfigMap, which a dormant sidecar does too.
+func (s *Sidecar) HasReadSettings() bool { return s.configMap.HasSynced() }
 
 func newClient(config *rest.Config) (kubernetes.Interface, error) {
 	config = forWriting(config)
@@ -241,6 +268,8 @@ func (s *Sidecar) NewShards(options shard.Options) error {
 	s.serveOn(listener, s.Filter)
 	options.Component, options.Command, options.Env = s.Component, s.Host.Command, s.Host.Env
 	options.Limits, options.Reporter, options.Changed = s.Settings.Shards, s.Reporter, s.Queue.Add
+	options.MemoryLimit = s.MemoryLimit
+	options.CapOf = func(namespace string) int64 { return s.Namespaces.Tenant(namespace).MemoryCap }
 	s.Shards = shard.New(options)
 	return nil
 }

@@ -26,7 +26,7 @@ func (r *role) removeConsumers(ctx context.Context, namespace *corev1.Namespace,
 	removed, err := deleteOwnedByTriggers(ctx, r.objects, namespace.Name, r.job.consumers)
 	if len(removed) > 0 {
 		r.Reporter.Normal(ctx, report.About(namespace), reasonConsumersRemoved,
-			fmt.Sprintf("Removed %s, so that messages stay in their queues. The label brings them back.", strings.Join(removed, ", ")))
+			fmt.Sprintf("Removed %s, so that messages stay in their queues. They come back when the namespace is served again.", strings.Join(removed, ", ")))
 	}
 	if phase == sidecar.Expired && apierrors.IsForbidden(err) {
 		slog.DebugContext(ctx, "offboarding has already taken this sidecar's rights", "namespace", namespace.Name)

@@ -107,7 +107,7 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 
 	news, err := r.Writer().Write(ctx, namespace, r.ShardConditions(name)...)
 	r.Reporter.Conditions(ctx, namespace, news)
-	if len(demands) > 0 && r.isOffboarding(namespace, phase) {
+	if len(demands) > 0 && (r.isOffboarding(namespace, phase) || isSuspended(namespace, phase)) {
 		err = errors.Join(err, r.removeConsumers(ctx, namespace, phase))
 	}
 	return err
@@ -117,6 +117,10 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 func (r *role) isOffboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
 	leaves := phase == sidecar.Leaving || phase == sidecar.Expired
 	return leaves && !r.Namespaces.GraceEnds(namespace).IsZero() && !r.Namespaces.IsStatic(namespace.Name)
+}
+
+func isSuspended(namespace *corev1.Namespace, phase sidecar.Phase) bool {
+	return phase == sidecar.Managed && condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended
 }
 
 func (r *role) warn(ctx context.Context, namespace string, phase sidecar.Phase, demands []demand.Demand) {

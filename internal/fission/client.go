@@ -2,6 +2,7 @@ package fission
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,13 +59,16 @@ func (k Kind[Spec]) List(ctx context.Context, config *rest.Config, namespace str
 	if err != nil {
 		return nil, err
 	}
-	var list List[Spec]
-	if err := client.Get().Namespace(namespace).Resource(k.Resource).Do(ctx).Into(&list); err != nil {
+	var objects []*Object[Spec]
+	_, err = mirror.ReadList(ctx, client.Get().Namespace(namespace).Resource(k.Resource), func(decoder *json.Decoder) error {
+		object := &Object[Spec]{}
+		objects = append(objects, object)
+		err := decoder.Decode(object)
+		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
+		return err
+	})
+	if err != nil {
 		return nil, err
-	}
-	objects := make([]*Object[Spec], len(list.Items))
-	for i := range list.Items {
-		objects[i] = &list.Items[i]
 	}
 	return objects, nil
 }

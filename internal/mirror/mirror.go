@@ -3,11 +3,14 @@ package mirror
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -24,13 +27,20 @@ type Source interface {
 	HasSynced() bool
 }
 
+// AwaitSync returns false if ctx ends before all mirrors are synced.
+func AwaitSync(ctx context.Context, mirrors ...Source) bool {
+	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(mirrors, func(m Source) bool { return !m.HasSynced() }), nil
+	}) == nil
+}
+
 // Mirror holds the objects of one watch. They are shared: read them only.
 type Mirror[T Object] struct {
 	informer cache.SharedIndexInformer
 	handlers []cache.ResourceEventHandlerRegistration
 }
 
-// New mirrors a list and watch. trim, if not nil, drops the fields that nobody reads.
+// New mirrors a list and watch. trim, if not nil, drops the fields that nobody reads, and may see an object twice.
 func New[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[T] {
 	return NewWithManagedFields(source, example, func(object T) {
 		object.SetManagedFields(nil)
@@ -42,11 +52,17 @@ func New[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[
 
 // NewWithManagedFields is New for a trim that decides by itself which managed fields to keep.
 func NewWithManagedFields[T Object](source cache.ListerWatcher, example T, trim func(T)) *Mirror[T] {
+	shrink := func(object T) {
+		delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		trim(object)
+	}
+	if selected, ok := source.(selection); ok {
+		source = trimming(selected, example, shrink)
+	}
 	informer := cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	utilruntime.Must(informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
-			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-			trim(object)
+			shrink(object)
 		}
 		return item, nil
 	}))

@@ -21,11 +21,36 @@ func PreferProtobuf(config *rest.Config) {
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 }
 
+// selection is a ListerWatcher whose lists a Mirror can read item by item.
+type selection struct {
+	*cache.ListWatch
+	resource string
+	request  func(metav1.ListOptions) *rest.Request
+}
+
 // Select lists and watches a resource by label and field selectors, either of which may be empty.
 func Select(client cache.Getter, resource, namespace, labelSelector, fieldSelector string) cache.ListerWatcher {
-	return Persistent(resource, cache.NewFilteredListWatchFromClient(client, resource, namespace, func(options *metav1.ListOptions) {
+	narrow := func(options *metav1.ListOptions) {
 		options.LabelSelector, options.FieldSelector = labelSelector, fieldSelector
-	}))
+	}
+	return selection{
+		ListWatch: Persistent(resource, cache.NewFilteredListWatchFromClient(client, resource, namespace, narrow)),
+		resource:  resource,
+		request: func(options metav1.ListOptions) *rest.Request {
+			narrow(&options)
+			return client.Get().Namespace(namespace).Resource(resource).VersionedParams(&options, metav1.ParameterCodec)
+		},
+	}
+}
+
+// trimming makes a selection trim each object of a list before it reads the next.
+func trimming[T Object](s selection, example T, trim func(T)) cache.ListerWatcher {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return persist(ctx, s.resource, func() (runtime.Object, error) { return listTrimmed(ctx, s.request(options), example, trim) })
+		},
+		WatchFuncWithContext: s.WatchFuncWithContext,
+	}
 }
 
 // Persistent waits out an absent API server or a missing right, because an informer left to do

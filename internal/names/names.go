@@ -45,6 +45,9 @@ const (
 	FissionMetricsPort = 8080
 	// MovedMetricsPort is where the host serves metrics once the sidecar has FissionMetricsPort.
 	MovedMetricsPort = 8892
+	// StoragePort is the target of the storage service's Service, and MovedStoragePort is where the host listens behind the sidecar.
+	StoragePort      = 8000
+	MovedStoragePort = 8893
 	// FirstShardPort and LastShardPort bound the shards' ports, below the kernel's ephemeral range.
 	FirstShardPort = 20000
 	LastShardPort  = 29999
@@ -55,10 +58,12 @@ const GatewayService = "nswatcher-executor"
 
 // Paths on AdminPort.
 const (
-	LivePath    = "/healthz"
-	ReadyPath   = "/readyz"
-	MetricsPath = "/metrics"
-	ShardsPath  = "/shards"
+	LivePath     = "/healthz"
+	ReadyPath    = "/readyz"
+	MetricsPath  = "/metrics"
+	ShardsPath   = "/shards"
+	UsagePath    = "/usage"
+	SettingsPath = "/settings"
 )
 
 // Files in the volume that the init container, the sidecar and the host share.
@@ -75,6 +80,8 @@ const (
 	PodNamespaceEnv = "NSWATCHER_POD_NAMESPACE"
 	PodUIDEnv       = "NSWATCHER_POD_UID"
 	PodIPEnv        = "NSWATCHER_POD_IP"
+	// MemoryLimitEnv holds the sidecar's own memory limit, in bytes.
+	MemoryLimitEnv = "NSWATCHER_MEMORY_LIMIT"
 	// HostPrunerEnv keeps the value that PRUNE_ENABLED had before injection turned it off.
 	HostPrunerEnv = "NSWATCHER_HOST_PRUNER"
 )

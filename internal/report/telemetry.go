@@ -31,10 +31,16 @@ const (
 
 // StartLogging sends all logs, client-go's too, to stderr as JSON, with the trace id where there is one.
 func StartLogging(level slog.Level) {
-	logger := slog.New(traceHandler{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})})
+	SetLogLevel(level)
+	logger := slog.New(traceHandler{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: &logLevel})})
 	slog.SetDefault(logger)
 	klog.SetSlogLogger(logger)
 }
+
+var logLevel slog.LevelVar
+
+// SetLogLevel changes the level of the logger that StartLogging made.
+func SetLogLevel(level slog.Level) { logLevel.Set(level) }
 
 type traceHandler struct{ slog.Handler }
 

@@ -45,6 +45,8 @@ type Settings struct {
 	Shards      Shards      `json:"shards"`
 	Routes      Routes      `json:"routes"`
 	Pruner      Pruner      `json:"pruner"`
+	Isolation   Isolation   `json:"isolation"`
+	Isolate     Isolate     `json:"isolate"`
 	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
 }
@@ -80,15 +82,18 @@ const (
 	StockEngine Engine = "stock"
 )
 
-// Routes bounds the router bridge. The counts are for each namespace.
+// Routes bounds the router bridge. All counts but MaxConnections are for each namespace.
 type Routes struct {
-	Engine       Engine          `json:"engine"`
-	MaxTriggers  int             `json:"maxTriggers"`
-	MaxHeld      int             `json:"maxHeld"`
-	HoldTimeout  metav1.Duration `json:"holdTimeout"`
-	Confine      bool            `json:"confine"`
-	DrainDelay   metav1.Duration `json:"drainDelay"`
-	DrainTimeout metav1.Duration `json:"drainTimeout"`
+	Engine         Engine          `json:"engine"`
+	MaxTriggers    int             `json:"maxTriggers"`
+	MaxInFlight    int             `json:"maxInFlight"`
+	MaxConnections int             `json:"maxConnections"`
+	HeaderTimeout  metav1.Duration `json:"headerTimeout"`
+	MaxHeld        int             `json:"maxHeld"`
+	HoldTimeout    metav1.Duration `json:"holdTimeout"`
+	Confine        bool            `json:"confine"`
+	DrainDelay     metav1.Duration `json:"drainDelay"`
+	DrainTimeout   metav1.Duration `json:"drainTimeout"`
 }
 
 // Pruner governs the removal of archives that no Package refers to.
@@ -108,19 +113,23 @@ func Default() Settings {
 		Workers:     16,
 		Offboarding: Offboarding{GracePeriod: duration(5 * time.Minute), PauseCount: 5, PausePercent: 50},
 		Shards: Shards{
-			MemoryBudget: resource.MustParse("768Mi"),
+			MemoryBudget: resource.MustParse("2Gi"),
 			MemoryCap:    resource.MustParse("128Mi"),
 			SleepAfter:   duration(10 * time.Minute),
 		},
 		Routes: Routes{
-			Engine:       BridgeEngine,
-			MaxTriggers:  1000,
-			MaxHeld:      256,
-			HoldTimeout:  duration(10 * time.Second),
-			DrainDelay:   duration(5 * time.Second),
-			DrainTimeout: duration(20 * time.Second),
+			Engine:         BridgeEngine,
+			MaxTriggers:    1000,
+			MaxInFlight:    4000,
+			MaxConnections: 10000,
+			HeaderTimeout:  duration(30 * time.Second),
+			MaxHeld:        256,
+			HoldTimeout:    duration(10 * time.Second),
+			DrainDelay:     duration(5 * time.Second),
+			DrainTimeout:   duration(20 * time.Second),
 		},
-		Pruner: Pruner{GracePeriod: duration(time.Hour)},
+		Pruner:    Pruner{GracePeriod: duration(time.Hour)},
+		Isolation: NoIsolation,
 	}
 }
 
@@ -163,9 +172,13 @@ func (s Settings) validate() error {
 	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
 	need(s.Routes.Engine == BridgeEngine || s.Routes.Engine == StockEngine, "routes.engine %q must be %s or %s", s.Routes.Engine, BridgeEngine, StockEngine)
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
+	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")
+	need(s.Routes.MaxConnections > 0, "routes.maxConnections must be at least 1")
+	need(s.Routes.HeaderTimeout.Duration > 0, "routes.headerTimeout must be above zero")
 	need(s.Routes.MaxHeld > 0, "routes.maxHeld must be at least 1")
 	need(s.Routes.HoldTimeout.Duration > 0, "routes.holdTimeout must be above zero")
 	need(s.Pruner.Interval.Duration >= 0, "pruner.interval must not be negative")
 	need(s.Pruner.GracePeriod.Duration > 0, "pruner.gracePeriod must be above zero, or an upload is deleted before its Package exists")
+	need(s.Isolation == NoIsolation || s.Isolation == StrictIsolation, "isolation %q must be %s or %s", s.Isolation, NoIsolation, StrictIsolation)
 	return errors.Join(faults...)
 }

@@ -1,0 +1,92 @@
+package injector
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/agent/inject"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
+)
+
+const (
+	reasonSettingsRefused = "SettingsRefused"
+	// warningPeriod repeats the Warning before its Event expires.
+	warningPeriod = 30 * time.Minute
+)
+
+var settingsValid = promauto.NewGauge(prometheus.GaugeOpts{
+	Name: "nswatcher_settings_valid",
+	Help: "1 while the ConfigMap of settings is valid, and 0 while the last good settings stand in for it.",
+})
+
+// inForce is the Config that a new pod gets: this replica's shape, with the ConfigMap's settings.
+func (i *injector) inForce() inject.Config {
+	config := i.config
+	config.Settings = *i.live.Get()
+	return config
+}
+
+// keepSettings follows the ConfigMap, keeps a copy of each good document on it, and warns of a bad one.
+func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
+	i.live.Follow(func(now settings.Settings) { report.SetLogLevel(now.LogLevel) })
+	settingsValid.Set(1)
+	configMaps := i.live.Watch(i.client, i.namespace)
+	l := newLoop()
+	wakeOn(ctx, l, configMaps)
+	if !mirror.AwaitSync(ctx, configMaps) {
+		return
+	}
+	l.run(ctx, warningPeriod, func(ctx context.Context) error {
+		about := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: i.namespace, Name: names.Product}
+		configMap, found := configMaps.Get(i.namespace, names.Product)
+		fault := settings.ErrNoConfigMap
+		if found {
+			about.UID = configMap.UID
+			_, fault = settings.Read(configMap)
+		}
+		switch {
+		case fault == nil:
+			settingsValid.Set(1)
+			return i.keepLastGood(ctx, configMap)
+		case !found || !i.isForAnotherImage(configMap):
+			settingsValid.Set(0)
+			reporter.Warning(ctx, about, reasonSettingsRefused, fmt.Sprintf(
+				"The ConfigMap is refused, and the last good settings stay in force: %v. Put it right with helm upgrade.", fault))
+		}
+		return nil
+	})
+}
+
+// isForAnotherImage is true during an upgrade, when the document may have keys that only this replica's successor knows.
+func (i *injector) isForAnotherImage(configMap *corev1.ConfigMap) bool {
+	var stored struct {
+		Image string `json:"image"`
+	}
+	return json.Unmarshal([]byte(configMap.Data[inject.ConfigMapKey]), &stored) == nil && stored.Image != i.config.Image
+}
+
+func (i *injector) keepLastGood(ctx context.Context, configMap *corev1.ConfigMap) error {
+	document := configMap.Data[settings.ConfigMapKey]
+	if configMap.Annotations[settings.LastGoodAnnotation] == document {
+		return nil
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: configMap.ResourceVersion, Annotations: map[string]string{settings.LastGoodAnnotation: document},
+	}})
+	if err != nil {
+		return err
+	}
+	_, err = i.client.CoreV1().ConfigMaps(i.namespace).Patch(ctx, names.Product, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: names.Product})
+	return err
+}

@@ -1,0 +1,42 @@
+package pruner
+
+import (
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/proxying"
+)
+
+const archivePath = "/v1/archive"
+
+// Guard stands in front of a storage service that authenticates nobody. It passes uploads, and downloads by an
+// archive's id, which is random and stands only in the tenant's own Package. It refuses lists and deletions.
+func Guard(host sidecar.Host) http.Handler {
+	storage := &url.URL{Scheme: "http", Host: hostAddress(host.Command)}
+	return guard(layoutOf(host), &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(storage) },
+		Transport: &http.Transport{DisableCompression: true},
+		ErrorLog:  proxying.DebugLog(),
+	})
+}
+
+func guard(l layout, storage http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := r.URL.Query().Get("id")
+		_, isArchive := l.nameOf(id)
+		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+		switch {
+		case reads && r.URL.Path == "/healthz", r.Method == http.MethodPost && r.URL.Path == archivePath:
+			r.URL.RawQuery = ""
+		case reads && r.URL.Path == archivePath && isArchive:
+			// Fission must read the very id that was checked.
+			r.URL.RawQuery = url.Values{"id": {id}}.Encode()
+		default:
+			http.Error(w, "nswatcher: tenants are isolated, so archives can only be uploaded, or downloaded by their id", http.StatusForbidden)
+			return
+		}
+		storage.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,89 @@
+package settings
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"sync/atomic"
+)
+
+// Live holds the settings that are in force in a running pod.
+type Live struct {
+	current atomic.Pointer[Settings]
+	loaded  atomic.Bool
+
+	mu        sync.Mutex
+	followers []func(Settings)
+	// changed is closed and replaced at each change.
+	changed chan struct{}
+}
+
+// NewLive starts with the settings that the pod was made with.
+func NewLive(initial Settings) *Live {
+	l := &Live{changed: make(chan struct{})}
+	l.current.Store(&initial)
+	return l
+}
+
+// Get returns the settings in force. They are shared: read them only.
+func (l *Live) Get() *Settings { return l.current.Load() }
+
+// Follow has apply called at each change, before Set returns.
+func (l *Live) Follow(apply func(Settings)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.followers = append(l.followers, apply)
+}
+
+// Set puts settings in force, except for those that shape a pod, and reports whether anything changed.
+func (l *Live) Set(s Settings) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s = s.WithShapeOf(*l.Get())
+	if s.Equal(*l.Get()) {
+		return false
+	}
+	l.current.Store(&s)
+	for _, apply := range l.followers {
+		apply(s)
+	}
+	close(l.changed)
+	l.changed = make(chan struct{})
+	return true
+}
+
+func (l *Live) snapshot() (Settings, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return *l.Get(), l.changed
+}
+
+// While runs work until ctx ends. When the part that pick returns changes, it ends the work and starts it anew.
+func While[Part any](ctx context.Context, l *Live, pick func(Settings) Part, work func(context.Context, Part)) {
+	for ctx.Err() == nil {
+		s, changed := l.snapshot()
+		part := pick(s)
+		working, stop := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { work(working, part) })
+		for ctx.Err() == nil && reflect.DeepEqual(part, pick(s)) {
+			select {
+			case <-changed:
+				s, changed = l.snapshot()
+			case <-ctx.Done():
+			}
+		}
+		stop()
+		running.Wait()
+	}
+}
+
+// WithShapeOf takes from pod the settings that only a new pod can change. The chart's _helpers.tpl lists them too.
+func (s Settings) WithShapeOf(pod Settings) Settings {
+	s.Mode, s.FissionVersion, s.Telemetry = pod.Mode, pod.FissionVersion, pod.Telemetry
+	s.Routes.Engine, s.Routes.DrainDelay, s.Routes.DrainTimeout = pod.Routes.Engine, pod.Routes.DrainDelay, pod.Routes.DrainTimeout
+	if archives := pod.Isolated().Archives; archives != s.Isolated().Archives {
+		s.Isolate.Archives = &archives
+	}
+	return s
+}

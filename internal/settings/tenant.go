@@ -1,0 +1,78 @@
+package settings
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"nswatcher/internal/names"
+)
+
+// Annotations on a Namespace that override the install's settings for that tenant.
+const (
+	MaxInFlightAnnotation     = names.AnnotationPrefix + "max-in-flight"
+	MemoryCapAnnotation       = names.AnnotationPrefix + "memory-cap"
+	SuspendedAnnotation       = names.AnnotationPrefix + "suspended"
+	SuspendedReasonAnnotation = names.AnnotationPrefix + "suspended-reason"
+)
+
+const (
+	// leastMemoryCap is about what an idle shard needs. It also catches a number that lacks its unit.
+	leastMemoryCap = 16 << 20
+	maxReasonBytes = 200
+	maxShownBytes  = 40
+)
+
+// Tenant is what a Namespace's annotations set. A zero limit follows the install's.
+type Tenant struct {
+	MaxInFlight int
+	MemoryCap   int64
+	Suspended   bool
+	Reason      string
+}
+
+// ReadTenant reads the annotations. For each bad value it keeps the one in last, and returns a sentence with the fix.
+func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []string) {
+	read := func(key, expected string, parse func(string) bool, keep func()) {
+		if value, isSet := annotations[key]; isSet && !parse(strings.TrimSpace(value)) {
+			keep()
+			faults = append(faults, fmt.Sprintf("The annotation %s is %q, so it changes nothing: set it to %s, or remove it.", key, cut(value, maxShownBytes), expected))
+		}
+	}
+	read(MaxInFlightAnnotation, "a whole number above 0", func(value string) bool {
+		var err error
+		t.MaxInFlight, err = strconv.Atoi(value)
+		return err == nil && t.MaxInFlight > 0
+	}, func() { t.MaxInFlight = last.MaxInFlight })
+	read(MemoryCapAnnotation, "a quantity of at least 16Mi, such as 256Mi", func(value string) bool {
+		quantity, err := resource.ParseQuantity(value)
+		t.MemoryCap = quantity.Value()
+		return err == nil && t.MemoryCap >= leastMemoryCap
+	}, func() { t.MemoryCap = last.MemoryCap })
+	read(SuspendedAnnotation, "true or false", func(value string) bool {
+		var err error
+		t.Suspended, err = strconv.ParseBool(value)
+		return err == nil
+	}, func() { t.Suspended = last.Suspended })
+	if t.Suspended {
+		t.Reason = cut(strings.Join(strings.Fields(annotations[SuspendedReasonAnnotation]), " "), maxReasonBytes)
+	}
+	return t, faults
+}
+
+// Suspension is the sentence that callers and the namespace's conditions get.
+func (t Tenant) Suspension() string {
+	if t.Reason == "" {
+		return "This namespace is suspended."
+	}
+	return "This namespace is suspended: " + strings.TrimSuffix(t.Reason, ".") + "."
+}
+
+func cut(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes], "") + "…"
+}

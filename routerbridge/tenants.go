@@ -1,0 +1,164 @@
+package routerbridge
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"nswatcher/internal/settings"
+	"nswatcher/internal/usage"
+)
+
+var (
+	tenantCalls = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "nswatcher_tenant_calls_total",
+		Help: "Calls to a managed namespace's functions, by result: ok, error, limited or suspended.",
+	}, []string{usage.TenantLabel, "result"})
+	tenantInFlight = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "nswatcher_tenant_calls_in_flight",
+		Help: "Calls to a managed namespace's functions that are being answered.",
+	}, []string{usage.TenantLabel})
+)
+
+// tenants holds the limits and the counts of managed namespaces.
+type tenants struct {
+	mu        sync.RWMutex
+	overrides map[string]settings.Tenant
+	// called has only the namespaces that have had a call, which are few among all.
+	called map[string]*tenant
+	// named counts those with series of their own.
+	named int
+}
+
+type tenant struct {
+	label                            string
+	total, errors, refused, inFlight atomic.Int64
+
+	ok, failed, limited, suspended prometheus.Counter
+	gauge                          prometheus.Gauge
+}
+
+func newTenants() *tenants {
+	return &tenants{overrides: map[string]settings.Tenant{}, called: map[string]*tenant{}}
+}
+
+// set forgets a namespace that is not managed, with its series.
+func (ts *tenants) set(name string, namespace Namespace) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	delete(ts.overrides, name)
+	if namespace.Standing == Managed {
+		if namespace.Tenant != (settings.Tenant{}) {
+			ts.overrides[name] = namespace.Tenant
+		}
+		return
+	}
+	if t := ts.called[name]; t != nil && t.label == name {
+		ts.named--
+		tenantCalls.DeletePartialMatch(prometheus.Labels{usage.TenantLabel: name})
+		tenantInFlight.DeleteLabelValues(name)
+	}
+	delete(ts.called, name)
+}
+
+func (ts *tenants) get(name string) (*tenant, settings.Tenant) {
+	ts.mu.RLock()
+	t, overrides := ts.called[name], ts.overrides[name]
+	ts.mu.RUnlock()
+	if t != nil {
+		return t, overrides
+	}
+
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.called[name] == nil {
+		label := usage.LabelOf(ts.named, name)
+		if label == name {
+			ts.named++
+		}
+		result := func(result string) prometheus.Counter { return tenantCalls.WithLabelValues(label, result) }
+		ts.called[name] = &tenant{
+			label: label, gauge: tenantInFlight.WithLabelValues(label),
+			ok: result("ok"), failed: result("error"), limited: result("limited"), suspended: result("suspended"),
+		}
+	}
+	return ts.called[name], overrides
+}
+
+// Calls counts the calls of each managed namespace that has had any.
+func (t *Table) Calls() map[string]usage.Calls {
+	t.tenants.mu.RLock()
+	defer t.tenants.mu.RUnlock()
+	calls := make(map[string]usage.Calls, len(t.tenants.called))
+	for name, c := range t.tenants.called {
+		calls[name] = usage.Calls{Total: c.total.Load(), Errors: c.errors.Load(), Refused: c.refused.Load(), InFlight: c.inFlight.Load()}
+	}
+	return calls
+}
+
+// admitCall answers a call that the namespace may not have now. Otherwise the caller must end the call.
+func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCall, bool) {
+	counts, overrides := t.tenants.get(namespace)
+	if overrides.Suspended {
+		counts.refuse(counts.suspended)
+		http.Error(w, "nswatcher: "+overrides.Suspension(), http.StatusServiceUnavailable)
+		return nil, false
+	}
+	if limit := cmp.Or(overrides.MaxInFlight, t.rules.Load().Routes.MaxInFlight, math.MaxInt); !counts.enter(int64(limit)) {
+		counts.refuse(counts.limited)
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, fmt.Sprintf("nswatcher: this namespace has %d calls in flight, which is its limit", limit), http.StatusTooManyRequests)
+		return nil, false
+	}
+	counts.gauge.Inc()
+	return &acceptedCall{ResponseWriter: w, counts: counts}, true
+}
+
+func (t *tenant) enter(limit int64) bool {
+	for {
+		if now := t.inFlight.Load(); now >= limit {
+			return false
+		} else if t.inFlight.CompareAndSwap(now, now+1) {
+			return true
+		}
+	}
+}
+
+func (t *tenant) refuse(cause prometheus.Counter) {
+	t.total.Add(1)
+	t.refused.Add(1)
+	cause.Inc()
+}
+
+// acceptedCall notes the status of the reply.
+type acceptedCall struct {
+	http.ResponseWriter
+	counts *tenant
+	status int
+}
+
+func (c *acceptedCall) WriteHeader(status int) {
+	c.status = status
+	c.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap lets the proxy flush and hijack.
+func (c *acceptedCall) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+
+func (c *acceptedCall) end() {
+	c.counts.inFlight.Add(-1)
+	c.counts.gauge.Dec()
+	c.counts.total.Add(1)
+	if c.status < http.StatusInternalServerError {
+		c.counts.ok.Inc()
+		return
+	}
+	c.counts.errors.Add(1)
+	c.counts.failed.Inc()
+}
