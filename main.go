@@ -23,6 +23,7 @@ import (
 	"nswatcher/agent/watchdog"
 	"nswatcher/internal/kubeflags"
 	"nswatcher/internal/names"
+	"nswatcher/internal/netpolicy"
 	"nswatcher/internal/version"
 )
 
@@ -49,7 +50,7 @@ func rootCommand(args []string) *cobra.Command {
 		check.Command(flags),
 		smoke.Command(flags),
 		inject.Command(),
-		injector.Command(watchdog.Run, unserved.Run),
+		injector.Command(watchdog.Run, unserved.Run, netpolicy.KeepFission, netpolicy.KeepTenants),
 		agent.Command(),
 		&cobra.Command{
 			Use:   "version",

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nswatcher/internal/names"
 	"nswatcher/provisioner"
 )
 
@@ -26,6 +27,7 @@ var (
 			Resources: "timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io environments.fission.io"},
 		{Scope: provisioner.Home, Verbs: "list watch", Resources: "deployments.apps daemonsets.apps", Symptom: noRolls},
 		{Scope: provisioner.Home, Verbs: "list watch", Resources: "pods", Symptom: noRolls},
+		{Scope: provisioner.Home, Verbs: "list watch patch", Resources: "configmaps", Names: []string{names.Product}, Symptom: "a new injector pod never becomes ready"},
 		{Scope: provisioner.Home, Verbs: "create list watch", Resources: "leases.coordination.k8s.io", Symptom: staleReady},
 		{Scope: provisioner.Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{injectorName}, Symptom: staleReady},
 	}

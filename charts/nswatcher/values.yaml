@@ -1,5 +1,5 @@
-# Install this chart in Fission's namespace. A change to a value above "injector" replaces
-# Fission's pods once, since it reaches them through injection.
+# Install this chart in Fission's namespace. Most values reach running pods within seconds.
+# One whose comment says "Replaces pods" shapes a pod, as do image, imagePullSecrets and sidecar.
 
 image:
   # Registry host, with any path below it. Empty for an image that was loaded onto the nodes.
@@ -15,7 +15,7 @@ image:
 # Pull secrets as `- name: NAME`, for our pods and added to Fission's.
 imagePullSecrets: []
 
-# "auto" serves namespaces as the installed Fission needs. "provision-only" is for a build of Fission that watches namespaces itself.
+# "auto" serves namespaces as the installed Fission needs. "provision-only" is for a build of Fission that watches namespaces itself. Replaces pods.
 mode: auto
 # Labels that make a namespace managed: key=value terms joined by commas.
 selector: fission.io/managed=true
@@ -23,7 +23,7 @@ selector: fission.io/managed=true
 protectedNamespaces: []
 # Namespaces that a sidecar works on at the same time.
 workers: 16
-# Fission's version, such as 1.22.0. Empty means that it is read from Fission's binary.
+# Fission's version, such as 1.22.0. Empty means that it is read from Fission's binary. Replaces pods.
 fissionVersion: ""
 # One of debug, info, warn and error.
 logLevel: info
@@ -45,27 +45,33 @@ offboarding:
   pausePercent: 50
 
 shards:
-  # Memory for all shards of one sidecar. Past it, a namespace is refused with a reason.
-  memoryBudget: 768Mi
-  # Memory for one shard.
+  # Memory for all shards of one sidecar. Past it, further namespaces wait, with a reason.
+  memoryBudget: 2Gi
+  # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
   # Idle time after which a shard that holds nothing is stopped. A request wakes it.
   sleepAfter: 10m
 
 routes:
-  # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock).
+  # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock). Replaces router pods.
   engine: bridge
   # HTTP triggers that one namespace may have.
   maxTriggers: 1000
+  # Calls of one namespace that a router pod runs at once. Further ones get 429. The annotation nswatcher.fission.io/max-in-flight overrides it.
+  maxInFlight: 4000
+  # Connections that a router pod keeps open. Past it, the one that has waited longest for a request is closed.
+  maxConnections: 10000
+  # Time that a caller has to send its request's header.
+  headerTimeout: 30s
   # Requests that may wait for Fission's router container, or for one namespace's router shard. Further ones get 503.
   maxHeld: 256
   # Longest wait of such a request.
   holdTimeout: 10s
   # Limit each namespace to paths below /NAME/ and to the hosts listed for it.
   confine: false
-  # Time for which a stopping router still accepts requests, while its endpoint is withdrawn.
+  # Time for which a stopping router still accepts requests, while its endpoint is withdrawn. Replaces router pods.
   drainDelay: 5s
-  # Longest wait after that for requests in flight.
+  # Longest wait after that for requests in flight. Replaces router pods.
   drainTimeout: 20s
 
 pruner:
@@ -76,15 +82,29 @@ pruner:
   # Time for which an archive must have been unreferenced.
   gracePeriod: 1h
 
-# OTEL_* variables for nswatcher alone. Without them, traces go where Fission's do.
+# "strict" turns on every part of "isolate", for tenants that do not trust each other. "none" turns on none.
+isolation: none
+# Each part alone. null follows "isolation".
+isolate:
+  # Limit each namespace to its own paths and hosts, as routes.confine does.
+  routes: null
+  # Answer /fission-function/NAMESPACE/NAME only to Fission's components and to pods of that namespace.
+  functionPaths: null
+  # Refuse Fission objects that ask for a privileged pod, the host, another ServiceAccount or another namespace's objects.
+  podSpecs: null
+  # Keep other namespaces from function pods, builder pods and the executor, with NetworkPolicies.
+  network: null
+  # Refuse to list archives, and to delete one that is in use. Replaces the storage pod.
+  archives: null
+
+# OTEL_* variables for nswatcher alone. Without them, traces go where Fission's do. Replaces pods.
 telemetry: {}
 
 sidecar:
-  # Resources of each sidecar, shards included. Without a memory limit, it is shards.memoryBudget plus 256Mi.
-  resources:
-    requests:
-      cpu: 10m
-      memory: 48Mi
+  # Resources of every sidecar, shards included, laid over the defaults of each component.
+  resources: {}
+  # Resources of one component's sidecar, such as executor or router, laid over those.
+  componentResources: {}
 
 injector:
   # Replicas of the injector. While none is ready, no pod of Fission's can be created.
@@ -148,7 +168,7 @@ archiveGuard:
   enabled: true
 
 networkPolicy:
-  # Keep other pods away from the shards' ports.
+  # Keep other pods away from the shards' ports, unless a policy of yours isolates Fission's pods.
   enabled: true
 
 developerRoles:

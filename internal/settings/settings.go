@@ -47,6 +47,7 @@ type Settings struct {
 	Pruner      Pruner      `json:"pruner"`
 	Isolation   Isolation   `json:"isolation"`
 	Isolate     Isolate     `json:"isolate"`
+	NetworkPolicy NetworkPolicy `json:"networkPolicy"`
 	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
 }
@@ -105,6 +106,11 @@ type Pruner struct {
 	GracePeriod metav1.Duration `json:"gracePeriod"`
 }
 
+// NetworkPolicy governs the policies that keep other pods from the shards' ports.
+type NetworkPolicy struct {
+	Enabled bool `json:"enabled"`
+}
+
 // Default equals the chart's default values.
 func Default() Settings {
 	return Settings{
@@ -130,6 +136,7 @@ func Default() Settings {
 		},
 		Pruner:    Pruner{GracePeriod: duration(time.Hour)},
 		Isolation: NoIsolation,
+NetworkPolicy: NetworkPolicy{Enabled: true},
 	}
 }
 

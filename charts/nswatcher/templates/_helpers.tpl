@@ -23,21 +23,38 @@ app.kubernetes.io/component: injector
 
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
-{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "routes" "pruner" -}}
+{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
 {{- $telemetry := dict -}}
 {{- range $name, $value := .Values.telemetry }}{{ $_ := set $telemetry $name (toString $value) }}{{ end -}}
 {{- set $settings "telemetry" $telemetry | toJson -}}
 {{- end }}
 
-{{/* All that injection depends on, as JSON. A change to it rolls Fission's pods. */}}
+{{/* "true" when a part of the isolation is on, else nothing. Takes the root context and the part's name. */}}
+{{- define "nswatcher.isolates" -}}
+{{- $values := (first .).Values -}}
+{{- $part := get (default dict $values.isolate) (last .) -}}
+{{- if ternary $part (eq (toString $values.isolation) "strict") (kindIs "bool" $part) }}true{{ end -}}
+{{- end }}
+
+{{/* All that injection depends on, as JSON. */}}
 {{- define "nswatcher.injection" -}}
 {{- dict
   "image" (include "nswatcher.image" .)
   "pullPolicy" .Values.image.pullPolicy
   "pullSecrets" .Values.imagePullSecrets
-  "resources" .Values.sidecar.resources
+  "resources" (default dict .Values.sidecar.resources)
+  "componentResources" (default dict .Values.sidecar.componentResources)
   "settings" (include "nswatcher.settings" . | fromJson)
   | toJson -}}
+{{- end }}
+
+{{/* The part of that which shapes a pod. The injector's pods carry only this, so other changes leave them running. */}}
+{{- define "nswatcher.shape" -}}
+{{- $injection := include "nswatcher.injection" . | fromJson -}}
+{{- $shape := pick $injection.settings "mode" "fissionVersion" "telemetry" -}}
+{{- $_ := set $shape "routes" (pick $injection.settings.routes "engine" "drainDelay" "drainTimeout") -}}
+{{- $_ := set $shape "isolate" (dict "archives" (include "nswatcher.isolates" (list . "archives") | empty | not)) -}}
+{{- set $injection "settings" $shape | toJson -}}
 {{- end }}
 
 {{/* The pod of the injector and of the hooks, but for its account and containers. */}}
@@ -97,4 +114,25 @@ object.spec.containers.exists(c, c.name == 'storagesvc' && has(c.env) && c.env.e
 {{/* The label "svc" of each of Fission's pods that gets the sidecar. */}}
 {{- define "nswatcher.injectedServices" -}}
 executor,router,buildermgr,timer,kubewatcher,mqtrigger,mqtrigger-keda,canaryconfig,storagesvc
+{{- end }}
+
+{{/* A document that binds a role to an account of Fission's namespace. Takes root, kind, name and account. */}}
+{{- define "nswatcher.binding" -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- if eq .kind "Role" }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "nswatcher.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .account }}
+    namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}

@@ -1,4 +1,4 @@
-# The commands find the install by this ConfigMap. Editing it changes nothing: set Helm values.
+# The sidecars and the injector follow settings.json, and the commands find the install by it. Change it through Helm values.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -96,6 +96,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create, list, watch]
+  # Follow the settings, and keep a copy of the last good ones.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nswatcher]
+    verbs: [list, watch, patch]
   # Elect a leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -54,7 +54,7 @@ spec:
           {{- include "nswatcher.container" . | nindent 10 }}
             {{- /* The kubelet would expand $(NAME) in a user's text. JSON's own escape hides it. */}}
             - name: NSWATCHER_INJECTION
-              value: {{ include "nswatcher.injection" . | replace "$" "\\u0024" | quote }}
+              value: {{ include "nswatcher.shape" . | replace "$" "\\u0024" | quote }}
           ports:
             - name: https-webhook
               containerPort: 9443

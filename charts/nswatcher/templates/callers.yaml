@@ -1,0 +1,13 @@
+{{- /* The router's sidecar knows a caller of /fission-function/ by the pod that has its address. */}}
+{{- if include "nswatcher.isolates" (list . "functionPaths") }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatcher-callers
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+{{ include "nswatcher.binding" (dict "root" . "kind" "ClusterRole" "name" "nswatcher-callers" "account" "fission-router") }}
+{{- end }}

@@ -1,0 +1,56 @@
+{{- /*
+The injector writes the NetworkPolicies, since they must give way to any that isolate the same pods.
+Each ClusterRole here owns a set of them, so the set goes when the role does.
+*/}}
+{{- $tenants := include "nswatcher.isolates" (list . "network") }}
+{{- if or .Values.networkPolicy.enabled $tenants }}
+{{- $injector := dict "root" . "account" "nswatcher-injector" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatcher-network
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [nswatcher-network]
+    verbs: [get]
+{{ include "nswatcher.binding" (merge (dict "kind" "ClusterRole" "name" "nswatcher-network") $injector) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatcher-network
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [nswatcher-ingress-executor, nswatcher-ingress-router, nswatcher-ingress-storagesvc]
+    verbs: [create, update, patch, delete]
+{{ include "nswatcher.binding" (merge (dict "kind" "Role" "name" "nswatcher-network") $injector) }}
+{{- if $tenants }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatcher-tenant-network
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [nswatcher-tenant-network]
+    verbs: [get]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [nswatcher-functions, nswatcher-builders]
+    verbs: [create, update, patch, delete]
+{{ include "nswatcher.binding" (merge (dict "kind" "ClusterRole" "name" "nswatcher-tenant-network") $injector) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,98 @@
+{{- /*
+Fission makes pods with its own permissions from what a tenant writes. This policy holds that to
+Pod Security's baseline, Fission's own accounts and the tenant's own namespace.
+*/}}
+{{- if include "nswatcher.isolates" (list . "podSpecs") }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-pod-specs
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: nswatcher.fission.io/pod-specs, operator: NotIn, values: [unrestricted]}
+    resourceRules:
+      - apiGroups: [fission.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [environments, functions, messagequeuetriggers, packages]
+  matchConditions:
+    # An object from before the policy can still get a status or lose a finalizer.
+    - name: changes-what-runs
+      expression: >-
+        request.operation == 'CREATE' || dyn(object).spec != dyn(oldObject).spec ||
+        object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+  variables:
+    - name: spec
+      expression: dyn(object).spec
+    - name: parts
+      expression: >-
+        [dyn(variables.spec), dyn(variables.spec.?runtime.orValue({})), dyn(variables.spec.?builder.orValue({}))].filter(part, part != null)
+    - name: pods
+      expression: variables.parts.map(part, dyn(part.?podspec.orValue({}))).filter(pod, pod != null)
+    # One list for each place where containers stand.
+    - name: containers
+      expression: >-
+        (variables.parts.map(part, dyn([dyn(part.?container.orValue({}))].filter(c, c != null))) +
+          variables.pods.map(pod, dyn(pod.?containers.orValue([]))) +
+          variables.pods.map(pod, dyn(pod.?initContainers.orValue([]))) +
+          variables.pods.map(pod, dyn(pod.?ephemeralContainers.orValue([])))).filter(list, list != null)
+    - name: contexts
+      expression: >-
+        (variables.containers + [dyn(variables.pods)]).map(list, list.map(owner, dyn(owner.?securityContext.orValue({}))))
+    - name: references
+      expression: >-
+        [dyn([dyn(variables.spec.?environment.orValue({})), dyn(variables.spec[?'package'].?packageref.orValue({}))]),
+          dyn(variables.spec.?secrets.orValue([])), dyn(variables.spec.?configmaps.orValue([]))].filter(list, list != null)
+  validations:
+    - reason: Forbidden
+      message: "a function's pod may not be privileged: remove securityContext.privileged"
+      expression: >-
+        variables.contexts.all(list, list.all(c, c.?privileged.orValue(false) == false && c.?windowsOptions.?hostProcess.orValue(false) == false))
+    - reason: Forbidden
+      message: "a function's pod may not share the host's namespaces: remove hostNetwork, hostPID and hostIPC"
+      expression: >-
+        variables.pods.all(pod, ['hostNetwork', 'hostPID', 'hostIPC'].all(field, pod[?field].orValue(false) == false))
+    - reason: Forbidden
+      message: "a function's pod may not mount the host's paths: remove the hostPath volume"
+      expression: variables.pods.all(pod, pod.?volumes.orValue([]).all(volume, !has(volume.hostPath)))
+    - reason: Forbidden
+      message: "a function's pod may not take the host's ports: remove hostPort"
+      expression: variables.containers.all(list, list.all(c, c.?ports.orValue([]).all(port, port.?hostPort.orValue(0) == 0)))
+    - reason: Forbidden
+      message: "a function's pod may not run as another ServiceAccount: remove serviceAccountName"
+      expression: >-
+        variables.pods.all(pod, ['serviceAccountName', 'serviceAccount'].all(field, pod[?field].orValue('') in ['', 'fission-fetcher', 'fission-builder']))
+    - reason: Forbidden
+      message: "a function's pod may add only the capabilities of Pod Security's baseline: remove the others from capabilities.add"
+      expression: >-
+        variables.contexts.all(list, list.all(c, c.?capabilities.?add.orValue([]).all(name, name in
+          ['AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD', 'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'])))
+    - reason: Forbidden
+      message: "a function's pod may not lift its confinement: remove Unconfined profiles, procMount, and SELinux users, roles and types"
+      expression: >-
+        variables.contexts.all(list, list.all(c,
+          c.?seccompProfile.?type.orValue('') != 'Unconfined' && c.?appArmorProfile.?type.orValue('') != 'Unconfined' &&
+          c.?procMount.orValue('Default') == 'Default' &&
+          c.?seLinuxOptions.?user.orValue('') == '' && c.?seLinuxOptions.?role.orValue('') == '' &&
+          c.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_init_t', 'container_kvm_t', 'container_engine_t'])) &&
+        object.metadata.?annotations.orValue({}).all(key,
+          !key.startsWith('container.apparmor.security.beta.kubernetes.io/') || object.metadata.annotations[key] != 'unconfined')
+    - reason: Forbidden
+      messageExpression: >-
+        'an Environment, Package, Secret or ConfigMap of another namespace may not be used: create it in ' + request.namespace
+      expression: >-
+        variables.references.all(list, list.all(named, named == null || named[?'namespace'].orValue('') in ['', request.namespace]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatcher-pod-specs
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  policyName: nswatcher-pod-specs
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,90 @@
+package netpolicy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+// AdditiveLabel, set to "true", marks a policy that only adds to ours, such as one that lets Prometheus in.
+const AdditiveLabel = names.AnnotationPrefix + "additive"
+
+// Labels that Fission puts on every function pod, and on every builder pod.
+const (
+	functionLabel = "executorType"
+	builderLabel  = "owner"
+)
+
+func isOurs(policy *networkingv1.NetworkPolicy) bool {
+	return policy.Name == Functions || policy.Name == Builders ||
+		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
+}
+
+// TakesOver reports whether a policy stands in for ours, for the pods that it selects.
+func TakesOver(policy *networkingv1.NetworkPolicy) bool {
+	return !isOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
+}
+
+// isIsolated reports whether another policy selects a pod of the component.
+func isIsolated(component fission.Component, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) bool {
+	var sets []labels.Set
+	for _, pod := range pods {
+		if pod.Labels[fission.SvcLabel] == component.Svc {
+			sets = append(sets, pod.Labels)
+		}
+	}
+	if len(sets) == 0 {
+		sets = []labels.Set{{fission.SvcLabel: component.Svc}}
+	}
+	return slices.ContainsFunc(others, func(policy *networkingv1.NetworkPolicy) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
+		return err == nil && slices.ContainsFunc(sets, func(set labels.Set) bool { return selector.Matches(set) })
+	})
+}
+
+// sparing returns requirements that no pod selected by another policy meets. None exist when a policy selects every pod.
+func sparing(others []*networkingv1.NetworkPolicy) (spared []metav1.LabelSelectorRequirement, possible bool) {
+	opposite := map[metav1.LabelSelectorOperator]metav1.LabelSelectorOperator{
+		metav1.LabelSelectorOpIn: metav1.LabelSelectorOpNotIn, metav1.LabelSelectorOpNotIn: metav1.LabelSelectorOpIn,
+		metav1.LabelSelectorOpExists: metav1.LabelSelectorOpDoesNotExist, metav1.LabelSelectorOpDoesNotExist: metav1.LabelSelectorOpExists,
+	}
+	byName := func(a, b *networkingv1.NetworkPolicy) int { return cmp.Compare(a.Name, b.Name) }
+	for _, policy := range slices.SortedFunc(slices.Values(others), byName) {
+		required := requirementsOf(policy.Spec.PodSelector)
+		if len(required) == 0 {
+			return nil, false
+		}
+		// A selector cannot say "not all of these", so we negate the one that fewest function pods meet.
+		narrowest := slices.MinFunc(required, func(a, b metav1.LabelSelectorRequirement) int { return cmp.Compare(breadth(a), breadth(b)) })
+		narrowest.Operator = opposite[narrowest.Operator]
+		spared = append(spared, narrowest)
+	}
+	return spared, true
+}
+
+func requirementsOf(selector metav1.LabelSelector) []metav1.LabelSelectorRequirement {
+	var required []metav1.LabelSelectorRequirement
+	for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
+		required = append(required, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpIn, Values: []string{selector.MatchLabels[key]}})
+	}
+	return append(required, selector.MatchExpressions...)
+}
+
+func breadth(r metav1.LabelSelectorRequirement) int {
+	switch {
+	case r.Operator == metav1.LabelSelectorOpNotIn || r.Operator == metav1.LabelSelectorOpDoesNotExist:
+		return 2
+	case r.Key == functionLabel || r.Key == builderLabel || r.Key == "managed":
+		return 1
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,136 @@
+// Package netpolicy keeps nswatcher's NetworkPolicies. Policies add up, so one of ours would open
+// what another has closed. Ours therefore select only pods that no other policy isolates.
+package netpolicy
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
+)
+
+// The names of the policies in a tenant's namespace. The chart's network.yaml lists all names.
+const (
+	Functions = names.Product + "-functions"
+	Builders  = names.Product + "-builders"
+)
+
+// Guarded are the components that may get a policy.
+var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
+
+// NameOf names a component's policy.
+func NameOf(c fission.Component) string { return names.Product + "-ingress-" + c.Svc }
+
+const lastPort = 65535
+
+// specs holds the policies of one namespace by name.
+type specs map[string]networkingv1.NetworkPolicySpec
+
+// forFission closes the ports that would get a caller around the sidecars.
+func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) specs {
+	isolated, wanted := s.Isolated(), specs{}
+	for _, component := range Guarded {
+		closed, forPeers := []int32{names.GatewayPort}, []int32(nil)
+		switch component {
+		case fission.Executor:
+			forPeers = []int32{names.GatewayPort}
+			if isolated.Network {
+				closed, forPeers = append(closed, names.FissionPort), append(forPeers, names.FissionPort)
+			}
+		case fission.Router:
+			if isolated.FunctionPaths {
+				closed = append(closed, names.MovedRouterPort)
+			}
+		default:
+			if !isolated.Archives {
+				continue
+			}
+			closed = append(closed, names.MovedStoragePort)
+		}
+
+		var rules []networkingv1.NetworkPolicyIngressRule
+		if isIsolated(component, pods, others) {
+			// The one opening: the gateway exists only for nswatcher's sidecars, and nothing is served without it.
+			forPeers = slices.DeleteFunc(forPeers, func(port int32) bool { return port != names.GatewayPort })
+		} else {
+			rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
+		}
+		if len(forPeers) > 0 {
+			rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+				Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}},
+			})
+		}
+		if len(rules) > 0 {
+			wanted[NameOf(component)] = ingressOnly(metav1.LabelSelector{MatchLabels: map[string]string{fission.SvcLabel: component.Svc}}, rules)
+		}
+	}
+	return wanted
+}
+
+// forTenant lets only the namespace itself, and the components that need to, reach function and builder pods.
+func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
+	spared, possible := sparing(others)
+	if !possible {
+		return nil
+	}
+	policy := func(pods metav1.LabelSelectorRequirement, callers ...fission.Component) networkingv1.NetworkPolicySpec {
+		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, spared...)},
+			[]networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{
+				{PodSelector: &metav1.LabelSelector{}},
+				{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: podsOf(callers...)},
+			}}})
+	}
+	return specs{
+		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, fission.Router, fission.Executor),
+		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, fission.Builder),
+	}
+}
+
+func ingressOnly(pods metav1.LabelSelector, rules []networkingv1.NetworkPolicyIngressRule) networkingv1.NetworkPolicySpec {
+	return networkingv1.NetworkPolicySpec{PodSelector: pods, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules}
+}
+
+func podsOf(components ...fission.Component) *metav1.LabelSelector {
+	var services []string
+	for _, c := range components {
+		services = append(services, c.Svc)
+	}
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: fission.SvcLabel, Operator: metav1.LabelSelectorOpIn, Values: services}}}
+}
+
+// allPortsBut also leaves out the shards' ports. A policy cannot deny, and a mesh's proxy may listen anywhere.
+func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
+	// One by one too, for a network plugin that ignores endPort.
+	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, fission.InternalRouterPort, names.AdminPort}
+	ports := tcpPorts(slices.DeleteFunc(known, func(port int32) bool { return slices.Contains(closed, port) })...)
+	span := func(first, last int32) {
+		if first <= last {
+			port := tcpPorts(first)[0]
+			port.EndPort = &last
+			ports = append(ports, port)
+		}
+	}
+	first := int32(1)
+	for _, port := range slices.Sorted(slices.Values(closed)) {
+		span(first, port-1)
+		first = port + 1
+	}
+	span(first, names.FirstShardPort-1)
+	span(names.LastShardPort+1, lastPort)
+	return ports
+}
+
+func tcpPorts(numbers ...int32) []networkingv1.NetworkPolicyPort {
+	var ports []networkingv1.NetworkPolicyPort
+	for _, number := range numbers {
+		ports = append(ports, networkingv1.NetworkPolicyPort{Protocol: ptr.To(corev1.ProtocolTCP), Port: ptr.To(intstr.FromInt32(number))})
+	}
+	return ports
+}
