@@ -94,7 +94,7 @@ isolate:
   podSpecs: null
   # Keep other namespaces from function pods, builder pods and the executor, with NetworkPolicies.
   network: null
-  # Refuse to list archives, and to delete one that is in use. Replaces the storage pod.
+  # Refuse all callers that list or delete archives. Replaces the storage pod.
   archives: null
 
 # OTEL_* variables for nswatcher alone. Without them, traces go where Fission's do. Replaces pods.

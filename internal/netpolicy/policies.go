@@ -89,7 +89,7 @@ func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
 	}
 	return specs{
 		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, fission.Router, fission.Executor),
-		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, fission.Builder),
+		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, fission.BuilderMgr),
 	}
 }
 
@@ -108,7 +108,7 @@ func podsOf(components ...fission.Component) *metav1.LabelSelector {
 // allPortsBut also leaves out the shards' ports. A policy cannot deny, and a mesh's proxy may listen anywhere.
 func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
 	// One by one too, for a network plugin that ignores endPort.
-	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, fission.InternalRouterPort, names.AdminPort}
+	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, internalRouterPort, names.AdminPort}
 	ports := tcpPorts(slices.DeleteFunc(known, func(port int32) bool { return slices.Contains(closed, port) })...)
 	span := func(first, last int32) {
 		if first <= last {
@@ -134,3 +134,6 @@ func tcpPorts(numbers ...int32) []networkingv1.NetworkPolicyPort {
 	}
 	return ports
 }
+
+// internalRouterPort is where the router of Fission 1.27 takes calls from the other components.
+const internalRouterPort = 8889
