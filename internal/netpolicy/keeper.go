@@ -57,7 +57,9 @@ func KeepFission(ctx context.Context, config *rest.Config, home string, s settin
 		return err
 	}
 	pods := mirror.New(mirror.Select(k.client.CoreV1().RESTClient(), "pods", home, fission.SvcLabel, ""), &corev1.Pod{},
-		func(pod *corev1.Pod) { pod.Annotations, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{} })
+		func(pod *corev1.Pod) {
+			pod.Annotations, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{}
+		})
 	pods.OnNamespaceChange(k.work.Add)
 	k.wanted = func(_ string, others []*networkingv1.NetworkPolicy) specs { return forFission(s, pods.All(), others) }
 	k.work.Add(home)

@@ -39,14 +39,14 @@ type Settings struct {
 	FissionVersion string     `json:"fissionVersion,omitempty"`
 	LogLevel       slog.Level `json:"logLevel"`
 	// Profiling serves Go's profiles on the admin port.
-	Profiling   bool        `json:"profiling"`
-	Accounts    Accounts    `json:"accounts"`
-	Offboarding Offboarding `json:"offboarding"`
-	Shards      Shards      `json:"shards"`
-	Routes      Routes      `json:"routes"`
-	Pruner      Pruner      `json:"pruner"`
-	Isolation   Isolation   `json:"isolation"`
-	Isolate     Isolate     `json:"isolate"`
+	Profiling     bool          `json:"profiling"`
+	Accounts      Accounts      `json:"accounts"`
+	Offboarding   Offboarding   `json:"offboarding"`
+	Shards        Shards        `json:"shards"`
+	Routes        Routes        `json:"routes"`
+	Pruner        Pruner        `json:"pruner"`
+	Isolation     Isolation     `json:"isolation"`
+	Isolate       Isolate       `json:"isolate"`
 	NetworkPolicy NetworkPolicy `json:"networkPolicy"`
 	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
@@ -134,9 +134,9 @@ func Default() Settings {
 			DrainDelay:     duration(5 * time.Second),
 			DrainTimeout:   duration(20 * time.Second),
 		},
-		Pruner:    Pruner{GracePeriod: duration(time.Hour)},
-		Isolation: NoIsolation,
-NetworkPolicy: NetworkPolicy{Enabled: true},
+		Pruner:        Pruner{GracePeriod: duration(time.Hour)},
+		Isolation:     NoIsolation,
+		NetworkPolicy: NetworkPolicy{Enabled: true},
 	}
 }
 
