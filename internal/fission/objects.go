@@ -56,6 +56,8 @@ var (
 	HTTPTriggers = Kind[HTTPTriggerSpec]{Name: "HTTPTrigger", Resource: "httptriggers"}
 	Functions    = Kind[FunctionSpec]{Name: "Function", Resource: "functions"}
 	Environments = Kind[EnvironmentSpec]{Name: "Environment", Resource: "environments"}
+	// PackageNames reads nothing of a Package's spec, which may hold a tenant's code.
+	PackageNames = Kind[struct{}]{Name: "Package", Resource: "packages"}
 )
 
 // HTTPTriggerSpec is the whole of a trigger's spec.
@@ -86,8 +88,12 @@ type IngressConfig struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-// FunctionSpec is what decides whether a function needs pods before it is called.
+// FunctionSpec is what decides whether a function can run, and whether it needs pods before it is called.
 type FunctionSpec struct {
+	Environment Reference `json:"environment"`
+	Package     struct {
+		Reference Reference `json:"packageref"`
+	} `json:"package"`
 	Invoke struct {
 		Execution struct {
 			ExecutorType string `json:"ExecutorType"`

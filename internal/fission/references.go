@@ -1,0 +1,70 @@
+package fission
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Reference is how a Function names its Environment or its Package. Fission gives an empty namespace no default.
+type Reference struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Inventory says which objects exist. A caller that cannot read a namespace answers true for its objects.
+type Inventory struct {
+	HasEnvironment func(Reference) bool
+	HasPackage     func(Reference) bool
+}
+
+// Pools says whose Environments a namespace's poolmgr Functions can use.
+type Pools int
+
+const (
+	// OwnPools is for a namespace that a shard serves. A shard sees no other namespace.
+	OwnPools Pools = iota
+	// OwnPoolsOnceMigrated is for a namespace on Fission's own list that a shard is to serve later.
+	OwnPoolsOnceMigrated
+	// SharedPools is for an install without shards, in which one executor serves all namespaces.
+	SharedPools
+)
+
+// WhyCannotRun gives the cause and the fix of each reference that keeps a Function from running.
+// It is empty if there is none.
+func WhyCannotRun(function *Function, inventory Inventory, pools Pools) string {
+	spec := function.Spec
+	if spec.Invoke.Execution.ExecutorType == "container" {
+		return "" // It runs its own image, and Fission reads neither reference.
+	}
+	environment := whyMissing(function, Environments.Name, "spec.environment", spec.Environment, inventory.HasEnvironment)
+	if home := spec.Environment.Namespace; spec.IsPooled() && home != "" && home != function.Namespace {
+		// Creating the Environment over there would not help, so this cause replaces that one.
+		if pools == OwnPools || (pools == OwnPoolsOnceMigrated && environment != "") {
+			environment = fmt.Sprintf("Function %s cannot run: %s", function.Name, foreignPool(function))
+		} else if pools == OwnPoolsOnceMigrated {
+			environment = fmt.Sprintf("Function %s will stop running when its namespace leaves Fission's own list: %s", function.Name, foreignPool(function))
+		}
+	}
+	code := whyMissing(function, PackageNames.Name, "spec.package.packageref", spec.Package.Reference, inventory.HasPackage)
+	return strings.TrimSpace(environment + " " + code)
+}
+
+func foreignPool(function *Function) string {
+	return fmt.Sprintf("its Environment %s is in namespace %s, and a poolmgr Function in a managed namespace can use only that namespace's Environments. Create the Environment in %s and name it in spec.environment.",
+		function.Spec.Environment.Name, function.Spec.Environment.Namespace, function.Namespace)
+}
+
+func whyMissing(function *Function, kind, field string, reference Reference, exists func(Reference) bool) string {
+	switch {
+	case reference.Name == "":
+		return fmt.Sprintf("Function %s cannot run: it names no %s. Set the name and the namespace in %s.", function.Name, kind, field)
+	case reference.Namespace == "":
+		return fmt.Sprintf("Function %s cannot run: it names its %s %s without a namespace. Set %s.namespace to %s.",
+			function.Name, kind, reference.Name, field, function.Namespace)
+	case !exists(reference):
+		return fmt.Sprintf("Function %s cannot run: its %s %s does not exist in namespace %s. Create it, or correct %s.",
+			function.Name, kind, reference.Name, reference.Namespace, field)
+	default:
+		return ""
+	}
+}
