@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,8 +10,11 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+	"nswatcher/internal/netpolicy"
 	"nswatcher/provisioner"
 )
 
@@ -49,11 +53,20 @@ func (c *cluster) admissionPolicies(ctx context.Context) []finding {
 	return orElse(findings, id.pass("the admission policies confine these rights to labelled, unprotected namespaces"))
 }
 
-// guarded are the components whose shards listen. Each has a NetworkPolicy named as its role is.
+// guarded are the components whose shards listen.
 var guarded = []fission.Component{fission.Executor, fission.Router}
 
-func isOurPolicy(policy networkingv1.NetworkPolicy) bool {
-	return slices.ContainsFunc(guarded, func(c fission.Component) bool { return policy.Name == provisioner.RoleName(c) })
+func isOurPolicy(policy networkingv1.NetworkPolicy) bool { return netpolicy.IsOurs(&policy) }
+
+// isOutdatedPolicy knows the policies that the chart itself used to render. Helm removes them, and `kubectl apply` does not.
+func isOutdatedPolicy(policy networkingv1.NetworkPolicy) bool {
+	return slices.ContainsFunc(guarded, func(c fission.Component) bool { return policy.Name == provisioner.RoleName(c) }) &&
+		policy.Labels["app.kubernetes.io/name"] == names.Product
+}
+
+// usersPolicies leaves out nswatcher's.
+func usersPolicies(policies []networkingv1.NetworkPolicy) []networkingv1.NetworkPolicy {
+	return slices.DeleteFunc(slices.Clone(policies), func(p networkingv1.NetworkPolicy) bool { return isOurPolicy(p) || isOutdatedPolicy(p) })
 }
 
 // isolating lists the policies in Fission's namespace that limit who may reach a component.
@@ -63,10 +76,27 @@ func (c *cluster) isolating(ctx context.Context) (map[fission.Component][]networ
 		return nil, err
 	}
 	found := map[fission.Component][]networkingv1.NetworkPolicy{}
-	for _, component := range guarded {
+	for _, component := range netpolicy.Guarded {
 		found[component] = governing(list.Items, c.podLabels(component), networkingv1.PolicyTypeIngress)
 	}
 	return found, nil
+}
+
+// anyTenant stands for a function pod in some managed namespace.
+func (c *cluster) anyTenant() remote {
+	return remote{namespace: labels.Set(c.injected.Settings.Labels()), pod: functionPod}
+}
+
+// howToClose is the fix for a port of Fission's that these policies leave open.
+func howToClose(policies []networkingv1.NetworkPolicy) string {
+	switch theirs := usersPolicies(policies); {
+	case slices.ContainsFunc(policies, isOutdatedPolicy):
+		return "delete the NetworkPolicies nswatcher-executor and nswatcher-router, which an earlier version left"
+	case len(theirs) > 0:
+		return "allow fewer ports in NetworkPolicy " + strings.Join(namesOf(theirs), ", ")
+	default:
+		return "set networkPolicy.enabled=true in nswatcher's Helm values; if it is set, see the injector's log"
+	}
 }
 
 func (c *cluster) networkPolicies(ctx context.Context) []finding {
@@ -80,15 +110,15 @@ func (c *cluster) networkPolicies(ctx context.Context) []finding {
 	}
 	var findings []finding
 	for _, component := range guarded {
-		if len(isolating[component]) == 0 {
+		if admits(isolating[component], c.anyTenant(), names.FirstShardPort) {
 			findings = append(findings, id.warn("no NetworkPolicy guards the %s's shards", component.Name).
-				causing("any pod can call a shard's port and get around the routing rules").curedBy("set networkPolicy.enabled=true in nswatcher's Helm values"))
+				causing("any pod can call a shard's port and get around the routing rules").curedBy("%s", howToClose(isolating[component])))
 		}
 	}
 	return orElse(findings, id.pass("NetworkPolicies guard the shards' ports, if the network plugin enforces them"))
 }
 
-// widenedPolicies exists because NetworkPolicies add up: ours would open what the user's own have closed.
+// widenedPolicies warns where the user's own policies close one of Fission's ports. Ours do not open it again, and an earlier version's did.
 func (c *cluster) widenedPolicies(ctx context.Context) []finding {
 	const id check = "own-network-policies"
 	if c.workloadsErr != nil {
@@ -98,12 +128,31 @@ func (c *cluster) widenedPolicies(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{id.unknown("whether Fission's pods have NetworkPolicies of their own", err)}
 	}
-	all := slices.Concat(isolating[fission.Executor], isolating[fission.Router])
-	theirs := namesOf(slices.DeleteFunc(slices.Clone(all), isOurPolicy))
-	if len(theirs) == 0 || (c.installErr == nil && !slices.ContainsFunc(all, isOurPolicy)) {
+	var closing []networkingv1.NetworkPolicy
+	var closed []string
+	for _, component := range netpolicy.Guarded {
+		port := int32(names.FissionPort)
+		if component == fission.Storage {
+			port = names.StoragePort
+		}
+		policies := slices.DeleteFunc(slices.Clone(isolating[component]), isOutdatedPolicy)
+		if theirs := usersPolicies(policies); len(theirs) > 0 && !opensToSome(policies, port) {
+			closing, closed = append(closing, theirs...), append(closed, fmt.Sprintf("port %d of the %s", port, component.Name))
+		}
+	}
+	if len(closed) == 0 {
 		return nil
 	}
-	return []finding{id.warn("NetworkPolicy %s limits who reaches Fission, and nswatcher's policies allow more", strings.Join(theirs, ", ")).
-		causing("every pod may reach the router's and the executor's own ports again").
-		curedBy("set networkPolicy.enabled=false in nswatcher's Helm values, and allow port 8890 of the executor from router and executor pods")}
+	return []finding{id.warn("NetworkPolicy %s lets nobody reach %s", strings.Join(namesOf(closing), ", "), strings.Join(closed, ", ")).
+		causing("calls or cold starts time out, since nswatcher's policies do not open what yours have closed").
+		curedBy("allow those ports in a NetworkPolicy of your own, as the section Network of docs/security.md lists them")}
+}
+
+func opensToSome(policies []networkingv1.NetworkPolicy, port int32) bool {
+	return slices.ContainsFunc(policies, func(policy networkingv1.NetworkPolicy) bool {
+		return slices.ContainsFunc(policy.Spec.Ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool {
+			// A named port may be this one.
+			return covers(rule.Ports, port) || slices.ContainsFunc(rule.Ports, func(p networkingv1.NetworkPolicyPort) bool { return p.Port != nil && p.Port.StrVal != "" })
+		})
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/netpolicy"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	functionPort = 8888
 	storagePort  = 8000
 )
+
+const tenantNetworkCheck check = "network-policy"
 
 // functionPod stands for the pods that a namespace does not have yet.
 var functionPod = labels.Set{"executorType": "poolmgr", "managed": "true"}
@@ -30,12 +33,35 @@ func (c *cluster) podLabels(component fission.Component) labels.Set {
 }
 
 func (t tenant) network(ctx context.Context) []finding {
-	const id check = "network-policy"
 	list, err := t.client.NetworkingV1().NetworkPolicies(t.Name).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return []finding{id.unknown("whether a NetworkPolicy cuts function pods off", err)}
+		return []finding{tenantNetworkCheck.unknown("whether a NetworkPolicy cuts function pods off", err)}
 	}
-	inward, outward := governing(list.Items, functionPod, networkingv1.PolicyTypeIngress), governing(list.Items, functionPod, networkingv1.PolicyTypeEgress)
+	return append(t.fissionGetsThrough(ctx, list.Items), t.neighboursGetThrough(list.Items)...)
+}
+
+// neighboursGetThrough warns where a tenant's own policy has replaced ours and allows more.
+func (t tenant) neighboursGetThrough(policies []networkingv1.NetworkPolicy) []finding {
+	if !t.injected.Settings.Isolated().Network {
+		return nil
+	}
+	for _, pod := range []labels.Set{functionPod, labels.Merge(functionPod, labels.Set{"managed": "false"})} {
+		inward := governing(policies, pod, networkingv1.PolicyTypeIngress)
+		if admits(inward, t.anyTenant(), functionPort) || admits(inward, t.anyTenant(), fetcherPort) {
+			return []finding{isolationCheck.warn("other tenants' pods may connect to this namespace's function pods").
+				causing("a neighbour can call its functions directly, or load code into its pool").
+				curedBy("label the namespace, and have its own NetworkPolicies admit only itself and Fission, or give them the label %s=true", netpolicy.AdditiveLabel)}
+		}
+	}
+	return nil
+}
+
+func (t tenant) fissionGetsThrough(ctx context.Context, policies []networkingv1.NetworkPolicy) []finding {
+	const id = tenantNetworkCheck
+	inward, outward := governing(policies, functionPod, networkingv1.PolicyTypeIngress), governing(policies, functionPod, networkingv1.PolicyTypeEgress)
+	if slices.ContainsFunc(inward, isOurPolicy) {
+		inward = nil // Ours lets Fission in, and no other policy can take that back.
+	}
 	open := id.pass("no NetworkPolicy keeps Fission from its function pods")
 	if len(inward)+len(outward) == 0 {
 		return []finding{open}

@@ -117,7 +117,7 @@ func newKeeper(config *rest.Config, namespace, owner string) (*keeper, error) {
 
 func trimPolicy(policy *networkingv1.NetworkPolicy) {
 	policy.Annotations = nil
-	if !isOurs(policy) {
+	if !IsOurs(policy) {
 		policy.Spec.Ingress, policy.Spec.Egress = nil, nil
 	}
 }
@@ -148,7 +148,7 @@ func (k *keeper) run(ctx context.Context, subjects mirror.Source) {
 
 func (k *keeper) sync(ctx context.Context, namespace string) error {
 	present := k.policies.In(namespace)
-	wanted := k.wanted(namespace, slices.DeleteFunc(slices.Clone(present), func(p *networkingv1.NetworkPolicy) bool { return !TakesOver(p) }))
+	wanted := k.wanted(namespace, slices.DeleteFunc(slices.Clone(present), func(p *networkingv1.NetworkPolicy) bool { return !takesOver(p) }))
 	var faults []error
 	for _, policy := range present {
 		spec, isWanted := wanted[policy.Name]
@@ -169,7 +169,7 @@ func (k *keeper) sync(ctx context.Context, namespace string) error {
 }
 
 func (k *keeper) owns(policy *networkingv1.NetworkPolicy) bool {
-	return isOurs(policy) && slices.ContainsFunc(policy.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Name == k.owner })
+	return IsOurs(policy) && slices.ContainsFunc(policy.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Name == k.owner })
 }
 
 // write replaces the whole policy, so that a rule which someone has added goes too.

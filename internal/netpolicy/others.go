@@ -23,14 +23,15 @@ const (
 	builderLabel  = "owner"
 )
 
-func isOurs(policy *networkingv1.NetworkPolicy) bool {
+// IsOurs reports whether a policy has one of the names that the injector writes.
+func IsOurs(policy *networkingv1.NetworkPolicy) bool {
 	return policy.Name == Functions || policy.Name == Builders ||
 		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
 }
 
-// TakesOver reports whether a policy stands in for ours, for the pods that it selects.
-func TakesOver(policy *networkingv1.NetworkPolicy) bool {
-	return !isOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
+// takesOver reports whether a policy stands in for ours, for the pods that it selects.
+func takesOver(policy *networkingv1.NetworkPolicy) bool {
+	return !IsOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 }
 
 // isIsolated reports whether another policy selects a pod of the component.

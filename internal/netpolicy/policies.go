@@ -111,11 +111,14 @@ func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
 	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, internalRouterPort, names.AdminPort}
 	ports := tcpPorts(slices.DeleteFunc(known, func(port int32) bool { return slices.Contains(closed, port) })...)
 	span := func(first, last int32) {
-		if first <= last {
-			port := tcpPorts(first)[0]
-			port.EndPort = &last
-			ports = append(ports, port)
+		if first > last {
+			return
 		}
+		port := tcpPorts(first)[0]
+		if first < last {
+			port.EndPort = &last
+		}
+		ports = append(ports, port)
 	}
 	first := int32(1)
 	for _, port := range slices.Sorted(slices.Values(closed)) {

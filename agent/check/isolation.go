@@ -1,0 +1,103 @@
+package check
+
+import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
+)
+
+const (
+	isolationCheck check = "isolation"
+	podSpecsPolicy       = names.Product + "-pod-specs"
+)
+
+// isolation says what tenants can do to each other. An open part is only a warning, since all are off by default.
+func (c *cluster) isolation(ctx context.Context) []finding {
+	isolated := c.injected.Settings.Isolated()
+	findings := c.openParts()
+	if isolated.PodSpecs {
+		findings = slices.Concat(findings, c.podSpecsInForce(ctx), c.refusedPodSpecs(ctx))
+	}
+	findings = append(findings, c.waysAround(ctx)...)
+	return orElse(findings, isolationCheck.pass("every part of the isolation is on; its NetworkPolicies hold if the network plugin enforces them"))
+}
+
+func (c *cluster) openParts() []finding {
+	isolated, hasBridge := c.injected.Settings.Isolated(), c.serving() == fission.ByShards
+	var findings []finding
+	for _, part := range []struct {
+		value, open     string
+		on, needsBridge bool
+	}{
+		{"routes", "a tenant's trigger can take a neighbour's route", isolated.Routes, true},
+		{"functionPaths", "whoever reaches the router can call any function at " + fission.FunctionPath + "NAMESPACE/NAME", isolated.FunctionPaths, true},
+		{"podSpecs", "an Environment or Function can ask for a privileged pod, the host or another ServiceAccount", isolated.PodSpecs, false},
+		{"network", "a function can connect to a neighbour's function pods and to the executor", isolated.Network, false},
+		{"archives", "any pod can list, read and delete every tenant's archives", isolated.Archives, true},
+	} {
+		switch {
+		case part.needsBridge && !hasBridge && part.on:
+			findings = append(findings, isolationCheck.warn("isolate.%s has no effect, because Fission's own containers take the requests here", part.value).
+				curedBy("see what this version of Fission closes by itself in docs/security.md"))
+		case !part.on && (hasBridge || !part.needsBridge):
+			findings = append(findings, isolationCheck.warn("%s", part.open).
+				curedBy("if tenants do not trust each other, set isolation=strict or isolate.%s=true in nswatcher's Helm values", part.value))
+		}
+	}
+	return findings
+}
+
+func (c *cluster) podSpecsInForce(ctx context.Context) []finding {
+	admission := c.client.AdmissionregistrationV1()
+	var binding *admissionv1.ValidatingAdmissionPolicyBinding
+	_, err := admission.ValidatingAdmissionPolicies().Get(ctx, podSpecsPolicy, metav1.GetOptions{})
+	if err == nil {
+		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, podSpecsPolicy, metav1.GetOptions{})
+	}
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		return []finding{isolationCheck.unknown("whether privileged pod specs are refused", err)}
+	case err != nil || binding.Spec.PolicyName != podSpecsPolicy || !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny):
+		return []finding{isolationCheck.fail("ValidatingAdmissionPolicy %s is missing, or has no binding that denies", podSpecsPolicy).
+			causing("an Environment or Function can ask for a privileged pod").curedBy(helmRestores)}
+	default:
+		return nil
+	}
+}
+
+// waysAround finds the ports at which a tenant's pod gets around a part that is on.
+func (c *cluster) waysAround(ctx context.Context) []finding {
+	isolated, hasBridge := c.injected.Settings.Isolated(), c.serving() == fission.ByShards
+	type way struct {
+		component fission.Component
+		port      int32
+		matters   bool
+		symptom   string
+	}
+	ways := slices.DeleteFunc([]way{
+		{fission.Executor, names.FissionPort, isolated.Network, "a function can have the executor start pods in static namespaces"},
+		{fission.Router, names.MovedRouterPort, isolated.FunctionPaths && hasBridge, "a function can call any function of a static namespace"},
+		{fission.Storage, names.MovedStoragePort, isolated.Archives && hasBridge, "a function can list and delete every tenant's archives"},
+	}, func(w way) bool { return !w.matters })
+	if len(ways) == 0 {
+		return nil
+	}
+	isolating, err := c.isolating(ctx)
+	if err != nil {
+		return []finding{isolationCheck.unknown("whether tenants can get around the sidecars", err)}
+	}
+	var findings []finding
+	for _, w := range ways {
+		if policies := isolating[w.component]; admits(policies, c.anyTenant(), w.port) {
+			findings = append(findings, isolationCheck.warn("tenants' pods may connect to port %d of the %s", w.port, w.component.Name).
+				causing(w.symptom).curedBy("%s", howToClose(policies)))
+		}
+	}
+	return findings
+}
