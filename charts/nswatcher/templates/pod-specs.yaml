@@ -1,6 +1,6 @@
 {{- /*
 Fission makes pods with its own permissions from what a tenant writes. This policy holds that to
-Pod Security's baseline, Fission's own accounts and the tenant's own namespace.
+Pod Security's baseline, Fission's own accounts and the tenant's own namespace. agent/check/podspecs.go has the same rules.
 */}}
 {{- if include "nswatcher.isolates" (list . "podSpecs") }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -39,19 +39,24 @@ spec:
         (variables.parts.map(part, dyn([dyn(part.?container.orValue({}))].filter(c, c != null))) +
           variables.pods.map(pod, dyn(pod.?containers.orValue([]))) +
           variables.pods.map(pod, dyn(pod.?initContainers.orValue([]))) +
-          variables.pods.map(pod, dyn(pod.?ephemeralContainers.orValue([])))).filter(list, list != null)
+          variables.pods.map(pod, dyn(pod.?ephemeralContainers.orValue([])))).filter(group, group != null)
     - name: contexts
       expression: >-
-        (variables.containers + [dyn(variables.pods)]).map(list, list.map(owner, dyn(owner.?securityContext.orValue({}))))
+        (variables.containers + [dyn(variables.pods)]).map(group, group.map(owner, dyn(owner.?securityContext.orValue({}))))
+    - name: actions
+      expression: >-
+        variables.containers.map(group, group.map(c, [
+          dyn(c.?livenessProbe.orValue({})), dyn(c.?readinessProbe.orValue({})), dyn(c.?startupProbe.orValue({})),
+          dyn(c.?lifecycle.?postStart.orValue({})), dyn(c.?lifecycle.?preStop.orValue({}))]))
     - name: references
       expression: >-
         [dyn([dyn(variables.spec.?environment.orValue({})), dyn(variables.spec[?'package'].?packageref.orValue({}))]),
-          dyn(variables.spec.?secrets.orValue([])), dyn(variables.spec.?configmaps.orValue([]))].filter(list, list != null)
+          dyn(variables.spec.?secrets.orValue([])), dyn(variables.spec.?configmaps.orValue([]))].filter(group, group != null)
   validations:
     - reason: Forbidden
       message: "a function's pod may not be privileged: remove securityContext.privileged"
       expression: >-
-        variables.contexts.all(list, list.all(c, c.?privileged.orValue(false) == false && c.?windowsOptions.?hostProcess.orValue(false) == false))
+        variables.contexts.all(group, group.all(c, c.?privileged.orValue(false) == false && c.?windowsOptions.?hostProcess.orValue(false) == false))
     - reason: Forbidden
       message: "a function's pod may not share the host's namespaces: remove hostNetwork, hostPID and hostIPC"
       expression: >-
@@ -61,7 +66,13 @@ spec:
       expression: variables.pods.all(pod, pod.?volumes.orValue([]).all(volume, !has(volume.hostPath)))
     - reason: Forbidden
       message: "a function's pod may not take the host's ports: remove hostPort"
-      expression: variables.containers.all(list, list.all(c, c.?ports.orValue([]).all(port, port.?hostPort.orValue(0) == 0)))
+      expression: variables.containers.all(group, group.all(c, c.?ports.orValue([]).all(port, port.?hostPort.orValue(0) == 0)))
+    # The kubelet sends these from the node, which no NetworkPolicy stops.
+    - reason: Forbidden
+      message: "a function's pod may not aim a probe or a hook at another host: remove host"
+      expression: >-
+        variables.actions.all(group, group.all(actions, actions.all(action,
+          action.?httpGet.?host.orValue('') == '' && action.?tcpSocket.?host.orValue('') == '')))
     - reason: Forbidden
       message: "a function's pod may not run as another ServiceAccount: remove serviceAccountName"
       expression: >-
@@ -69,12 +80,12 @@ spec:
     - reason: Forbidden
       message: "a function's pod may add only the capabilities of Pod Security's baseline: remove the others from capabilities.add"
       expression: >-
-        variables.contexts.all(list, list.all(c, c.?capabilities.?add.orValue([]).all(name, name in
+        variables.contexts.all(group, group.all(c, c.?capabilities.?add.orValue([]).all(name, name in
           ['AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD', 'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'])))
     - reason: Forbidden
       message: "a function's pod may not lift its confinement: remove Unconfined profiles, procMount, and SELinux users, roles and types"
       expression: >-
-        variables.contexts.all(list, list.all(c,
+        variables.contexts.all(group, group.all(c,
           c.?seccompProfile.?type.orValue('') != 'Unconfined' && c.?appArmorProfile.?type.orValue('') != 'Unconfined' &&
           c.?procMount.orValue('Default') == 'Default' &&
           c.?seLinuxOptions.?user.orValue('') == '' && c.?seLinuxOptions.?role.orValue('') == '' &&
@@ -85,7 +96,7 @@ spec:
       messageExpression: >-
         'an Environment, Package, Secret or ConfigMap of another namespace may not be used: create it in ' + request.namespace
       expression: >-
-        variables.references.all(list, list.all(named, named == null || named[?'namespace'].orValue('') in ['', request.namespace]))
+        variables.references.all(group, group.all(named, named == null || named[?'namespace'].orValue('') in ['', request.namespace]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
