@@ -18,6 +18,7 @@ type metrics struct {
 	calls, errors, requests *prometheus.CounterVec
 	overhead, duration      *prometheus.SummaryVec
 	inFlight                *prometheus.GaugeVec
+	deletions               deletions
 }
 
 func newMetrics() *metrics {
@@ -47,46 +48,76 @@ func (m *metrics) recordCall(route Route, function, method string, status int, t
 	if route.Trigger != nil {
 		path = route.Trigger.Spec.Path()
 	}
-	labels := []string{route.Namespace, route.Namespace, function, path, method, strconv.Itoa(status)}
-	m.calls.WithLabelValues(labels...).Inc()
-	m.overhead.WithLabelValues(labels...).Observe(took.Seconds())
-	if status >= http.StatusBadRequest {
-		m.errors.WithLabelValues(labels...).Inc()
+	m.deletions.unlessDeleted(subject{namespace: route.Namespace, function: function, path: path}, time.Now().Add(-took), func() {
+		labels := []string{route.Namespace, route.Namespace, function, path, methodLabel(method), strconv.Itoa(status)}
+		m.calls.WithLabelValues(labels...).Inc()
+		m.overhead.WithLabelValues(labels...).Observe(took.Seconds())
+		if status >= http.StatusBadRequest {
+			m.errors.WithLabelValues(labels...).Inc()
+		}
+	})
+}
+
+// methodLabel bounds the label, since a function's own path takes any word as a method.
+func methodLabel(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace:
+		return method
+	default:
+		return "other"
 	}
 }
 
 type requestInFlight struct {
 	*metrics
-	namespace, template, method string
-	gauge                       prometheus.Gauge
-	began                       time.Time
+	subject
+	method string
+	// gauge is nil if the route was deleted just before the request began.
+	gauge prometheus.Gauge
+	began time.Time
 }
 
 func (m *metrics) beginRequest(route Route, method string) requestInFlight {
-	gauge := m.inFlight.WithLabelValues(route.Namespace, route.Template, method)
-	gauge.Inc()
-	return requestInFlight{metrics: m, namespace: route.Namespace, template: route.Template, method: method, gauge: gauge, began: time.Now()}
+	r := requestInFlight{metrics: m, subject: subject{namespace: route.Namespace, path: route.Template}, method: methodLabel(method), began: time.Now()}
+	m.deletions.unlessDeleted(r.subject, r.began, func() {
+		r.gauge = m.inFlight.WithLabelValues(r.namespace, r.path, r.method)
+		r.gauge.Inc()
+	})
+	return r
 }
 
 func (r requestInFlight) end(status *int) {
+	if r.gauge == nil {
+		return
+	}
 	r.gauge.Dec()
-	r.duration.WithLabelValues(r.namespace, r.template, r.method).Observe(time.Since(r.began).Seconds())
-	r.requests.WithLabelValues(r.namespace, r.template, r.method, strconv.Itoa(*status)).Inc()
+	r.deletions.unlessDeleted(r.subject, r.began, func() {
+		r.duration.WithLabelValues(r.namespace, r.path, r.method).Observe(time.Since(r.began).Seconds())
+		r.requests.WithLabelValues(r.namespace, r.path, r.method, strconv.Itoa(*status)).Inc()
+	})
 }
 
 func (m *metrics) dropNamespace(namespace string) {
+	m.deletions.add(subject{namespace: namespace})
 	m.drop(prometheus.Labels{names.ShardLabel: namespace})
 }
 
 func (m *metrics) dropFunction(namespace, name string) {
+	m.deletions.add(subject{namespace: namespace, function: name})
 	m.drop(prometheus.Labels{names.ShardLabel: namespace, "function_name": name})
 	m.dropPath(namespace, fission.PathOfFunction(namespace, name))
 }
 
 // dropPath includes the form with a final slash, under which the requests below a prefix are counted.
 func (m *metrics) dropPath(namespace, path string) {
-	m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": path})
-	m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": path + "/"})
+	if path == "" {
+		return // No route has it, and it is the label of calls to the functions' own paths.
+	}
+	for _, form := range []string{path, path + "/"} {
+		m.deletions.add(subject{namespace: namespace, path: form})
+		m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": form})
+	}
 }
 
 func (m *metrics) drop(labels prometheus.Labels) {
