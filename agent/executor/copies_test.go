@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/record"
 	"pgregory.net/rapid"
@@ -59,8 +60,9 @@ func newModel(t require.TestingT) (m *model, stop func()) {
 	})
 	options := sidecar.Options{Component: fission.Executor, Settings: settings.Default(), Serving: fission.ByHost, Pod: sidecar.Pod{Namespace: "fission"}}
 	options.Settings.Offboarding.PauseCount = 2
+	options.Config = &rest.Config{} // The watches that are made from it never run.
 	made, err := New(&sidecar.Sidecar{
-		Options: options, Client: m.client, Queue: queue.New("model"), Install: sidecar.NewInstall(m.client, "fission"),
+		Options: options, Live: settings.NewLive(options.Settings), Client: m.client, Queue: queue.New("model"), Install: sidecar.NewInstall(m.client, "fission"),
 		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, Namespaces: sidecar.NewNamespaces(options.Settings, nil, func(string) {}),
 	}, nil)
 	require.NoError(t, err)

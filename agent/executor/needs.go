@@ -6,20 +6,32 @@ import (
 
 	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
 )
 
 // watchDemands does not hold onboarding back: a kind that cannot be read delays only its own component.
-func (r *role) watchDemands() error {
-	for _, kind := range demand.All {
+func (r *role) watchDemands() (err error) {
+	if r.packages, err = demand.WatchPackages(r.Config); err != nil {
+		return err
+	}
+	r.demands = []demand.Watch{r.packages}
+	for _, kind := range demand.WithoutPackages {
 		watch, err := kind.Watch(r.Config)
 		if err != nil {
 			return err
 		}
-		watch.OnNamespaceChange(r.Queue.Add)
-		r.Go(func(ctx context.Context) error { watch.Run(ctx); return nil })
 		r.demands = append(r.demands, watch)
 	}
+	for _, watch := range r.demands {
+		watch.OnNamespaceChange(r.Queue.Add)
+		r.watchInBackground(watch)
+	}
 	return nil
+}
+
+// watchInBackground is Watch for a mirror that Reconcile does not wait for.
+func (r *role) watchInBackground(source mirror.Source) {
+	r.Go(func(ctx context.Context) error { source.Run(ctx); return nil })
 }
 
 // componentsFor picks the components to bind. With shards, one is bound when it first has work in the

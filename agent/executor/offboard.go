@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,13 +14,30 @@ import (
 	"nswatcher/internal/report"
 )
 
+const workloadsStay = "Fission goes on serving this namespace, and its function pods stay."
+
+// workloadKeeper is a Backend that can tell, ahead of Withdraw, whether the workloads will stay.
+type workloadKeeper interface {
+	KeepsWorkloads(namespace *corev1.Namespace) bool
+}
+
+func (r *role) keepsWorkloads(namespace *corev1.Namespace) bool {
+	backend, ok := r.backend.(workloadKeeper)
+	return r.Namespaces.IsHosts(namespace.Name) || (ok && backend.KeepsWorkloads(namespace))
+}
+
 // announceLeaving starts the grace period, whose beginning is the condition's time.
+// It speaks again only if the fate of the pods changes, as when the namespace joins Fission's list after losing the label.
 func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace) error {
-	if condition.Find(namespace, condition.Provisioned).Reason == sidecar.ReasonOffboarding {
+	announced, keeps := condition.Find(namespace, condition.Provisioned), r.keepsWorkloads(namespace)
+	if announced.Reason == sidecar.ReasonOffboarding && strings.Contains(announced.Message, workloadsStay) == keeps {
 		return nil
 	}
-	message := fmt.Sprintf("The label %s is gone. In %s the function pods and nswatcher's objects are removed, unless the label is back.",
-		r.Live.Get().Selector, r.Live.Get().Offboarding.GracePeriod.Duration)
+	selector, grace := r.Live.Get().Selector, r.Live.Get().Offboarding.GracePeriod.Duration
+	message := fmt.Sprintf("The label %s is gone. In %s the function pods and nswatcher's objects are removed, unless the label is back.", selector, grace)
+	if keeps {
+		message = fmt.Sprintf("The label %s is gone. %s In %s nswatcher removes only its own objects.", selector, workloadsStay, grace)
+	}
 	news, err := r.writeConditions(ctx, namespace, leaving(namespace, message))
 	if len(news) > 0 {
 		r.Reporter.Normal(report.Join(ctx, report.Onboarding(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
@@ -61,7 +79,11 @@ func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err e
 		return err
 	}
 	r.forget(namespace.Name)
-	r.Reporter.Normal(ctx, report.About(namespace), ReasonOffboarded, "Removed what nswatcher and its shards made. Functions, Packages and triggers are untouched.")
+	message := "Removed what nswatcher and its shards made. Functions, Packages and triggers are untouched."
+	if r.keepsWorkloads(namespace) {
+		message = "Removed nswatcher's own objects. " + workloadsStay
+	}
+	r.Reporter.Normal(ctx, report.About(namespace), ReasonOffboarded, message)
 	return nil
 }
 

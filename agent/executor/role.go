@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/agent/unserved"
 	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
@@ -36,7 +37,9 @@ const (
 	ReasonWorkloadsLeft   = "WorkloadsLeft"
 	ReasonWorkloadsHealed = "WorkloadsRecovered"
 
-	reasonCopiedConditions = "CopiedConditionsRemoved"
+	reasonCopiedConditions  = "CopiedConditionsRemoved"
+	reasonAnnotationRefused = "AnnotationRefused"
+	reasonAnnotationIgnored = "AnnotationIgnored"
 )
 
 // Backend makes and removes what a namespace needs in the cluster. The provisioner describes the methods.
@@ -63,6 +66,8 @@ func (b rbacBackend) Withdraw(context.Context, *corev1.Namespace) (bool, error) 
 	return b.hostKeepsWorkloads, nil
 }
 
+func (b rbacBackend) KeepsWorkloads(*corev1.Namespace) bool { return b.hostKeepsWorkloads }
+
 type role struct {
 	*sidecar.Sidecar
 	provisioner *provisioner.Provisioner
@@ -71,10 +76,14 @@ type role struct {
 	workloads   workloads
 	// unclaimed holds the namespaces whose objects are not yet tied to them.
 	unclaimed *queue.Queue
-	// The rest is nil without shards.
-	demands      []demand.Watch
+	// demands is nil without shards.
+	demands []demand.Watch
+	// These four are unset where the version of Fission is not served.
 	functions    *mirror.Mirror[*fission.Function]
 	environments *mirror.Mirror[*fission.Environment]
+	packages     demand.PackageWatch
+	references   *references
+	warnings     unserved.Warnings
 
 	mu    sync.Mutex
 	notes map[string]*notes
@@ -108,6 +117,10 @@ func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
 			return nil, err
 		}
 	}
+	r.warnings.Reporter = s.Reporter
+	if err := r.watchReferences(); err != nil {
+		return nil, err
+	}
 	s.Go(r.countNamespaces)
 	s.Go(r.claimObjects)
 	return r, nil
@@ -121,8 +134,10 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 	}
 	if namespace == nil || !holder {
 		r.forget(name)
+		r.dropWarnings(ctx, name)
 		return nil
 	}
+	r.warn(ctx, namespace, phase)
 	return r.advance(ctx, namespace, phase)
 }
 

@@ -77,6 +77,7 @@ func (w workloads) exist(namespace string) bool {
 }
 
 // conditions has one condition while a function pod cannot be created or pulled, and otherwise none.
+// It keeps the namespace from being Ready only if no other function can answer.
 func (w workloads) conditions(namespace *corev1.Namespace) []condition.Condition {
 	var found []condition.Condition
 	for _, deployment := range w.deployments.In(namespace.Name) {
@@ -96,7 +97,22 @@ func (w workloads) conditions(namespace *corev1.Namespace) []condition.Condition
 	if len(found) == 0 {
 		return nil
 	}
-	return []condition.Condition{slices.MinFunc(found, func(a, b condition.Condition) int { return cmp.Compare(a.Message, b.Message) })}
+	first := slices.MinFunc(found, func(a, b condition.Condition) int { return cmp.Compare(a.Message, b.Message) })
+	if w.anyUnaffected(namespace.Name) {
+		first = condition.Partial(first)
+	}
+	return []condition.Condition{first}
+}
+
+// anyUnaffected looks for a pod that has its images, or a function at scale zero, which a call would wake.
+func (w workloads) anyUnaffected(namespace string) bool {
+	hasImages := func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && len(pod.Status.ContainerStatuses) == 0
+	}
+	sleeps := func(d *appsv1.Deployment) bool {
+		return ptr.Deref(d.Spec.Replicas, 1) == 0 && len(d.Status.Conditions) == 0
+	}
+	return slices.ContainsFunc(w.functionPods.In(namespace), hasImages) || slices.ContainsFunc(w.deployments.In(namespace), sleeps)
 }
 
 // remove deletes what Fission's executor and builder manager made in a namespace.

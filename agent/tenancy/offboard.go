@@ -70,6 +70,11 @@ func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, keepA
 	return b.Backend.Remove(ctx, namespace, staysServed)
 }
 
+// KeepsWorkloads says ahead of time what Withdraw will, for the Event that announces an offboarding.
+func (b *backend) KeepsWorkloads(namespace *corev1.Namespace) bool {
+	return b.isWantedByOthers(namespace)
+}
+
 func (b *backend) isWantedByOthers(namespace *corev1.Namespace) bool {
 	return b.isStatic(namespace.Name) || namespace.Labels[enabledLabel] == "true" || b.othersTenant(namespace) != nil
 }

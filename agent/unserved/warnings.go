@@ -1,6 +1,7 @@
 package unserved
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ const RepeatAfter = 30 * time.Minute
 type Warning struct {
 	About   corev1.ObjectReference
 	Message string
+	// Reason, if set, stands in place of NotServed.
+	Reason string
 }
 
 // Warnings turns the Warnings that stand into Events, without repeating itself on every look.
@@ -42,7 +45,7 @@ func (w *Warnings) Set(ctx context.Context, namespace string, standing []Warning
 	for _, warning := range standing {
 		last := w.sent[namespace][warning]
 		if time.Since(last) >= RepeatAfter {
-			w.Reporter.Warning(ctx, &warning.About, Reason, warning.Message)
+			w.Reporter.Warning(ctx, &warning.About, cmp.Or(warning.Reason, Reason), warning.Message)
 			last = time.Now()
 		}
 		sent[warning] = last

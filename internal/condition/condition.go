@@ -71,11 +71,24 @@ func IsTrue(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) boo
 // IsOurs tells our conditions from those of Kubernetes.
 func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), Prefix) }
 
+// partialPrefix travels in the message, as a trace id does, so that the status and the reason keep their meaning.
+const partialPrefix = "Only some of this namespace's function pods are affected. "
+
+// Partial marks a FissionWorkloads that leaves other functions working, and so does not block Ready.
+func Partial(c Condition) Condition {
+	c.Message = partialPrefix + c.Message
+	return c
+}
+
+func isPartial(c Condition) bool {
+	return c.Type == Workloads && strings.HasPrefix(c.Message, partialPrefix)
+}
+
 // Blocker picks the condition that best explains why a namespace is not Ready. A silent sidecar comes
 // first, since what it last wrote may be stale; then the earliest step that has failed.
 func Blocker(conditions []Condition) (Condition, bool) {
 	failing := slices.DeleteFunc(slices.Clone(conditions), func(c Condition) bool {
-		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue
+		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue || isPartial(c)
 	})
 	if len(failing) == 0 {
 		return Condition{}, false

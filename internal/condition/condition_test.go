@@ -27,7 +27,7 @@ func TestAMessageOfAnyLengthKeepsItsTrace(t *testing.T) {
 }
 
 func TestTheBlockerIsTheEarliestCause(t *testing.T) {
-	conditions := []Condition{False("NamespaceContentRemaining", "", ""), False(Ready, "", ""), True(Provisioned, "", "")}
+	conditions := []Condition{False("NamespaceContentRemaining", "", ""), False(Ready, "", ""), True(Provisioned, "", ""), Partial(False(Workloads, "", ""))}
 	_, blocked := Blocker(conditions)
 	assert.False(t, blocked)
 	for _, earlier := range []Condition{False(Workloads, "", ""), False(Routed, "", ""), Unknown(Sidecars, "", "")} {

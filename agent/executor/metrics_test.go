@@ -1,0 +1,52 @@
+package executor
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/usage"
+	"nswatcher/provisioner"
+)
+
+func TestOnlyThePlatformsFaultsCountAsBlocked(t *testing.T) {
+	ready, routed := condition.True(condition.Ready, "", ""), condition.True(condition.Routed, "", "")
+	typo := condition.False(condition.Workloads, ReasonImageNotPulled, "")
+	quota := condition.False(condition.Provisioned, provisioner.ReasonQuotaExceeded, "")
+	suspended := condition.False(condition.Routed, sidecar.ReasonSuspended, "")
+	for want, conditions := range map[string][]condition.Condition{
+		"ready ":                       {ready},
+		"pending Pending":              {condition.Partial(typo)},
+		"misconfigured PodsRefused":    {ready, condition.Partial(condition.False(condition.Workloads, ReasonPodsRefused, ""))},
+		"misconfigured ImageNotPulled": {routed, typo},
+		"misconfigured QuotaExceeded":  {routed, quota},
+		"suspended Suspended":          {suspended, typo},
+		"blocked QuotaExceeded":        {quota},
+		"blocked ShardFailed":          {typo, condition.False(condition.Shard(fission.Timer), "ShardFailed", "")},
+		"blocked SidecarSilent":        {suspended, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
+	} {
+		state, reason := stateOf(&corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: conditions}}, sidecar.Managed)
+		assert.Equal(t, want, string(state)+" "+reason)
+	}
+}
+
+func TestBlockedTenantsAreNamedFirstAndTheirSeriesAreBounded(t *testing.T) {
+	t.Cleanup(blockedGauge.Reset)
+	blocked := tenantState{"z", stateBlocked, "ShardFailed"}
+	tenants := []tenantState{{"fine", stateReady, ""}}
+	for i := range usage.MaxTenants + 9 {
+		tenants = append(tenants, tenantState{fmt.Sprint("t", i), stateSuspended, "Suspended"})
+	}
+	series := publishBlocked(nil, blockedSeries(append(tenants, blocked)))
+	assert.Equal(t, usage.MaxTenants+1, testutil.CollectAndCount(blockedGauge))
+	assert.Subset(t, series, map[tenantState]float64{blocked: 1, {usage.OtherTenants, stateSuspended, "Suspended"}: 10})
+
+	publishBlocked(series, blockedSeries([]tenantState{blocked}))
+	assert.Equal(t, 1, testutil.CollectAndCount(blockedGauge))
+}
