@@ -14,6 +14,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/usage"
 )
 
 const (
@@ -37,13 +40,18 @@ type printer struct {
 }
 
 // list prints rows as one document.
-func (p *printer) list(rows []row) error {
-	if p.isTable() {
-		return p.table(rows)
+func (p *printer) list(rows []row, budgets []capacity) error {
+	if !p.isTable() {
+		return document(p, struct {
+			Items    []row      `json:"items"`
+			Capacity []capacity `json:"capacity,omitempty"`
+		}{append([]row{}, rows...), budgets})
 	}
-	return document(p, struct {
-		Items []row `json:"items"`
-	}{append([]row{}, rows...)})
+	err := p.table(rows)
+	if line := capacityLine(budgets); err == nil && line != "" && len(rows) > 0 {
+		_, err = fmt.Fprintf(p.out, "\n%s\n", printable(line))
+	}
+	return err
 }
 
 // stream prints a document for each row, as "kubectl get --watch" does.
@@ -84,9 +92,9 @@ func document[T any](p *printer, value T) error {
 func (p *printer) table(rows []row) error {
 	var lines [][]string
 	if p.widths == nil && len(rows) > 0 {
-		header := []string{"NAMESPACE", "READY", "REASON", "AGE", "TRIGGERS", "SHARDS"}
+		header := []string{"NAMESPACE", "READY", "REASON", "AGE", "TRIGGERS", "SHARDS", "CALLS", "ERRORS", "IN-FLIGHT", "MEMORY", "REFUSED-TRIGGERS"}
 		if p.format == formatWide {
-			header = append(header, "TRACE", "MESSAGE")
+			header = append(header, "REFUSED-CALLS", "TRACE", "MESSAGE")
 		}
 		lines, p.widths = append(lines, header), make([]int, len(header))
 	}
@@ -111,12 +119,41 @@ func (p *printer) table(rows []row) error {
 }
 
 func (p *printer) cells(r row) []string {
-	triggers := unknown
-	if r.Triggers != nil {
-		triggers = strconv.Itoa(*r.Triggers)
+	reason := r.Reason
+	if r.Suspended && reason != sidecar.ReasonSuspended {
+		reason += "," + sidecar.ReasonSuspended
 	}
-	age := duration.HumanDuration(max(0, p.now().Sub(r.Since.Time)))
-	return []string{r.Name, string(r.Ready), printable(r.Reason), age, triggers, shardsCell(r.Shards), cmp.Or(r.Trace, "<none>"), printable(r.Message)}
+	calls := func(count func(usage.Calls) int64) string {
+		return ifKnown(r.Calls, func(c usage.Calls) string { return strconv.FormatInt(count(c), 10) })
+	}
+	return []string{
+		r.Name, string(r.Ready), printable(reason), duration.HumanDuration(max(0, p.now().Sub(r.Since.Time))),
+		ifKnown(r.Triggers, strconv.Itoa), shardsCell(r.Shards),
+		calls(func(c usage.Calls) int64 { return c.Total }),
+		calls(func(c usage.Calls) int64 { return c.Errors }),
+		calls(func(c usage.Calls) int64 { return c.InFlight }),
+		ifKnown(r.MemoryBytes, mebibytes), ifKnown(r.RefusedTriggers, refusalsCell),
+		calls(func(c usage.Calls) int64 { return c.Refused }),
+		cmp.Or(r.Trace, "<none>"), printable(r.Message),
+	}
+}
+
+func ifKnown[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return unknown
+	}
+	return format(*value)
+}
+
+func refusalsCell(refusals condition.Refusals) string {
+	var words []string
+	for _, refusal := range refusals.First {
+		words = append(words, refusal.Name+"("+refusal.Reason+")")
+	}
+	if more := refusals.Count - len(words); more > 0 {
+		words = append(words, "+"+strconv.Itoa(more))
+	}
+	return cmp.Or(printable(strings.Join(words, ",")), "<none>")
 }
 
 // shardsCell names each component once, with its state where that is not the healthy one.

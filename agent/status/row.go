@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
+	"nswatcher/internal/usage"
 )
 
 // row is one namespace. Its JSON is public. What the user may not read is null, never zero.
@@ -25,18 +27,28 @@ type row struct {
 	Triggers   *int                  `json:"triggers"`
 	Shards     []shardRow            `json:"shards"`
 	Conditions []condition.Condition `json:"conditions"`
+
+	Suspended bool `json:"suspended"`
+	// Calls are those since each router started.
+	Calls *usage.Calls `json:"calls"`
+	// MemoryBytes is that of the namespace's shards, not of its function pods.
+	MemoryBytes     *int64              `json:"memoryBytes"`
+	RefusedTriggers *condition.Refusals `json:"refusedTriggers"`
 }
 
 type shardRow struct {
-	Component string      `json:"component"`
-	Pod       string      `json:"pod"`
-	State     shard.State `json:"state"`
+	Component   string      `json:"component"`
+	Pod         string      `json:"pod"`
+	State       shard.State `json:"state"`
+	MemoryBytes int64       `json:"memoryBytes"`
 }
 
-// details is what the Namespaces themselves do not tell, by namespace. A nil map is unknown.
+// details is what the Namespaces themselves do not tell, by namespace. What is nil is unknown.
 type details struct {
 	triggers map[string]int
 	shards   map[string][]shardRow
+	calls    map[string]usage.Calls
+	capacity []capacity
 }
 
 // isListed includes a namespace that lost its label and is not yet offboarded.
@@ -66,6 +78,17 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 		slices.SortFunc(r.Shards, func(a, b shardRow) int {
 			return cmp.Or(strings.Compare(a.Component, b.Component), strings.Compare(a.Pod, b.Pod))
 		})
+		r.MemoryBytes = new(int64)
+		for _, s := range r.Shards {
+			*r.MemoryBytes += s.MemoryBytes
+		}
+	}
+	if more.calls != nil && !condition.IsRoutedByFission(namespace) {
+		r.Calls = new(more.calls[namespace.Name])
+	}
+	// While a namespace is suspended, its condition says that instead.
+	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended; !r.Suspended {
+		r.RefusedTriggers = new(condition.RefusedTriggers(namespace))
 	}
 	return r
 }

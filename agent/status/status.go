@@ -27,6 +27,8 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 		Long: `List the managed namespaces and whether they are served.
 
 AGE is the time since a namespace came into its present state. TRIGGERS counts its HTTPTriggers.
+CALLS and ERRORS count since the routers started, and MEMORY is that of the namespace's shards.
+A developer who has permissions in one namespace only must name it.
 What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 		Example: `  nswatcher status
   nswatcher status team-a -o wide
@@ -44,26 +46,27 @@ What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 			if name := flags.Namespace(); name != "" && name != c.fissionNamespace {
 				only = append(only, name)
 			}
-			return c.show(cmd.Context(), only, watch, &printer{out: cmd.OutOrStdout(), format: format, now: time.Now})
+			slices.Sort(only)
+			return c.show(cmd.Context(), slices.Compact(only), watch, &printer{out: cmd.OutOrStdout(), format: format, now: time.Now})
 		},
 	}
 	cmd.Flags().StringVarP(&format, "output", "o", formatTable, "Output format: "+strings.Join(formats, ", "))
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Go on, and print a namespace again whenever it changes")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Go on, and print a namespace again whenever its state changes")
 	flags.AddTo(cmd.Flags())
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 
 func (c *cluster) show(ctx context.Context, only []string, watch bool, out *printer) error {
-	// A watch lists too, because its informer would retry a refusal for ever.
-	namespaces, err := c.namespaces(ctx)
-	if err != nil {
-		return err
-	}
 	if watch {
 		return c.watch(ctx, only, out)
 	}
-	rows := c.rows(namespaces, only, c.details(ctx))
+	namespaces, err := c.namespaces(ctx, only)
+	if err != nil {
+		return err
+	}
+	more := c.details(ctx, only)
+	rows := c.rows(namespaces, only, more)
 	for _, name := range only {
 		if !slices.ContainsFunc(rows, func(r row) bool { return r.Name == name }) {
 			return fmt.Errorf("namespace %q is not managed: it must exist and carry the label %s", name, c.selector)
@@ -72,7 +75,7 @@ func (c *cluster) show(ctx context.Context, only []string, watch bool, out *prin
 	if len(rows) == 0 {
 		c.notice("No namespace is managed. To add one, give it the label " + c.selector.String() + ".")
 	}
-	return out.list(rows)
+	return out.list(rows, more.capacity)
 }
 
 func completeNamespaces(flags *kubeflags.Flags) cobra.CompletionFunc {
@@ -83,7 +86,7 @@ func completeNamespaces(flags *kubeflags.Flags) cobra.CompletionFunc {
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}
-		namespaces, err := c.namespaces(ctx)
+		namespaces, err := c.listNamespaces(ctx)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveError
 		}

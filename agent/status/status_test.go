@@ -14,6 +14,7 @@ import (
 	"nswatcher/agent/shard"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/kubeflags"
+	"nswatcher/internal/usage"
 )
 
 const traceID = "0123456789abcdef0123456789abcdef"
@@ -42,35 +43,43 @@ func served(name string) *corev1.Namespace {
 func printed(t *testing.T, format string, rows []row) string {
 	t.Helper()
 	var out strings.Builder
-	require.NoError(t, (&printer{out: &out, format: format, now: func() time.Time { return now }}).list(rows))
+	require.NoError(t, (&printer{out: &out, format: format, now: func() time.Time { return now }}).list(rows, nil))
 	return out.String()
 }
 
 func TestTableTellsEachState(t *testing.T) {
 	dying := served("dying")
 	dying.DeletionTimestamp = &metav1.Time{Time: now.Add(-time.Second)}
+	suspended := condition.False(condition.Routed, "Suspended", "")
 	rows := reader.rows([]*corev1.Namespace{
 		served("served"), dying, namespace("fresh", selector), namespace("stranger", labels.Set{"team": "other"}),
 		namespace("leaving", nil, condition.False(condition.Provisioned, "Offboarding", "")),
+		namespace("paused", selector, suspended),
+		namespace("paused-too", selector, suspended, condition.False(condition.Provisioned, "Denied", "")),
+		namespace("static", selector, condition.True(condition.Ready, "Ready", ""), condition.True(condition.Routed, "", "Fission's own router serves it.")),
 	}, nil, details{
 		triggers: map[string]int{"served": 12},
+		calls:    map[string]usage.Calls{"served": {Total: 900, Errors: 8, InFlight: 7}},
 		shards: map[string][]shardRow{"served": {
-			{"router", "router-1", shard.Serving}, {"router", "router-2", shard.Serving}, {"executor", "executor-1", shard.Failing},
+			{"router", "router-1", shard.Serving, 10 << 20}, {"router", "router-2", shard.Serving, 11 << 20}, {"executor", "executor-1", shard.Failing, 20 << 20},
 		}},
 	})
 
-	assert.Equal(t, `NAMESPACE   READY     REASON        AGE   TRIGGERS   SHARDS
-dying       False     Terminating   1s    0          <none>
-fresh       Unknown   Pending       5h    0          <none>
-leaving     False     Offboarding   90s   0          <none>
-served      True      Ready         90s   12         executor(failing),router
+	assert.Equal(t, `NAMESPACE    READY     REASON             AGE   TRIGGERS   SHARDS                     CALLS       ERRORS      IN-FLIGHT   MEMORY   REFUSED-TRIGGERS
+dying        False     Terminating        1s    0          <none>                     0           0           0           0Mi      <none>
+fresh        Unknown   Pending            5h    0          <none>                     0           0           0           0Mi      <none>
+leaving      False     Offboarding        90s   0          <none>                     0           0           0           0Mi      <none>
+paused       False     Suspended          90s   0          <none>                     0           0           0           0Mi      <unknown>
+paused-too   False     Denied,Suspended   90s   0          <none>                     0           0           0           0Mi      <unknown>
+served       True      Ready              90s   12         executor(failing),router   900         8           7           41Mi     <none>
+static       True      Ready              90s   0          <none>                     <unknown>   <unknown>   <unknown>   0Mi      <none>
 `, printed(t, formatTable, rows))
 }
 
 func TestWhatWasNotReadIsUnknownAndNotZero(t *testing.T) {
 	rows := reader.rows([]*corev1.Namespace{served("a")}, nil, details{})
 
-	assert.Regexp(t, `a +True +Ready +90s +<unknown> +<unknown> +`+traceID+` +Served\.\n$`, printed(t, formatWide, rows))
+	assert.Regexp(t, `a +True +Ready +90s +(<unknown> +){6}<none> +<unknown> +`+traceID+` +Served\.\n$`, printed(t, formatWide, rows))
 	assert.Contains(t, printed(t, formatJSON, rows), `"triggers": null`)
 	assert.Contains(t, printed(t, formatYAML, rows), "shards: null")
 }
@@ -99,12 +108,23 @@ func TestAWatchPrintsOnlyChanges(t *testing.T) {
 		require.NoError(t, table.stream(shown.news(reader.rows(namespaces, []string{"a", "b"}, details{}), now)))
 	}
 
-	assert.Equal(t, `NAMESPACE   READY     REASON    AGE   TRIGGERS    SHARDS
-a           Unknown   Pending   5h    <unknown>   <unknown>
-b           True      Ready     90s   <unknown>   <unknown>
-a           True      Ready     90s   <unknown>   <unknown>
-b           False     Gone      0s    0           <none>
+	assert.Equal(t, `NAMESPACE   READY     REASON    AGE   TRIGGERS    SHARDS      CALLS       ERRORS      IN-FLIGHT   MEMORY      REFUSED-TRIGGERS
+a           Unknown   Pending   5h    <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
+b           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
+a           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
+b           False     Gone      0s    0           <none>      <unknown>   <unknown>   <unknown>   0Mi         <none>
 `, out.String())
+}
+
+func TestAWatchDoesNotPrintARowForEachCall(t *testing.T) {
+	shown := history{}
+	for i, want := range []int{1, 0} {
+		more := details{
+			calls:  map[string]usage.Calls{"a": {Total: int64(i)}},
+			shards: map[string][]shardRow{"a": {{"executor", "executor-1", shard.Serving, int64(i)}}},
+		}
+		assert.Len(t, shown.news(reader.rows([]*corev1.Namespace{served("a")}, nil, more), now), want)
+	}
 }
 
 func TestAnUnknownFormatIsRefusedBeforeConnecting(t *testing.T) {

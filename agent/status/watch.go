@@ -9,9 +9,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"nswatcher/internal/condition"
 	"nswatcher/internal/mirror"
 )
 
@@ -20,6 +22,13 @@ const detailsInterval = 3 * time.Second
 
 // watch prints each row, and again whenever it changes, until ctx ends.
 func (c *cluster) watch(ctx context.Context, only []string, out *printer) error {
+	// The informer would retry a refusal for ever.
+	if _, err := c.listNamespaces(ctx); apierrors.IsForbidden(err) && len(only) > 0 {
+		return c.poll(ctx, only, out)
+	} else if err != nil {
+		return err
+	}
+
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -34,12 +43,12 @@ func (c *cluster) watch(ctx context.Context, only []string, out *printer) error 
 		}
 	})
 	tasks.Go(func() { namespaces.Run(ctx) })
-	more := c.details(ctx)
+	more := c.details(ctx, only)
 	if !cache.WaitForCacheSync(ctx.Done(), namespaces.HasSynced) {
 		return nil
 	}
 	fresh := make(chan details)
-	tasks.Go(func() { c.pollDetails(ctx, fresh) })
+	tasks.Go(func() { c.pollDetails(ctx, only, fresh) })
 
 	shown := history{}
 	for {
@@ -55,14 +64,36 @@ func (c *cluster) watch(ctx context.Context, only []string, out *printer) error 
 	}
 }
 
-func (c *cluster) pollDetails(ctx context.Context, fresh chan<- details) {
+// poll stands in for a watch, which a developer may not open on Namespaces.
+func (c *cluster) poll(ctx context.Context, only []string, out *printer) error {
+	shown := history{}
+	for {
+		namespaces, err := c.namespaces(ctx, only)
+		if err == nil {
+			more := c.details(ctx, only)
+			if ctx.Err() == nil {
+				err = out.stream(shown.news(c.rows(namespaces, only, more), out.now()))
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(detailsInterval):
+		}
+	}
+}
+
+func (c *cluster) pollDetails(ctx context.Context, only []string, fresh chan<- details) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(detailsInterval):
 		}
-		more := c.details(ctx)
+		more := c.details(ctx, only)
 		if ctx.Err() != nil {
 			return
 		}
@@ -71,6 +102,15 @@ func (c *cluster) pollDetails(ctx context.Context, fresh chan<- details) {
 		case fresh <- more:
 		}
 	}
+}
+
+// withoutUsage drops the numbers that change all the time, which would bury a watch's real changes.
+func (r row) withoutUsage() row {
+	r.Calls, r.MemoryBytes, r.Shards = nil, nil, slices.Clone(r.Shards)
+	for i := range r.Shards {
+		r.Shards[i].MemoryBytes = 0
+	}
+	return r
 }
 
 // history holds the rows last shown, by name.
@@ -82,7 +122,7 @@ func (h history) news(rows []row, now time.Time) []row {
 	left := maps.Clone(h)
 	for _, r := range rows {
 		delete(left, r.Name)
-		if !reflect.DeepEqual(h[r.Name], r) {
+		if !reflect.DeepEqual(h[r.Name].withoutUsage(), r.withoutUsage()) {
 			h[r.Name], news = r, append(news, r)
 		}
 	}
@@ -91,6 +131,7 @@ func (h history) news(rows []row, now time.Time) []row {
 		news = append(news, row{
 			Name: name, Ready: corev1.ConditionFalse, Reason: "Gone", Message: "The namespace is offboarded or deleted.",
 			Since: metav1.NewTime(now), Triggers: new(0), Shards: []shardRow{},
+			MemoryBytes: new(int64), RefusedTriggers: &condition.Refusals{First: []condition.Refusal{}},
 		})
 	}
 	return news

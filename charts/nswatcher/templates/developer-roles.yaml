@@ -13,6 +13,10 @@ rules:
   - apiGroups: [fission.io]
     resources: {{ toJson $resources }}
     verbs: [get, list, watch]
+  # For `nswatcher status` and `check`, where this role is bound without view. A RoleBinding shows only its own Namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

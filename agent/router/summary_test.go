@@ -1,0 +1,44 @@
+package router
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/routerbridge"
+)
+
+func TestTheCommandsReadTheSummaryOfRefusedTriggers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.OneOf(rapid.StringMatching(`[a-z0-9][a-z0-9.-]{0,20}`), rapid.SampledFrom([]string{"and", "more", "2"}))
+		want := condition.Refusals{First: []condition.Refusal{}}
+		var verdicts []routerbridge.Verdict
+		for _, name := range rapid.SliceOfN(name, 0, 15).Draw(t, "names") {
+			reason := rapid.SampledFrom([]string{routerbridge.ReasonRouteConflict, routerbridge.ReasonInvalidRoute}).Draw(t, "reason")
+			verdicts = append(verdicts, routerbridge.Verdict{Trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Name: name}}, Reason: reason})
+			if want.Count++; want.Count <= maxNamed {
+				want.First = append(want.First, condition.Refusal{Name: name, Reason: reason})
+			}
+		}
+		routed := condition.True(condition.Routed, ReasonRegistered, "Registered."+summarize("a", verdicts))
+		namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{routed}}}
+
+		assert.Equal(t, want, condition.RefusedTriggers(namespace))
+	})
+}
+
+func TestTheCommandsRecognizeANamespaceThatFissionRoutes(t *testing.T) {
+	namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{condition.True(condition.Provisioned, "Provisioned", "")}}}
+	assert.False(t, condition.IsRoutedByFission(namespace))
+
+	role := &Role{Sidecar: &sidecar.Sidecar{Namespaces: &sidecar.Namespaces{}}}
+	routed, _ := role.routed(namespace, sidecar.Static)
+	namespace.Status.Conditions = append(namespace.Status.Conditions, routed)
+	assert.True(t, condition.IsRoutedByFission(namespace))
+}

@@ -1,0 +1,76 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nswatcher/agent/shard"
+	"nswatcher/internal/fission"
+)
+
+// maxWaitingNamed keeps the line on capacity short. The table has a row for each namespace that waits.
+const maxWaitingNamed = 10
+
+// capacity is the memory budget of one sidecar's shards. Its JSON is public.
+type capacity struct {
+	Component   string `json:"component"`
+	Pod         string `json:"pod"`
+	BudgetBytes int64  `json:"budgetBytes"`
+	UsedBytes   int64  `json:"usedBytes"`
+	// FreeBytes is zero, not negative, once shards that run have grown past the budget.
+	FreeBytes int64 `json:"freeBytes"`
+	// Waiting lists the namespaces whose shard does not fit.
+	Waiting []string `json:"waiting"`
+}
+
+// capacityOf puts each component's fullest pod first.
+func capacityOf(answers []answer) []capacity {
+	all := []capacity{}
+	for _, a := range answers {
+		if a.usage == nil || a.usage.Capacity == nil {
+			continue
+		}
+		budget, used := a.usage.Capacity.BudgetBytes, a.usage.Capacity.UsedBytes
+		c := capacity{Component: a.component.Name, Pod: a.pod, BudgetBytes: budget, UsedBytes: used, FreeBytes: max(0, budget-used), Waiting: []string{}}
+		for _, info := range a.shards {
+			if info.State == shard.Refused {
+				c.Waiting = append(c.Waiting, info.Namespace)
+			}
+		}
+		all = append(all, c)
+	}
+	slices.SortFunc(all, func(a, b capacity) int {
+		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.FreeBytes, b.FreeBytes), cmp.Compare(a.Pod, b.Pod))
+	})
+	return all
+}
+
+// capacityLine gives the fullest pod of each component that has shards, and of the executor. It is empty if there is none.
+func capacityLine(all []capacity) string {
+	var budgets, waiting []string
+	for i, c := range all {
+		waiting = append(waiting, c.Waiting...)
+		isFullest := i == 0 || all[i-1].Component != c.Component
+		if isFullest && (c.UsedBytes > 0 || len(c.Waiting) > 0 || c.Component == fission.Executor.Name) {
+			budgets = append(budgets, fmt.Sprintf("%s %s used, %s free", c.Component, mebibytes(c.UsedBytes), mebibytes(c.FreeBytes)))
+		}
+	}
+	if len(budgets) == 0 {
+		return ""
+	}
+	line := "Capacity: " + strings.Join(budgets, "; ") + ". "
+	slices.Sort(waiting)
+	if waiting = slices.Compact(waiting); len(waiting) == 0 {
+		return line + "No namespace is waiting."
+	}
+	named := waiting[:min(len(waiting), maxWaitingNamed)]
+	line += "Waiting: " + strings.Join(named, ", ")
+	if more := len(waiting) - len(named); more > 0 {
+		line += fmt.Sprintf(" and %d more", more)
+	}
+	return line + "."
+}
+
+func mebibytes(bytes int64) string { return fmt.Sprintf("%dMi", (bytes+1<<19)>>20) }

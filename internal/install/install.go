@@ -1,0 +1,66 @@
+// Package install finds nswatcher in a cluster, for the commands that users run.
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"nswatcher/internal/names"
+)
+
+// usualNamespace is tried for a user who may not search all namespaces.
+const usualNamespace = "fission"
+
+// ErrNotInstalled means that the whole cluster was searched.
+var ErrNotInstalled = errors.New("nswatcher is not installed")
+
+// Find returns the chart's ConfigMap, which is in Fission's namespace. hint may name that namespace.
+func Find(ctx context.Context, client kubernetes.Interface, hint string) (*corev1.ConfigMap, error) {
+	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + names.Product, FieldSelector: "metadata.name=" + names.Product}
+	found, err := Search(hint, func(namespace string) ([]corev1.ConfigMap, error) {
+		list, err := client.CoreV1().ConfigMaps(namespace).List(ctx, ours)
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, ErrNotInstalled
+	case len(found) > 1:
+		return nil, fmt.Errorf("both %s and %s have a ConfigMap %s: name Fission's namespace with -n", found[0].Namespace, found[1].Namespace, names.Product)
+	}
+	return &found[0], nil
+}
+
+// Explain words an error of Find for a command that cannot go on without the install.
+func Explain(err error) error {
+	if errors.Is(err, ErrNotInstalled) {
+		return fmt.Errorf("%w in this cluster: install its Helm chart, or choose another --context", err)
+	}
+	return fmt.Errorf("looking for nswatcher in the cluster: %w", err)
+}
+
+// Search looks in the hinted namespace, then everywhere, and in the usual one if that is forbidden.
+func Search[T any](hint string, list func(namespace string) ([]T, error)) ([]T, error) {
+	if hint != "" {
+		if found, _ := list(hint); len(found) > 0 {
+			return found, nil
+		}
+	}
+	found, err := list(metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) {
+		if found, _ := list(usualNamespace); len(found) > 0 {
+			return found, nil
+		}
+	}
+	return found, err
+}
