@@ -22,6 +22,7 @@ import (
 	"nswatcher/agent/unserved"
 	"nswatcher/agent/watchdog"
 	"nswatcher/internal/kubeflags"
+	"nswatcher/internal/logs"
 	"nswatcher/internal/names"
 	"nswatcher/internal/netpolicy"
 	"nswatcher/internal/version"
@@ -48,6 +49,7 @@ func rootCommand(args []string) *cobra.Command {
 	root.AddCommand(
 		status.Command(flags),
 		check.Command(flags),
+		logs.Command(flags),
 		smoke.Command(flags),
 		inject.Command(),
 		injector.Command(watchdog.Run, unserved.Run, netpolicy.KeepFission, netpolicy.KeepTenants),

@@ -1,0 +1,73 @@
+package logs
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+)
+
+// line is one line of a container's log.
+type line struct {
+	// time is the container runtime's, because Fission's lines and ours each have a format of their own.
+	time time.Time
+	pod  string
+	text string
+}
+
+// parseLine takes a line as the kubelet sends it with timestamps.
+func parseLine(pod, raw string) (line, bool) {
+	stamp, text, _ := strings.Cut(raw, " ")
+	logged, err := time.Parse(time.RFC3339Nano, stamp)
+	return line{time: logged, pod: pod, text: strings.TrimSpace(text)}, err == nil
+}
+
+// isAbout reports whether the line is from the tenant's shard, or is a sidecar's about the tenant.
+func (l line) isAbout(tenant string) bool {
+	quoted := `"` + tenant + `"`
+	var fields map[string]json.RawMessage
+	if !strings.Contains(l.text, quoted) || json.Unmarshal([]byte(l.text), &fields) != nil {
+		return false
+	}
+	// The sidecar puts this field first. Whatever follows is the shard's own, and may name any namespace.
+	if rest, isShards := strings.CutPrefix(l.text, `{"shard":`); isShards {
+		return strings.HasPrefix(rest, quoted)
+	}
+	return string(fields["namespace"]) == quoted
+}
+
+// latest sorts lines by time, and keeps so many of the last. A negative count keeps all.
+func latest(lines []line, count int) []line {
+	slices.SortStableFunc(lines, func(a, b line) int { return a.time.Compare(b.time) })
+	if count < 0 || len(lines) <= count {
+		return lines
+	}
+	return slices.Delete(lines, 0, len(lines)-count)
+}
+
+func (o options) format(l line) string {
+	var text strings.Builder
+	if o.timestamps {
+		text.WriteString(l.time.UTC().Format("2006-01-02T15:04:05.000000000Z") + " ")
+	}
+	if o.prefix {
+		text.WriteString("[" + l.pod + "] ")
+	}
+	// A line may quote a tenant. JSON's own escapes keep it out of the terminal's controls, and still valid.
+	for _, r := range l.text {
+		switch {
+		case r == '\t' || r == '\r':
+			text.WriteByte(' ')
+		case unicode.IsPrint(r):
+			text.WriteRune(r)
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				fmt.Fprintf(&text, `\u%04x`, unit)
+			}
+		}
+	}
+	return text.String() + "\n"
+}
