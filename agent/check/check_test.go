@@ -15,8 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/fission"
@@ -39,8 +37,8 @@ func deployment(c fission.Component, image string, env ...string) *appsv1.Deploy
 // troubles runs the checks, and gives "check status" for each that does not pass.
 func troubles(t *testing.T, o options, kubernetes string, objects ...runtime.Object) []string {
 	t.Helper()
-	c := &cluster{options: o, client: fake.NewSimpleClientset(objects...), server: &version.Info{GitVersion: kubernetes}}
-	c.load(t.Context())
+	c := world{objects: objects}.load(t, o)
+	c.server.GitVersion = kubernetes
 	var found []string
 	for _, f := range c.report(t.Context()).findings() {
 		if f.Status != passed {

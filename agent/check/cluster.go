@@ -10,7 +10,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
@@ -20,17 +19,11 @@ import (
 	"nswatcher/agent/inject"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/heartbeat"
-	"nswatcher/internal/names"
+	"nswatcher/internal/install"
 	"nswatcher/internal/settings"
 )
 
-// usualHome is tried for a user who may not search all namespaces.
-const usualHome = "fission"
-
-var (
-	errNotInstalled = errors.New("nswatcher is not installed")
-	errNoFission    = errors.New("there is no executor Deployment of Fission's")
-)
+var errNoFission = errors.New("there is no executor Deployment of Fission's")
 
 // cluster holds what several probes need, each part with the error that kept it from being read.
 type cluster struct {
@@ -43,14 +36,19 @@ type cluster struct {
 	home       string
 	injected   inject.Config
 	installErr error
+	// settingsErr is why the ConfigMap's settings are not those in force.
+	settingsErr error
+	// developer is true for a user who is to hear only of their own namespaces.
+	developer bool
 
 	workloads    []workload
 	workloadsErr error
 	leases       []coordinationv1.Lease
 	leasesErr    error
 
-	pods   func() ([]corev1.Pod, error)
-	audits func() []audit
+	pods       func() ([]corev1.Pod, error)
+	namespaces func() ([]corev1.Namespace, error)
+	audits     func() []audit
 }
 
 // workload is the Deployment or DaemonSet of one of fission.Components.
@@ -84,6 +82,7 @@ func (c *cluster) load(ctx context.Context) {
 	c.injected.Settings = settings.Default()
 	c.installErr = c.findInstall(ctx)
 	c.workloadsErr = c.findWorkloads(ctx)
+	c.developer = c.isDeveloper(ctx)
 	if c.leasesErr = c.installErr; c.leasesErr == nil {
 		var leases *coordinationv1.LeaseList
 		if leases, c.leasesErr = c.client.CoordinationV1().Leases(c.home).List(ctx, metav1.ListOptions{}); c.leasesErr == nil {
@@ -99,51 +98,31 @@ func (c *cluster) load(ctx context.Context) {
 			return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		}), nil
 	})
+	c.namespaces = sync.OnceValues(func() ([]corev1.Namespace, error) {
+		namespaces, err := c.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return namespaces.Items, nil
+	})
 	c.audits = sync.OnceValue(func() []audit {
 		return each(c.installed(), func(component fission.Component) audit { return c.audit(ctx, component) })
 	})
 }
 
 func (c *cluster) findInstall(ctx context.Context) error {
-	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + names.Product, FieldSelector: "metadata.name=" + names.Product}
-	found, err := search(c.hint, func(namespace string) ([]corev1.ConfigMap, error) {
-		list, err := c.client.CoreV1().ConfigMaps(namespace).List(ctx, ours)
-		if err != nil {
-			return nil, err
-		}
-		return list.Items, nil
-	})
-	switch {
-	case err != nil:
+	configMap, err := install.Find(ctx, c.client, c.hint)
+	if err != nil {
 		return err
-	case len(found) == 0:
-		return errNotInstalled
-	case len(found) > 1:
-		return fmt.Errorf("both %s and %s have a ConfigMap %s; name Fission's namespace with -n", found[0].Namespace, found[1].Namespace, names.Product)
 	}
-	c.home = found[0].Namespace
-	injected, err := inject.ParseConfig([]byte(found[0].Data[inject.ConfigMapKey]))
+	c.home = configMap.Namespace
+	injected, err := inject.ParseConfig([]byte(configMap.Data[inject.ConfigMapKey]))
 	if err != nil {
 		return fmt.Errorf("this command may not be of the chart's version: %w", err)
 	}
 	c.injected = injected
+	c.readSettings(configMap)
 	return nil
-}
-
-// search looks in the hinted namespace, then everywhere, and in the usual one if that is forbidden.
-func search[T any](hint string, list func(namespace string) ([]T, error)) ([]T, error) {
-	if hint != "" {
-		if found, _ := list(hint); len(found) > 0 {
-			return found, nil
-		}
-	}
-	found, err := list(metav1.NamespaceAll)
-	if apierrors.IsForbidden(err) {
-		if found, _ := list(usualHome); len(found) > 0 {
-			return found, nil
-		}
-	}
-	return found, err
 }
 
 func (c *cluster) findWorkloads(ctx context.Context) error {
@@ -162,7 +141,7 @@ func (c *cluster) findWorkloads(ctx context.Context) error {
 	if c.home != "" {
 		c.workloads, err = deployments(c.home)
 	} else {
-		c.workloads, err = search(c.hint, deployments)
+		c.workloads, err = install.Search(c.hint, deployments)
 	}
 	if err != nil {
 		return err

@@ -39,8 +39,9 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 		Short: "Find every reason why managed namespaces would not be served",
 		Long: `Find every reason why managed namespaces would not be served.
 
-It checks the versions, the injection, the sidecars, each account's rights and the admission policy,
-and for each NAMESPACE its label, objects, rights, shards, pods and triggers. It changes nothing.
+It checks the versions, the settings, the injection, the sidecars, the capacity, each account's rights and the isolation,
+and for each NAMESPACE its label, objects, rights, shards, pods, functions and triggers. It changes nothing.
+For a developer who has permissions in that NAMESPACE only, it skips what they may not read.
 The exit status is 1 if a check fails or could not be made. Warnings alone leave it 0.`,
 		Example: `  nswatcher check
   nswatcher check team-a -o json
@@ -121,17 +122,21 @@ type chapter struct {
 func (c *cluster) chapters() []chapter {
 	chapters := []chapter{
 		{"Versions", []probe{c.kubernetesVersion, c.fissionSupport}},
-		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies}},
+		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies, c.staticFunctions}},
 	}
 	switch {
+	case c.developer:
+		chapters = []chapter{{"Versions", []probe{c.kubernetesVersion}}, {"Install", []probe{skipInstall}}}
 	case c.pre:
 	case c.installErr != nil:
 		chapters = append(chapters, chapter{"Install", []probe{c.notInstalled}})
 	default:
 		chapters = append(chapters,
-			chapter{"Install", []probe{c.sameVersion, c.injector, c.injection, c.sidecars, c.gateway}},
+			chapter{"Install", []probe{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.gateway}},
+			chapter{"Limits", []probe{c.memoryBudget, c.capacity, c.allAnnotations}},
 			chapter{"Rights", []probe{c.accountRights, c.injectorRights, c.copies}},
-			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}})
+			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}},
+			chapter{"Isolation", []probe{c.isolation}})
 	}
 	for _, name := range c.namedTenants() {
 		chapters = append(chapters, chapter{"Namespace " + name, []probe{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
@@ -148,9 +153,10 @@ func (c *cluster) namedTenants() []string {
 }
 
 func (c *cluster) report(ctx context.Context) report {
-	return newReport(each(c.chapters(), func(ch chapter) section {
+	sections := each(c.chapters(), func(ch chapter) section {
 		return section{Title: ch.title, Findings: runAll(ctx, ch.probes...)}
-	}))
+	})
+	return newReport(slices.DeleteFunc(sections, func(s section) bool { return len(s.Findings) == 0 }))
 }
 
 func runAll(ctx context.Context, probes ...probe) []finding {

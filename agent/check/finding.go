@@ -15,6 +15,8 @@ const (
 	warned  status = "warn"
 	unknown status = "unknown"
 	failed  status = "fail"
+	// skipped is for what the user is not expected to be allowed to read. It leaves the exit status alone.
+	skipped status = "skip"
 )
 
 // finding is one line of the report. Its JSON is public.
@@ -26,6 +28,9 @@ type finding struct {
 	Symptom string `json:"symptom,omitempty"`
 	Cure    string `json:"cure,omitempty"`
 	Right   *hole  `json:"right,omitempty"`
+
+	// forbidden is what could not be told, if that was for lack of a permission.
+	forbidden string
 }
 
 // hole is a right that an account lacks.
@@ -49,14 +54,22 @@ func (c check) finding(s status, format string, values []any) finding {
 func (c check) pass(format string, values ...any) finding { return c.finding(passed, format, values) }
 func (c check) warn(format string, values ...any) finding { return c.finding(warned, format, values) }
 func (c check) fail(format string, values ...any) finding { return c.finding(failed, format, values) }
+func (c check) skip(format string, values ...any) finding { return c.finding(skipped, format, values) }
 
 // unknown is for whatever could not be looked at, which never counts as passed.
 func (c check) unknown(what string, err error) finding {
 	f := finding{Check: string(c), Status: unknown, Message: fmt.Sprintf("cannot tell %s: %v", what, err)}
 	if apierrors.IsForbidden(err) {
-		f.Cure = "run the check as a user who may do that"
+		f.Cure, f.forbidden = "run the check as a user who may do that", what
 	}
 	return f
+}
+
+func (f finding) skippedIfForbidden() finding {
+	if f.forbidden == "" {
+		return f
+	}
+	return check(f.Check).skip("you lack the permissions to tell %s", f.forbidden)
 }
 
 func (f finding) causing(symptom string) finding {
@@ -90,7 +103,7 @@ type report struct {
 }
 
 func newReport(sections []section) report {
-	r := report{Status: passed, Counts: map[status]int{passed: 0, warned: 0, unknown: 0, failed: 0}, Sections: sections}
+	r := report{Status: passed, Counts: map[status]int{passed: 0, warned: 0, unknown: 0, failed: 0, skipped: 0}, Sections: sections}
 	for _, f := range r.findings() {
 		r.Counts[f.Status]++
 	}

@@ -15,6 +15,7 @@ import (
 	"nswatcher/agent/inject"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/install"
 	"nswatcher/internal/names"
 	"nswatcher/internal/version"
 )
@@ -26,7 +27,7 @@ const (
 
 func (c *cluster) notInstalled(context.Context) []finding {
 	const id check = "install"
-	if errors.Is(c.installErr, errNotInstalled) {
+	if errors.Is(c.installErr, install.ErrNotInstalled) {
 		return []finding{id.fail("%v", c.installErr).causing("nothing happens when a namespace is labelled").
 			curedBy("run `nswatcher check --pre`, then install the chart into Fission's namespace")}
 	}

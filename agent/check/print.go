@@ -16,6 +16,7 @@ var looks = map[status]struct{ word, colour string }{
 	warned:  {"WARN   ", "33"},
 	unknown: {"UNKNOWN", "36"},
 	failed:  {"FAIL   ", "31"},
+	skipped: {"skipped", "2"},
 }
 
 func wantsColour(out io.Writer) bool {
@@ -33,8 +34,11 @@ func (r report) printText(out io.Writer) error {
 		}
 		text.WriteString("\n")
 	}
-	fmt.Fprintf(&text, "%d passed, %d warned, %d failed, %d unknown\n", r.Counts[passed], r.Counts[warned], r.Counts[failed], r.Counts[unknown])
-	_, err := io.WriteString(out, text.String())
+	fmt.Fprintf(&text, "%d passed, %d warned, %d failed, %d unknown", r.Counts[passed], r.Counts[warned], r.Counts[failed], r.Counts[unknown])
+	if r.Counts[skipped] > 0 {
+		fmt.Fprintf(&text, ", %d skipped", r.Counts[skipped])
+	}
+	_, err := io.WriteString(out, text.String()+"\n")
 	return err
 }
 

@@ -40,6 +40,9 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 		return []finding{labelCheck.fail("namespace %s is being deleted", name).causing("nothing in it is served")}
 	}
 	t := tenant{cluster: c, Namespace: namespace}
+	if c.developer {
+		return t.checkAsDeveloper(ctx)
+	}
 	t.needed = sync.OnceValues(func() ([]fission.Component, error) { return c.componentsFor(ctx, name) })
 	phase := c.phases(*namespace)(name)
 	probes := []probe{func(context.Context) []finding { return []finding{t.label(phase)} }}
@@ -52,7 +55,7 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 	default:
 		probes = append(probes, t.conditions, t.objects, t.rightsInForce, t.shards, t.pods, t.httpTriggers, t.otherTriggers)
 	}
-	return runAll(ctx, append(probes, t.podSecurity, t.network)...)
+	return runAll(ctx, append(probes, t.functions, t.annotations, t.podSecurity, t.network)...)
 }
 
 // componentsFor follows the executor's sidecar: with shards, a component is bound only where it has work.

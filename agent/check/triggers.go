@@ -17,8 +17,7 @@ const triggerCheck check = "trigger"
 
 func (t tenant) httpTriggers(ctx context.Context) []finding {
 	if t.serving() != fission.ByShards {
-		// No bridge stands in front of Fission's router, so only the function can be missing.
-		return callers(ctx, t, fission.Kind[callerSpec](fission.HTTPTriggers), func(callerSpec) fission.Component { return fission.Router })
+		return t.httpCallers(ctx)
 	}
 	verdicts, err := t.judgeRoutes(ctx)
 	if err != nil {
@@ -26,21 +25,29 @@ func (t tenant) httpTriggers(ctx context.Context) []finding {
 	}
 	var findings []finding
 	for _, verdict := range verdicts {
-		switch {
-		case verdict.Trigger.Namespace != t.Name:
-		case verdict.Reason == "":
-			findings = append(findings, triggerCheck.pass("HTTPTrigger %s is routed", verdict.Trigger.Name))
-		default:
-			findings = append(findings, triggerCheck.fail("HTTPTrigger %s is refused: %s", verdict.Trigger.Name, verdict.Reason).
-				causing("its requests get HTTP 404, or reach another function").curedBy("%s", verdict.Message))
+		if verdict.Trigger.Namespace == t.Name {
+			findings = append(findings, verdictFinding(verdict))
 		}
 	}
 	return findings
 }
 
+func verdictFinding(verdict routerbridge.Verdict) finding {
+	if verdict.Reason == "" {
+		return triggerCheck.pass("HTTPTrigger %s is routed", verdict.Trigger.Name)
+	}
+	return triggerCheck.fail("HTTPTrigger %s is refused: %s", verdict.Trigger.Name, verdict.Reason).
+		causing("its requests get HTTP 404, or reach another function").curedBy("%s", verdict.Message)
+}
+
+// httpCallers is for a router with no bridge in front of it, where only the function can be missing.
+func (t tenant) httpCallers(ctx context.Context) []finding {
+	return callers(ctx, t, fission.Kind[callerSpec](fission.HTTPTriggers), func(callerSpec) fission.Component { return fission.Router })
+}
+
 // judgeRoutes needs every namespace's triggers, since they share one URL space.
 func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, error) {
-	namespaces, err := c.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	namespaces, err := c.namespaces()
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +65,8 @@ func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, erro
 	}
 
 	standings := map[string]routerbridge.Namespace{}
-	phaseOf := c.phases(namespaces.Items...)
-	for _, namespace := range namespaces.Items {
+	phaseOf := c.phases(namespaces...)
+	for _, namespace := range namespaces {
 		if phaseOf(namespace.Name) == sidecar.Managed {
 			standings[namespace.Name] = routerbridge.Namespace{Standing: routerbridge.Managed, Annotations: namespace.Annotations}
 		}
@@ -67,7 +74,7 @@ func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, erro
 	for _, name := range c.executorEnv().StaticNamespaces() {
 		standings[name] = routerbridge.Namespace{Standing: routerbridge.Static}
 	}
-	return routerbridge.Judge(routerbridge.Rules{Routes: c.injected.Settings.Routes, LoginPath: login}, standings, triggers, functions), nil
+	return routerbridge.Judge(routerbridge.Rules{Routes: c.injected.Settings.RoutesInForce(), LoginPath: login}, standings, triggers, functions), nil
 }
 
 // loginPath is empty while Fission's authentication is off.
@@ -107,7 +114,7 @@ func callers(ctx context.Context, t tenant, kind fission.Kind[callerSpec], serve
 	triggers, err := kind.List(ctx, t.config, t.Name)
 	var functions []*fission.Function
 	if err == nil && len(triggers) > 0 {
-		if err = t.workloadsErr; err == nil {
+		if err = t.workloadsErr; err == nil || t.developer {
 			functions, err = fission.Functions.List(ctx, t.config, t.Name)
 		}
 	}
@@ -124,12 +131,14 @@ func callers(ctx context.Context, t tenant, kind fission.Kind[callerSpec], serve
 			return slices.ContainsFunc(functions, func(f *fission.Function) bool { return f.Name == name })
 		})
 		switch {
-		case !slices.Contains(t.installed(), component):
+		case !t.developer && !slices.Contains(t.installed(), component):
 			findings = append(findings, triggerCheck.fail("%s %s needs Fission's %s, which is not installed or is scaled to zero", kind.Name, trigger.Name, component.Name).
 				causing("it never fires").curedBy("enable that component in Fission's Helm values"))
 		case len(absent) > 0:
 			findings = append(findings, triggerCheck.fail("%s %s calls the function %q, which does not exist", kind.Name, trigger.Name, absent[0]).
 				causing("its calls get HTTP 404").curedBy("create the function, or correct the trigger"))
+		case t.developer:
+			findings = append(findings, triggerCheck.pass("%s %s has its function", kind.Name, trigger.Name))
 		default:
 			findings = append(findings, triggerCheck.pass("%s %s has its function, and the %s to serve it", kind.Name, trigger.Name, component.Name))
 		}

@@ -51,7 +51,7 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 		switch info.State {
 		case shard.Failing:
 			findings = append(findings, shardsCheck.fail("%s is failing, after %d restarts", which, info.Restarts).causing("that component does not serve this namespace").
-				curedBy("see the lines about %s in `kubectl -n %s logs %s -c %s`", t.Name, t.home, pod.Name, names.Product))
+				curedBy("see `nswatcher logs %s`", t.Name))
 		case shard.Refused:
 			findings = append(findings, shardsCheck.fail("%s is refused for lack of memory", which).causing("that component does not serve this namespace").
 				curedBy("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))

@@ -1,0 +1,72 @@
+package check
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"nswatcher/agent/inject"
+	"nswatcher/agent/shard"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
+)
+
+// capacity reads the conditions and not the sidecars, so that it needs no pods/proxy.
+func (c *cluster) capacity(context.Context) []finding {
+	const id check = "capacity"
+	if c.serving() != fission.ByShards {
+		return nil
+	}
+	namespaces, err := c.namespaces()
+	if err != nil {
+		return []finding{id.unknown("whether a namespace is waiting for memory", err)}
+	}
+	var findings []finding
+	for i := range namespaces {
+		namespace := &namespaces[i]
+		// Someone who asks about one namespace is not failed for another's sake.
+		report := id.fail
+		if named := c.namedTenants(); len(named) > 0 && !slices.Contains(named, namespace.Name) {
+			report = id.warn
+		}
+		for _, component := range fission.Components {
+			if found := condition.Find(namespace, condition.Shard(component)); found.Reason == shard.ReasonBudgetExhausted && namespace.DeletionTimestamp == nil {
+				findings = append(findings, report("namespace %s is waiting for memory for its %s shard", namespace.Name, component.Name).
+					causing("Fission's "+component.Name+" does not serve it").curedBy("%s", condition.WithoutTrace(found.Message)))
+			}
+		}
+	}
+	return orElse(findings, id.pass("no namespace is waiting for memory"))
+}
+
+// memoryBudget warns of each component whose sidecar's memory limit is too low for shards.memoryBudget.
+func (c *cluster) memoryBudget(context.Context) []finding {
+	const id check = "memory-budget"
+	if c.serving() != fission.ByShards {
+		return nil
+	}
+	pods, err := c.pods()
+	if err != nil {
+		return []finding{id.unknown("whether the sidecars have the memory for their shards", err)}
+	}
+	limits := c.injected.Settings.Shards
+	var findings []finding
+	for i := range pods {
+		component, _ := inject.HostOf(&pods[i])
+		sidecar := inject.SidecarOf(&pods[i])
+		if sidecar == nil || !component.Sharded || (component == fission.Router && c.injected.Settings.Routes.Engine != settings.StockEngine) {
+			continue
+		}
+		limit := sidecar.Resources.Limits.Memory()
+		if budget := shard.BudgetWithin(limits, limit.Value()); budget < limits.MemoryBudget.Value() {
+			findings = append(findings, id.warn("the memory limit of the %s's sidecar, %s, holds shards.memoryBudget down from %s to %s",
+				component.Name, limit, &limits.MemoryBudget, resource.NewQuantity(budget, resource.BinarySI)).
+				causing("namespaces wait for memory before the budget that you set is used").
+				curedBy("raise sidecar.componentResources.%s.limits.memory, or lower shards.memoryBudget, in nswatcher's Helm values", component.Name))
+		}
+	}
+	// Replicas are listed one after the other, and would say the same.
+	return orElse(slices.Compact(findings), id.pass("each sidecar's memory limit has room for the shards' budget of %s", &limits.MemoryBudget))
+}
