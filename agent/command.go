@@ -20,6 +20,9 @@ import (
 	"nswatcher/internal/version"
 )
 
+// savedSettings outlasts a restart of the sidecar's container.
+const savedSettings = names.SharedDir + "/" + settings.ConfigMapKey
+
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
@@ -75,7 +78,7 @@ func readOptions(componentName string, hostCommand []string) (sidecar.Options, e
 	memoryLimit, _ := strconv.ParseInt(os.Getenv(names.MemoryLimitEnv), 10, 64) // Zero stands for unknown.
 	return sidecar.Options{
 		MemoryLimit: memoryLimit,
-		Component:   component, Settings: s, Pod: pod, Config: config, Dir: names.SharedDir,
+		Component:   component, Settings: settings.Restore(savedSettings, s), Pod: pod, Config: config, Dir: names.SharedDir,
 		Host: sidecar.Host{Command: hostCommand, Env: hostEnv},
 	}, nil
 }

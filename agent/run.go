@@ -39,6 +39,7 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	if err != nil {
 		return err
 	}
+	s.Live.SaveTo(savedSettings)
 	if s.FrontRoutes {
 		// This comes first, because StartTracing replaces Fission's OTEL_* variables with ours.
 		var flush func()

@@ -46,15 +46,18 @@ func TestInstallChartRendersTheSameEveryTime(t *testing.T) {
 func TestInstallSchemaRejectsMistakes(t *testing.T) {
 	t.Parallel()
 	for values, named := range map[string]string{
-		"selecter: a=b":                           "selecter",
-		"injector: {replica: 1}":                  "replica",
-		"selector: fission.io/managed":            "selector",
-		"mode: provision":                         "mode",
-		"offboarding: {gracePeriod: 5}":           "gracePeriod",
-		"pruner: {gracePeriod: 0s}":               "gracePeriod",
-		"shards: {memoryBudget: 512m}":            "memoryBudget",
-		"telemetry: {ENDPOINT: x}":                "ENDPOINT",
-		"sidecar: {resources: {limit: {cpu: 1}}}": "limit",
+		"selecter: a=b":                              "selecter",
+		"injector: {replica: 1}":                     "replica",
+		"selector: fission.io/managed":               "selector",
+		"mode: provision":                            "mode",
+		"offboarding: {gracePeriod: 5}":              "gracePeriod",
+		"pruner: {gracePeriod: 0s}":                  "gracePeriod",
+		"shards: {memoryBudget: 512m}":               "memoryBudget",
+		"telemetry: {ENDPOINT: x}":                   "ENDPOINT",
+		"isolation: full":                            "isolation",
+		"routes: {maxInFlight: 0}":                   "maxInFlight",
+		"sidecar: {componentResources: {routr: {}}}": "routr",
+		"sidecar: {resources: {limit: {cpu: 1}}}":    "limit",
 	} {
 		result := installRender("helm", values).Try(t)
 		assert.NotZero(t, result.ExitCode, values)
@@ -67,7 +70,8 @@ func TestInstallValuesReachThePods(t *testing.T) {
 	const values = `
 image: {registry: registry.example/team/, tag: "7"}
 imagePullSecrets: [{name: team}]
-shards: {memoryBudget: 2Gi}
+shards: {memoryBudget: 4Gi}
+sidecar: {resources: {requests: {cpu: 0.2}}, componentResources: {router: {limits: {memory: 2Gi}}}}
 accounts: {annotations: {note: "$(HOME) {{ .Values }}"}}
 telemetry: {OTEL_EXPORTER_OTLP_INSECURE: true}
 injector: {priorityClassName: high, nodeSelector: {pool: infra}, tolerations: [{key: infra, operator: Exists}]}`
@@ -91,13 +95,34 @@ injector: {priorityClassName: high, nodeSelector: {pool: infra}, tolerations: [{
 		require.NoError(t, os.WriteFile(config, []byte(configMap.Data["injection.json"]), 0o600))
 		return lab.Command{Args: []string{"nswatcher", "inject", "--config", config}, Stdin: stock}.Run(t)
 	}
-	router := injectPods(t, inject(values))["router"]
+	pods := injectPods(t, inject(values))
+	router := pods["router"]
 	assert.Equal(t, pod.Containers[0].Image, router.Spec.InitContainers[0].Image)
 	assert.Equal(t, pod.ImagePullSecrets, router.Spec.ImagePullSecrets)
-	assert.Equal(t, "2304Mi", injectSidecar(router).Resources.Limits.Memory().String())
+	for svc, want := range map[string]string{"router": "200m 2Gi", "executor": "200m 4352Mi", "storagesvc": "200m 256Mi"} {
+		resources := injectSidecar(pods[svc]).Resources
+		assert.Equal(t, want, resources.Requests.Cpu().String()+" "+resources.Limits.Memory().String(), svc)
+	}
 	assert.Contains(t, injectEnv(injectSidecar(router), "NSWATCHER_SETTINGS"), `"note":"\u0024(HOME) {{ .Values }}"`)
 
 	assert.Equal(t, lab.Command{Args: []string{"nswatcher", "inject"}, Stdin: stock}.Run(t), inject(""), "the chart's defaults are the binary's")
+}
+
+// An upgrade with --reuse-values puts the release's values in place of this chart's defaults.
+func TestInstallChartTakesTheValuesOfTheRelease(t *testing.T) {
+	t.Parallel()
+	chart := t.TempDir() + "/nswatcher"
+	lab.Run(t, "cp", "-r", lab.Path("charts/nswatcher"), chart)
+	lab.Run(t, "cp", lab.Path("bin/released.d/chart/values.yaml"), chart)
+	render := []string{"helm", "template", "any-name", chart, "--kube-version", "1.34.0"}
+	lab.Run(t, render...)
+
+	var configMap corev1.ConfigMap
+	require.NoError(t, yaml.Unmarshal([]byte(lab.Run(t, append(render, "-s", "templates/configmap.yaml")...)), &configMap))
+	config := t.TempDir() + "/injection.json"
+	require.NoError(t, os.WriteFile(config, []byte(configMap.Data["injection.json"]), 0o600))
+	injected := lab.Command{Args: []string{"nswatcher", "inject", "--config", config}, Stdin: injectRender(t, "helm", "1.22", "").Run(t)}.Run(t)
+	assert.Equal(t, "48Mi", injectSidecar(injectPods(t, injected)["executor"]).Resources.Requests.Memory().String())
 }
 
 type installSchema struct {

@@ -94,7 +94,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		lab.TagImage(t, lab.NswatcherImage(t), "lab.local/nswatcher:next")
 		want := installRevisions(t, 1)
 
-		install.Values = "{image: {tag: next}, workers: 7, injector: {webhook: {certificateLifetime: 30s}}}"
+		install.Values = "image: {tag: next}\nworkers: 7\ninjector: {webhook: {certificateLifetime: 30s}}"
 		failsNoCall(t, func() { lab.Upgrade(t, install) }, managed, static)
 		served(t)
 
@@ -103,6 +103,17 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 			assert.Equal(t, "lab.local/nswatcher:next", pod.Spec.InitContainers[0].Image)
 			assert.Contains(t, lab.Agent(t, &pod).Env["NSWATCHER_SETTINGS"], `"workers":7`)
 		}
+	})
+
+	t.Run("one component's resources roll only that component", func(t *testing.T) {
+		want := installRevisions(t, 0)
+		want["timer"]++
+
+		install.Values += "\nsidecar: {componentResources: {timer: {limits: {memory: 512Mi}}}}"
+		lab.Upgrade(t, install)
+
+		assert.Equal(t, want, installRevisions(t, 0))
+		assert.Equal(t, "536870912", lab.Agent(t, lab.ComponentPod(t, "timer")).Env["NSWATCHER_MEMORY_LIMIT"])
 	})
 
 	t.Run("two replicas renew the certificate and refuse no pod", func(t *testing.T) {

@@ -135,7 +135,7 @@ func TestInstallInOtherWays(t *testing.T) {
 
 	t.Run("a value leaves the rolling to the user", func(t *testing.T) {
 		want := installRevisions(t, 0)
-		apply(t, "--set", "injector.rollFission=false,workers=5")
+		apply(t, "--set", "injector.rollFission=false,sidecar.resources.requests.memory=40Mi")
 		lab.Eventually(t, "the old injectors to go", func() error {
 			if pods := installKubectl(t, "get", "pods", "-l", "app.kubernetes.io/component=injector", "-o", "jsonpath={..args}"); strings.Contains(pods, "--roll-fission=true") {
 				return fmt.Errorf("their arguments are %s", pods)
@@ -148,7 +148,7 @@ func TestInstallInOtherWays(t *testing.T) {
 
 		want["timer"]++
 		assert.Equal(t, want, installRevisions(t, 0))
-		assert.Contains(t, injectEnv(injectSidecar(lab.ComponentPod(t, "timer")), "NSWATCHER_SETTINGS"), `"workers":5`)
+		assert.Equal(t, "40Mi", injectSidecar(lab.ComponentPod(t, "timer")).Resources.Requests.Memory().String())
 	})
 
 	t.Run("with no webhook, through the post-renderer", func(t *testing.T) {

@@ -88,6 +88,41 @@ func TestSlowTurnsDoNotPileUp(t *testing.T) {
 	})
 }
 
+func TestTheNumberOfWorkersChangesWhileRunning(t *testing.T) {
+	var inFlight, done atomic.Int64
+	running(t, 2, func(context.Context, Item) error {
+		inFlight.Add(1)
+		time.Sleep(patience / 2)
+		inFlight.Add(-1)
+		done.Add(1)
+		return nil
+	}, func(t *testing.T, q *Queue) {
+		busyAfter := func(wait time.Duration) int64 {
+			time.Sleep(wait)
+			synctest.Wait()
+			return inFlight.Load()
+		}
+		for i := range 50 {
+			q.Add(fmt.Sprint(i))
+		}
+		assert.EqualValues(t, 2, busyAfter(0))
+		q.SetWorkers(5)
+		assert.EqualValues(t, 5, busyAfter(0), "more workers start at once")
+		q.SetWorkers(1)
+		assert.EqualValues(t, 5, busyAfter(0), "turns that have begun are finished")
+		assert.EqualValues(t, 1, busyAfter(patience))
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 50, done.Load())
+	})
+}
+
+func TestWorkersThatWereSetBeforeRunAreKept(t *testing.T) {
+	c := newCrew()
+	c.resize(3)
+	c.staff(16)
+	assert.EqualValues(t, 3, c.workers.Load())
+}
+
 func TestRetriesSlowDownAndNeverEnd(t *testing.T) {
 	var attempts atomic.Int64
 	running(t, 1, func(context.Context, Item) error { attempts.Add(1); return errBlocked }, func(t *testing.T, q *Queue) {

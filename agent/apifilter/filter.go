@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,6 +21,16 @@ import (
 
 // Rule wraps the way to the API server. It sees paths as the API server will.
 type Rule func(next http.Handler) http.Handler
+
+// chain makes one rule of several. The first is the outermost.
+func chain(rules ...Rule) Rule {
+	return func(next http.Handler) http.Handler {
+		for _, rule := range slices.Backward(rules) {
+			next = rule(next)
+		}
+		return next
+	}
+}
 
 // Filter adds the pod's credentials to the requests of open Sessions, and refuses all others.
 type Filter struct {
@@ -46,9 +57,10 @@ func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
 			r.Out.Header.Del("Accept-Encoding")
 			r.Out.Header.Del("Authorization")
 		},
-		Transport:     transport,
-		FlushInterval: -1,
-		BufferPool:    new(smallBuffers),
+		ModifyResponse: applyBodyEdit,
+		Transport:      transport,
+		FlushInterval:  -1,
+		BufferPool:     new(smallBuffers),
 		// Every watch ends with a broken copy, which is not worth a line.
 		ErrorLog: log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -63,11 +75,7 @@ func (f *Filter) Open(ctx context.Context, resources []string, rules ...Rule) (*
 	// client-go sends no token over plain HTTP, so the secret is part of the server's address.
 	secret := rand.Text()
 	session := newSession(filepath.Join(f.dir, "kubeconfig-"+rand.Text()), resources)
-	handler := f.upstream
-	for i := range rules {
-		handler = rules[len(rules)-1-i](handler)
-	}
-	session.handler = http.StripPrefix("/"+secret, session.noteWatches(handler))
+	session.handler = http.StripPrefix("/"+secret, session.noteWatches(chain(rules...)(f.upstream)))
 
 	if err := os.WriteFile(session.kubeconfig, fmt.Appendf(nil, kubeconfig, f.addr, secret), 0o600); err != nil {
 		return nil, fmt.Errorf("writing a shard's kubeconfig: %w", err)

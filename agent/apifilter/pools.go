@@ -55,7 +55,7 @@ type keptPools struct {
 func (p *keptPools) isStarting(r *http.Request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.watching = p.watching || r.URL.Query().Get("watch") == "true"
+	p.watching = p.watching || isWatch(r)
 	return !p.watching
 }
 

@@ -45,7 +45,7 @@ func (s *Session) AwaitReady(ctx context.Context) error {
 
 func (s *Session) noteWatches(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if watch := s.watched[path.Base(r.URL.Path)]; watch != nil && r.URL.Query().Get("watch") == "true" {
+		if watch := s.watched[path.Base(r.URL.Path)]; watch != nil && isWatch(r) {
 			watch.once.Do(func() { close(watch.done) })
 		}
 		next.ServeHTTP(w, r)

@@ -24,6 +24,8 @@ const (
 	handoverPoll = 100 * time.Millisecond
 	// replyBytes suits the executor's replies, which are one short line.
 	replyBytes = 1024
+	// maxFunctionBytes is the API server's own limit for an object.
+	maxFunctionBytes = 3 << 20
 )
 
 var errNoHolder = errors.New("no executor pod holds the Lease")
@@ -46,12 +48,13 @@ type gateway struct {
 	shards      shardPool
 	mayBeServed func(namespace string) bool
 	loans       *loans
+	wanted      *wantedFunctions
 	transport   http.RoundTripper
 	buffers     httputil.BufferPool
 }
 
-func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed func(string) bool) http.Handler {
-	g := &gateway{podUID: podUID, lease: lease, shards: shards, mayBeServed: mayBeServed, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
+func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed func(string) bool, wanted *wantedFunctions) http.Handler {
+	g := &gateway{podUID: podUID, lease: lease, shards: shards, mayBeServed: mayBeServed, wanted: wanted, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -66,6 +69,10 @@ func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed f
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(executorclient.PodHeader, g.podUID)
 	namespace := r.PathValue("namespace")
+	if r.PathValue("call") == executorclient.AddressCall {
+		r.Body = http.MaxBytesReader(w, r.Body, maxFunctionBytes)
+		defer g.wanted.want(r)()
+	}
 	instance, ready := g.shards.TryAcquire(namespace)
 	if !ready {
 		var holder string

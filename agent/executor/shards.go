@@ -27,16 +27,25 @@ func (r *role) setUpShards() (err error) {
 		return err
 	}
 
-	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: r.prepareShard}); err != nil {
+	wanted := newWantedFunctions()
+	prepare := func(ctx context.Context, instance *shard.Instance) error {
+		return r.prepareShard(ctx, instance, wanted)
+	}
+	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: prepare}); err != nil {
 		return err
 	}
-	return r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Pod.UID, r.Lease, r.Shards, r.mayBeServed))
+	return r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Pod.UID, r.Lease, r.Shards, r.mayBeServed, wanted))
 }
 
-func (r *role) prepareShard(ctx context.Context, instance *shard.Instance) error {
+func (r *role) prepareShard(ctx context.Context, instance *shard.Instance, wanted *wantedFunctions) error {
+	namespace := instance.Namespace
+	idle := idleFunctions(r.functions.In(namespace), r.workloads.deployments.In(namespace), r.shardDemand(namespace) == shard.OnRequest)
 	loads := []string{fission.Functions.Resource, fission.Environments.Resource, "deployments", "pods"}
-	session, err := r.Filter.Open(ctx, loads, apifilter.ShieldReaper(instance.Namespace),
-		apifilter.KeepPools(ctx, instance.Namespace, func(deployment string) bool { return r.isCurrentPool(instance.Namespace, deployment) }))
+	session, err := r.Filter.Open(ctx, loads,
+		apifilter.ShieldReaper(namespace),
+		apifilter.KeepPools(ctx, namespace, func(deployment string) bool { return r.isCurrentPool(namespace, deployment) }),
+		apifilter.LeaveIdle(ctx, namespace, wanted.keepIdle(idle)),
+		apifilter.TrimExecutorCaches(namespace))
 	if err != nil {
 		return err
 	}
@@ -51,8 +60,7 @@ func (r *role) isCurrentPool(namespace, deployment string) bool {
 	})
 }
 
-// shardDemand keeps the shard of a namespace that has pods or should have. Functions at zero scale start
-// none: a starting executor would launch a pod for each of them.
+// shardDemand keeps the shard of a namespace that has pods or should have.
 func (r *role) shardDemand(namespace string) shard.Demand {
 	return shard.Demand(r.workloads.exist(namespace) ||
 		slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool { return e.Spec.KeepsPool() }) ||

@@ -43,12 +43,7 @@ func ParseConfig(document []byte) (Config, error) {
 	if c.Image == "" {
 		return Config{}, errors.New("the injection's image is empty: name nswatcher's image")
 	}
-	for name := range c.ComponentResources {
-		if _, known := fission.ComponentNamed(name); !known {
-			return Config{}, fmt.Errorf("sidecar.componentResources names %q, which is none of Fission's components: use a name such as executor or router", name)
-		}
-	}
-	return c, nil
+	return c, c.validateResources()
 }
 
 // Fingerprint changes whenever the Config does. Injected pods carry it.

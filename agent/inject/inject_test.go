@@ -42,6 +42,7 @@ func stockPod(component fission.Component) *corev1.Pod {
 		host.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8888}}
 		host.ReadinessProbe, host.LivenessProbe = httpProbe("/router-healthz", intstr.FromInt32(8888)), httpProbe("/router-healthz", intstr.FromInt32(8888))
 	case fission.Storage:
+		host.Args = []string{"--storageServicePort", "8000"}
 		host.Env = append(host.Env, corev1.EnvVar{Name: PrunerEnv, Value: "true"})
 	}
 	return &corev1.Pod{
@@ -150,7 +151,8 @@ func TestStates(t *testing.T) {
 
 	assert.Equal(t, Current, config.StateOf(current))
 	assert.Equal(t, Stale, configOf(t, "image: newer").StateOf(current))
-	assert.Equal(t, Stale, configOf(t, "settings: {workers: 2}").StateOf(current))
+	assert.Equal(t, Stale, configOf(t, "settings: {mode: provision-only}").StateOf(current))
+	assert.Equal(t, Current, configOf(t, "settings: {workers: 2}").StateOf(current))
 	assert.Equal(t, Missing, config.StateOf(stockPod(fission.Timer)))
 	assert.Equal(t, Foreign, config.StateOf(stranger))
 	assert.Equal(t, OptedOut, config.StateOf(optOut(fission.Router)))
@@ -226,15 +228,15 @@ func TestTheCopierNeverRunsAsRoot(t *testing.T) {
 	}
 }
 
-func TestTheMemoryLimitFitsTheShards(t *testing.T) {
-	assert.Equal(t, "1Gi", new(configOf(t, "").Resources).Limits.Memory().String())
-	assert.Equal(t, "4352Mi", new(configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Resources).Limits.Memory().String())
+func TestAConfigIsLaidOverTheDefaultsAndItsMistakesAreNamed(t *testing.T) {
 	assert.Equal(t, 10*time.Minute, configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Settings.Shards.SleepAfter.Duration)
 
 	for document, cause := range map[string]string{
-		"resources: {limits: {memory: 512Mi}}": "raise it to 832Mi",
-		"imagee: x":                            "imagee",
-		"settings: {workers: 0}":               "workers must be at least 1",
+		"imagee: x":                                         "imagee",
+		"settings: {workers: 0}":                            "workers must be at least 1",
+		"componentResources: {routers: {}}":                 `names "routers"`,
+		"resources: {requests: {cpu: 2}, limits: {cpu: 1}}": "sidecar.resources requests 2 of cpu",
+		"componentResources: {timer: {requests: {memory: 1Gi}, limits: {memory: 64Mi}}}": "sidecar.componentResources.timer requests 1Gi",
 	} {
 		_, err := ParseConfig([]byte(document))
 		assert.ErrorContains(t, err, cause)

@@ -1,7 +1,7 @@
 package inject
 
 import (
-	"maps"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -18,52 +18,66 @@ var (
 )
 
 // resourcesOf lays the values for one component over those for all, and those over the defaults.
+// A request or a limit gives way to one of a later layer that it would contradict.
 func (c Config) resourcesOf(component fission.Component) corev1.ResourceRequirements {
-	given := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}, Claims: c.Resources.Claims}
+	all := c.defaultsOf(component)
+	all.Claims = c.Resources.Claims
 	for _, layer := range []corev1.ResourceRequirements{c.Resources, c.ComponentResources[component.Name]} {
-		maps.Copy(given.Requests, layer.Requests)
-		maps.Copy(given.Limits, layer.Limits)
-	}
-	requests, limit := c.defaultsOf(component)
-	// A default gives way to a value that it would contradict.
-	for name, request := range requests {
-		if _, isSet := given.Requests[name]; !isSet {
-			if most, limited := given.Limits[name]; limited && most.Cmp(request) < 0 {
-				request = most
+		for name, limit := range layer.Limits {
+			all.Limits[name] = limit
+			if request := all.Requests[name]; request.Cmp(limit) > 0 {
+				all.Requests[name] = limit
 			}
-			given.Requests[name] = request
+		}
+		for name, request := range layer.Requests {
+			all.Requests[name] = request
+			if limit, limited := all.Limits[name]; limited && request.Cmp(limit) > 0 {
+				all.Limits[name] = request
+			}
 		}
 	}
-	if _, isSet := given.Limits[corev1.ResourceMemory]; !isSet {
-		given.Limits[corev1.ResourceMemory] = larger(limit, *given.Requests.Memory())
-	}
-	return *given.DeepCopy()
+	return *all.DeepCopy()
 }
 
-func (c Config) defaultsOf(component fission.Component) (requests corev1.ResourceList, memoryLimit resource.Quantity) {
-	request := func(cpu, memory string) corev1.ResourceList {
-		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
+func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequirements {
+	of := func(cpu, memory string, limit resource.Quantity) corev1.ResourceRequirements {
+		return corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: limit},
+		}
 	}
 	withShards := c.Settings.Shards.MemoryBudget.DeepCopy()
 	withShards.Add(headroom)
-	withShards = larger(shardsLimit, withShards)
+	if withShards.Cmp(shardsLimit) <= 0 {
+		withShards = shardsLimit
+	}
 	switch {
-	case component == fission.Executor:
-		return request("50m", "256Mi"), withShards
-	case component == fission.Router && c.Settings.Routes.Engine == settings.StockEngine:
-		return request("50m", "256Mi"), withShards
+	case component == fission.Executor, component == fission.Router && c.Settings.Routes.Engine == settings.StockEngine:
+		return of("50m", "256Mi", withShards)
 	case component == fission.Router:
-		return request("50m", "96Mi"), resource.MustParse("1Gi")
+		return of("50m", "96Mi", resource.MustParse("1Gi"))
 	case component == fission.Storage:
-		return request("5m", "24Mi"), resource.MustParse("256Mi")
+		return of("5m", "32Mi", resource.MustParse("256Mi"))
 	default:
-		return request("5m", "32Mi"), withShards
+		return of("5m", "32Mi", withShards)
 	}
 }
 
-func larger(a, b resource.Quantity) resource.Quantity {
-	if a.Cmp(b) >= 0 {
-		return a
+// validateResources refuses what the API server would refuse in every new pod of Fission's.
+func (c Config) validateResources() error {
+	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources}
+	for name, resources := range c.ComponentResources {
+		if _, known := fission.ComponentNamed(name); !known {
+			return fmt.Errorf("sidecar.componentResources names %q, which is none of Fission's components: use a name such as executor or router", name)
+		}
+		layers["sidecar.componentResources."+name] = resources
 	}
-	return b
+	for key, layer := range layers {
+		for name, limit := range layer.Limits {
+			if request := layer.Requests[name]; request.Cmp(limit) > 0 {
+				return fmt.Errorf("%s requests %s of %s, which is above its limit of %s: lower the request or raise the limit", key, &request, name, &limit)
+			}
+		}
+	}
+	return nil
 }

@@ -21,6 +21,7 @@ import (
 func TestOneReplicaPerformsADutyAndRetriesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := fake.NewSimpleClientset(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "faas", Name: "first"}})
+		live := settings.NewLive(settings.Default())
 		var replicas sync.WaitGroup
 		start := func(pod string, calls *atomic.Int32) context.CancelFunc {
 			ctx, stop := context.WithCancel(t.Context())
@@ -31,7 +32,7 @@ func TestOneReplicaPerformsADutyAndRetriesIt(t *testing.T) {
 				<-ctx.Done()
 				return nil
 			}
-			replicas.Go(func() { (&injector{client: client, namespace: "faas", pod: pod}).lead(ctx, []Duty{duty}) })
+			replicas.Go(func() { (&injector{client: client, namespace: "faas", pod: pod, live: live}).lead(ctx, []Duty{duty}) })
 			time.Sleep(10 * time.Second)
 			return stop
 		}
@@ -42,6 +43,12 @@ func TestOneReplicaPerformsADutyAndRetriesIt(t *testing.T) {
 		stopFirst()
 		time.Sleep(10 * time.Second)
 		assert.Equal(t, []int32{2, 2}, []int32{first.Load(), second.Load()})
+
+		changed := settings.Default()
+		changed.Selector = "a=b"
+		live.Set(changed)
+		synctest.Wait()
+		assert.Equal(t, []int32{2, 3}, []int32{first.Load(), second.Load()}, "new settings start the duty anew")
 
 		stopSecond()
 		replicas.Wait()

@@ -57,7 +57,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 
 	admin := http.NewServeMux()
 	admin.Handle(names.MetricsPath, promhttp.Handler())
-	admin.Handle(names.SettingsPath, i.live)
+	admin.Handle("GET "+names.SettingsPath, i.live)
 	admin.HandleFunc(names.LivePath, func(http.ResponseWriter, *http.Request) {})
 	admin.HandleFunc(names.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
 		if !i.live.Loaded() {

@@ -95,6 +95,20 @@ func TestOnlyOutdatedWorkloadsAreRolledAndOnlyOnce(t *testing.T) {
 	assert.ElementsMatch(t, []string{"daemonsets/router", "deployments/executor"}, rolled(t, client))
 }
 
+func TestOnlyTheWorkloadsWhoseShapeDiffersAreRolled(t *testing.T) {
+	for before, want := range map[string][]string{
+		"settings: {logLevel: debug, selector: a=b, shards: {memoryBudget: 1Gi}}": nil,
+		"componentResources: {timer: {requests: {memory: 64Mi}}}":                 {"deployments/timer"},
+		"settings: {routes: {drainDelay: 1s}}":                                    {"deployments/router"},
+	} {
+		objects := []runtime.Object{webhookConfiguration(), replica("a", document)}
+		for _, c := range fission.Components {
+			objects = append(objects, deploymentOf(stockPod(c)), injectedPod(t, c, document+"\n"+before))
+		}
+		assert.Equal(t, want, rolled(t, fake.NewSimpleClientset(objects...)), before)
+	}
+}
+
 func TestNothingIsRolledWhileAReplicaMayAnswerOtherwise(t *testing.T) {
 	starting, stopping, lost := replica("a", document), replica("old", "image: older"), replica("old", "image: older")
 	starting.Status = corev1.PodStatus{}

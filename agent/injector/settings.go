@@ -1,6 +1,7 @@
 package injector
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,10 +26,11 @@ const (
 	warningPeriod = 30 * time.Minute
 )
 
-var settingsValid = promauto.NewGauge(prometheus.GaugeOpts{
+// settingsValid is a vector so that the sidecars, which never set it, do not export a 0.
+var settingsValid = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "nswatcher_settings_valid",
 	Help: "1 while the ConfigMap of settings is valid, and 0 while the last good settings stand in for it.",
-})
+}, nil)
 
 // inForce is the Config that a new pod gets: this replica's shape, with the ConfigMap's settings.
 func (i *injector) inForce() inject.Config {
@@ -40,7 +42,6 @@ func (i *injector) inForce() inject.Config {
 // keepSettings follows the ConfigMap, keeps a copy of each good document on it, and warns of a bad one.
 func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
 	i.live.Follow(func(now settings.Settings) { report.SetLogLevel(now.LogLevel) })
-	settingsValid.Set(1)
 	configMaps := i.live.Watch(i.client, i.namespace)
 	l := newLoop()
 	wakeOn(ctx, l, configMaps)
@@ -48,24 +49,35 @@ func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
 		return
 	}
 	l.run(ctx, warningPeriod, func(ctx context.Context) error {
-		about := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: i.namespace, Name: names.Product}
-		configMap, found := configMaps.Get(i.namespace, names.Product)
-		fault := settings.ErrNoConfigMap
-		if found {
-			about.UID = configMap.UID
-			_, fault = settings.Read(configMap)
-		}
-		switch {
-		case fault == nil:
-			settingsValid.Set(1)
-			return i.keepLastGood(ctx, configMap)
-		case !found || !i.isForAnotherImage(configMap):
-			settingsValid.Set(0)
-			reporter.Warning(ctx, about, reasonSettingsRefused, fmt.Sprintf(
-				"The ConfigMap is refused, and the last good settings stay in force: %v. Put it right with helm upgrade.", fault))
-		}
-		return nil
+		configMap, _ := configMaps.Get(i.namespace, names.Product)
+		return i.reviewSettings(ctx, reporter, configMap)
 	})
+}
+
+// reviewSettings takes nil for a ConfigMap that does not exist.
+func (i *injector) reviewSettings(ctx context.Context, reporter report.Reporter, configMap *corev1.ConfigMap) error {
+	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: i.namespace, Name: names.Product}
+	refuse := func(fault error) {
+		settingsValid.WithLabelValues().Set(0)
+		reporter.Warning(ctx, about, reasonSettingsRefused, fmt.Sprintf(
+			"The ConfigMap is refused, and the last good settings stay in force: %v. Restore it with helm upgrade, which needs --force-conflicts on Helm 4.", fault))
+	}
+	if configMap == nil {
+		refuse(settings.ErrNoConfigMap)
+		return nil
+	}
+	about.UID = configMap.UID
+	switch _, fault := settings.Read(configMap); {
+	case fault == nil:
+		settingsValid.WithLabelValues().Set(1)
+		return i.keepLastGood(ctx, configMap, configMap.Data[settings.ConfigMapKey])
+	case i.isForAnotherImage(configMap):
+		return nil
+	default:
+		refuse(fault)
+		// Replacing the whole ConfigMap removes the copy just when it is needed.
+		return i.keepLastGood(ctx, configMap, cmp.Or(configMap.Annotations[settings.LastGoodAnnotation], i.live.Document()))
+	}
 }
 
 // isForAnotherImage is true during an upgrade, when the document may have keys that only this replica's successor knows.
@@ -76,8 +88,7 @@ func (i *injector) isForAnotherImage(configMap *corev1.ConfigMap) bool {
 	return json.Unmarshal([]byte(configMap.Data[inject.ConfigMapKey]), &stored) == nil && stored.Image != i.config.Image
 }
 
-func (i *injector) keepLastGood(ctx context.Context, configMap *corev1.ConfigMap) error {
-	document := configMap.Data[settings.ConfigMapKey]
+func (i *injector) keepLastGood(ctx context.Context, configMap *corev1.ConfigMap, document string) error {
 	if configMap.Annotations[settings.LastGoodAnnotation] == document {
 		return nil
 	}

@@ -46,7 +46,7 @@ func oldReplicas(t *testing.T, client *fake.Clientset) int32 {
 }
 
 func TestTheOldStoragePodStopsEarlyOnlyIfItBlocksTheNewOne(t *testing.T) {
-	stamp := configOf(t, document).Fingerprint() + "/" + string(webhookConfiguration().UID)
+	stamp := configOf(t, document).ShapeOf(fission.Storage) + "/" + string(webhookConfiguration().UID)
 	for name, c := range map[string]struct {
 		mode corev1.PersistentVolumeAccessMode
 		edit func(next *corev1.Pod)

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"path"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/proxying"
@@ -12,25 +13,27 @@ import (
 const archivePath = "/v1/archive"
 
 // Guard stands in front of a storage service that authenticates nobody. It passes uploads, and downloads by an
-// archive's id, which is random and stands only in the tenant's own Package. It refuses lists and deletions.
+// archive's id, which is random and stands only in the tenant's own Package. It refuses lists and deletions,
+// and every other id, since Fission would serve any file of its container.
 func Guard(host sidecar.Host) http.Handler {
 	storage := &url.URL{Scheme: "http", Host: hostAddress(host.Command)}
-	return guard(layoutOf(host), &httputil.ReverseProxy{
+	return guard(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(storage) },
 		Transport: &http.Transport{DisableCompression: true},
 		ErrorLog:  proxying.DebugLog(),
 	})
 }
 
-func guard(l layout, storage http.Handler) http.Handler {
+func guard(storage http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := r.URL.Query().Get("id")
-		_, isArchive := l.nameOf(id)
+		// Any folder will do, because functions may still use archives below an earlier subDir.
+		_, name := path.Split(id)
 		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 		switch {
 		case reads && r.URL.Path == "/healthz", r.Method == http.MethodPost && r.URL.Path == archivePath:
 			r.URL.RawQuery = ""
-		case reads && r.URL.Path == archivePath && isArchive:
+		case reads && r.URL.Path == archivePath && uploadPattern.MatchString(name):
 			// Fission must read the very id that was checked.
 			r.URL.RawQuery = url.Values{"id": {id}}.Encode()
 		default:

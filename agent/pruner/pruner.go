@@ -1,5 +1,6 @@
 // Package pruner is the role of the storage service's sidecar. It stands in for Fission's own
-// pruner, which deletes the archives of every namespace that is not on its list. It also has the guard that isolates archives.
+// pruner, which deletes the archives of every namespace that is not on its list.
+// It also has the guard that isolates archives.
 package pruner
 
 import (

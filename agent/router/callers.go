@@ -20,12 +20,15 @@ import (
 )
 
 const (
-	// newPodPatience covers a pod that calls before the kubelet has reported its address.
-	newPodPatience = 2 * time.Second
-	callerPoll     = 20 * time.Millisecond
+	// newPodTimeout covers a pod that calls before the kubelet has reported its address.
+	newPodTimeout = 2 * time.Second
+	callerPoll    = 20 * time.Millisecond
 )
 
-// callers keeps /fission-function/ for Fission's own components and for the function's own namespace.
+// triggerComponents call functions for every namespace. The router is not one: a tenant's Service could lead it back to itself.
+var triggerComponents = []fission.Component{fission.Timer, fission.KubeWatcher, fission.Kafka}
+
+// callers keeps /fission-function/ for Fission's triggers and for the function's own namespace.
 // It knows a caller by the pod that has its address, so no function and no connector has to change.
 type callers struct {
 	live *settings.Live
@@ -33,7 +36,8 @@ type callers struct {
 	// owner names the namespace of the function at a path.
 	owner func(path string) string
 	// pods is nil until the pods have been listed.
-	pods atomic.Pointer[podsByAddress]
+	pods    atomic.Pointer[podsByAddress]
+	waiting atomic.Int64
 }
 
 func newCallers(s *sidecar.Sidecar, owner func(string) string) *callers {
@@ -67,40 +71,56 @@ func (c *callers) guard(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		switch pod, listed := c.identify(r); {
-		case !listed:
+		known := c.awaitPods(r.Context())
+		if known == nil {
 			w.Header().Set("Retry-After", "1")
 			http.Error(w, "nswatcher: the router cannot list pods yet, so it cannot tell who calls", http.StatusServiceUnavailable)
-		case pod != nil && c.isComponent(pod):
-			next.ServeHTTP(noRedirects{w}, r)
-		case pod != nil && pod.Namespace == c.owner(r.URL.Path):
-			next.ServeHTTP(w, r)
-		default:
+			return
+		}
+		switch pod := c.allowedCaller(r, known); {
+		case pod == nil:
 			http.Error(w, "nswatcher: "+fission.FunctionPath+" is open only to pods of the function's own namespace: call it through an HTTPTrigger", http.StatusForbidden)
+		case c.firesTriggers(pod):
+			next.ServeHTTP(noRedirects{w}, r)
+		default:
+			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// identify returns no pod for a caller outside the cluster.
-func (c *callers) identify(r *http.Request) (pod *corev1.Pod, listed bool) {
-	var known *podsByAddress
-	_ = wait.PollUntilContextTimeout(r.Context(), callerPoll, c.live.Get().Routes.HoldTimeout.Duration, true, func(context.Context) (bool, error) {
+func (c *callers) awaitPods(ctx context.Context) (known *podsByAddress) {
+	c.await(ctx, c.live.Get().Routes.HoldTimeout.Duration, func() bool {
 		known = c.pods.Load()
-		return known != nil, nil
+		return known != nil
 	})
-	if known == nil {
-		return nil, false
-	}
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	_ = wait.PollUntilContextTimeout(r.Context(), callerPoll, newPodPatience, true, func(context.Context) (bool, error) {
-		pod = known.at(address)
-		return pod != nil, nil
-	})
-	return pod, true
+	return known
 }
 
-func (c *callers) isComponent(pod *corev1.Pod) bool {
-	return pod.Namespace == c.home && slices.ContainsFunc(fission.Components, func(component fission.Component) bool {
+// allowedCaller returns nil if the caller is no pod, or one that may not call this function.
+func (c *callers) allowedCaller(r *http.Request, known *podsByAddress) (allowed *corev1.Pod) {
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	c.await(r.Context(), newPodTimeout, func() bool {
+		if pod := known.at(address); pod != nil && (c.firesTriggers(pod) || pod.Namespace == c.owner(r.URL.Path)) {
+			allowed = pod
+		}
+		return allowed != nil
+	})
+	return allowed
+}
+
+// await lets only so many requests wait, because anybody can send them.
+func (c *callers) await(ctx context.Context, timeout time.Duration, done func() bool) {
+	if done() {
+		return
+	}
+	defer c.waiting.Add(-1)
+	if c.waiting.Add(1) <= int64(c.live.Get().Routes.MaxHeld) {
+		_ = wait.PollUntilContextTimeout(ctx, callerPoll, timeout, false, func(context.Context) (bool, error) { return done(), nil })
+	}
+}
+
+func (c *callers) firesTriggers(pod *corev1.Pod) bool {
+	return pod.Namespace == c.home && slices.ContainsFunc(triggerComponents, func(component fission.Component) bool {
 		return component.Account() == pod.Spec.ServiceAccountName
 	})
 }
@@ -109,7 +129,9 @@ func (c *callers) isComponent(pod *corev1.Pod) bool {
 type noRedirects struct{ http.ResponseWriter }
 
 func (w noRedirects) WriteHeader(status int) {
-	w.Header().Del("Location")
+	if status >= http.StatusMultipleChoices && status < http.StatusBadRequest {
+		w.Header().Del("Location")
+	}
 	w.ResponseWriter.WriteHeader(status)
 }
 

@@ -48,7 +48,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
 	if s.Serving != fission.ByShards {
 		table := routerbridge.NewTable(rules, func(string) {})
-		s.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.Routes) })
+		s.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.RoutesInForce()) })
 		r.bridge = routerbridge.New(table, nil, host)
 		return r, r.listen(r.bridge)
 	}

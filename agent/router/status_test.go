@@ -6,10 +6,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 )
 
 func TestWantedConditions(t *testing.T) {
@@ -54,4 +56,28 @@ func TestWantedConditions(t *testing.T) {
 			assert.Equal(t, c.want, got)
 		})
 	}
+}
+
+func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
+	role := &Role{
+		Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: fission.ByShards}, Namespaces: sidecar.NewNamespaces(settings.Default(), nil, func(string) {})},
+		writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready}},
+		routes:  &routes{notices: &notices{}},
+	}
+	namespace := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{settings.SuspendedAnnotation: "true", settings.SuspendedReasonAnnotation: "unpaid"}},
+		Status:     corev1.NamespaceStatus{Conditions: []condition.Condition{condition.True(condition.Provisioned, "Provisioned", "")}},
+	}
+	role.Namespaces.Observe(nil, namespace)
+
+	assert.Equal(t, ReasonRegistered, role.wanted(namespace, sidecar.Static)[0].Reason, "the calls of a static namespace cannot be stopped")
+
+	wanted := role.wanted(namespace, sidecar.Managed)
+	assert.Len(t, wanted, 2)
+	for _, c := range wanted {
+		assert.Equal(t, "False Suspended", fmt.Sprint(c.Status, " ", c.Reason), c.Type)
+		assert.Contains(t, c.Message, "This namespace is suspended: unpaid.", c.Type)
+	}
+	namespace.Status.Conditions = append(namespace.Status.Conditions, wanted...)
+	assert.False(t, isOnboarding(namespace, sidecar.Managed), "the end of a suspension is no onboarding")
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"nswatcher/internal/condition"
@@ -152,4 +153,64 @@ func TestPhasesFollowFromTheClusterAlone(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A sidecar that was given new settings must agree with one that started with them.
+func TestConfigureEqualsARestart(t *testing.T) {
+	anySettings := rapid.Custom(func(t *rapid.T) settings.Settings {
+		s := settings.Default()
+		s.Selector = "fission.io/managed=" + rapid.SampledFrom([]string{"true", "blue"}).Draw(t, "selected")
+		s.ProtectedNamespaces = rapid.SliceOfN(rapid.SampledFrom([]string{"0", "1"}), 0, 2).Draw(t, "protected")
+		s.Offboarding.PauseCount, s.Offboarding.PausePercent = rapid.IntRange(1, 4).Draw(t, "count"), rapid.IntRange(0, 100).Draw(t, "percent")
+		s.Offboarding.GracePeriod.Duration = rapid.SampledFrom([]time.Duration{time.Minute, 2 * time.Hour}).Draw(t, "grace")
+		return s
+	})
+	anyState := rapid.Custom(func(t *rapid.T) state {
+		return state{
+			label:  rapid.SampledFrom([]string{"", "true", "blue"}).Draw(t, "label"),
+			reason: rapid.SampledFrom([]string{"", "Provisioned", ReasonOffboarding}).Draw(t, "reason"),
+			age:    time.Hour,
+		}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		live, cluster := newWorld(), map[string]state{}
+		for range 4 {
+			for i, s := range rapid.SliceOfN(anyState, 1, 8).Draw(t, "states") {
+				cluster[fmt.Sprint(i)] = s
+				live.set(fmt.Sprint(i), s)
+			}
+			now := anySettings.Draw(t, "settings")
+			clear(live.changed)
+			live.Configure(now)
+
+			restarted := &world{Namespaces: NewNamespaces(now, nil, func(string) {})}
+			for name, s := range cluster {
+				restarted.set(name, s)
+			}
+			for name := range cluster {
+				require.Equal(t, restarted.phaseOf(name), live.phaseOf(name), name)
+				require.True(t, live.changed[name], name)
+			}
+		}
+	})
+}
+
+func TestABadAnnotationLeavesTheLastGoodValue(t *testing.T) {
+	w := newWorld()
+	annotate := func(uid types.UID, suspended, inFlight string, conditions ...condition.Condition) settings.Tenant {
+		namespace := w.object("a", state{label: "true"})
+		namespace.UID, namespace.Status.Conditions = uid, conditions
+		namespace.Annotations = map[string]string{settings.SuspendedAnnotation: suspended, settings.MaxInFlightAnnotation: inFlight}
+		TrimNamespace(namespace)
+		w.Observe(nil, namespace)
+		return w.Tenant("a")
+	}
+	good := settings.Tenant{Suspended: true, MaxInFlight: 3}
+
+	assert.Equal(t, good, annotate("first", "true", "3"))
+	assert.Equal(t, good, annotate("first", "maybe", "many"))
+	assert.Zero(t, annotate("second", "maybe", "many"), "a namespace inherits nothing from one of the same name")
+
+	w = newWorld()
+	assert.True(t, annotate("first", "maybe", "3", condition.False(condition.Routed, ReasonSuspended, "")).Suspended, "a restart keeps a suspension")
 }

@@ -78,7 +78,7 @@ func (h Host) Getenv(name string) string {
 // Options is what a sidecar is told at its start.
 type Options struct {
 	Component fission.Component
-	// Settings are those that the pod was made with. Sidecar.Live has those in force.
+	// Settings are those at the start. Sidecar.Live has those in force.
 	Settings settings.Settings
 	Pod      Pod
 	Host     Host

@@ -20,7 +20,7 @@ import (
 
 const reasonConsumersRemoved = "ConsumersRemoved"
 
-// removeConsumers does not wait for the grace period: with the routes withdrawn, a connector would
+// removeConsumers does not wait for the grace period: with the routes withdrawn or suspended, a connector would
 // go on taking messages that it cannot deliver. It holds no state, and the next shard makes it again.
 func (r *role) removeConsumers(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
 	removed, err := deleteOwnedByTriggers(ctx, r.objects, namespace.Name, r.job.consumers)

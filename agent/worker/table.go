@@ -3,6 +3,7 @@ package worker
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"nswatcher/agent/apifilter"
 	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/fission"
 )
@@ -13,6 +14,8 @@ type job struct {
 	kinds []demand.Kind
 	// loads names the resources that a shard watches once it has loaded its namespace.
 	loads []string
+	// trim, if set, keeps from a shard's caches what it has no use for.
+	trim func(namespace string) apifilter.Rule
 	// publishes is true where two shards of one namespace would each deliver every event.
 	publishes bool
 	// consumers are what a shard makes for a MessageQueueTrigger, in the order of their removal.
@@ -21,7 +24,7 @@ type job struct {
 }
 
 var jobs = map[fission.Component]job{
-	fission.BuilderMgr:  {kinds: []demand.Kind{demand.Environments, demand.Packages}, loads: []string{"environments", "packages"}},
+	fission.BuilderMgr:  {kinds: []demand.Kind{demand.Environments, demand.Packages}, loads: []string{"environments", "packages"}, trim: apifilter.TrimBuilderCaches},
 	fission.Timer:       {kinds: []demand.Kind{demand.TimeTriggers}, loads: []string{"timetriggers"}, publishes: true},
 	fission.KubeWatcher: {kinds: []demand.Kind{demand.WatchTriggers}, loads: []string{"kuberneteswatchtriggers"}, publishes: true},
 	fission.Kafka:       {kinds: []demand.Kind{demand.QueueTriggers}, loads: []string{"messagequeuetriggers"}},

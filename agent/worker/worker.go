@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/metadata"
 
+	"nswatcher/agent/apifilter"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/unserved"
@@ -70,7 +71,11 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 }
 
 func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
-	session, err := r.Filter.Open(ctx, r.job.loads, confine(instance.Namespace))
+	rules := []apifilter.Rule{confine(instance.Namespace)}
+	if r.job.trim != nil {
+		rules = append(rules, r.job.trim(instance.Namespace))
+	}
+	session, err := r.Filter.Open(ctx, r.job.loads, rules...)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ offboarding:
   pausePercent: 50
 
 shards:
-  # Memory for all shards of one sidecar. Past it, further namespaces wait, with a reason.
+  # Memory for all shards of one sidecar. Past it, further namespaces wait, with a reason. Above 2816Mi it raises the default memory limit, which replaces pods.
   memoryBudget: 2Gi
   # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
@@ -101,7 +101,7 @@ isolate:
 telemetry: {}
 
 sidecar:
-  # Resources of every sidecar, shards included, laid over the defaults of each component.
+  # Resources of every sidecar, shards included, laid over the defaults of each component, which docs/values.md lists.
   resources: {}
   # Resources of one component's sidecar, such as executor or router, laid over those.
   componentResources: {}

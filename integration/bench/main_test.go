@@ -33,6 +33,7 @@ var benchmarks = []struct {
 	{name: "wake", measure: wake},
 	{name: "restart", measure: restart},
 	{name: "memory", measure: memory},
+	{name: "large-objects", measure: largeObjects},
 	{name: "shard-runtime", measure: shardRuntime},
 	{name: "faults", measure: faultMatrix},
 	{name: "scale", measure: scaleTo(100, 300, 1000)},

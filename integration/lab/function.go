@@ -142,16 +142,25 @@ func (n *Namespace) attachPackage(function *fv1.Function, f Function) {
 		f.Environment = n.sharedEnvironment(0)
 	}
 	function.Spec.Environment = fv1.EnvironmentReference{Namespace: n.Name, Name: f.Environment}
+	created := n.createPackage(function.Name, function.Spec.Environment, []byte(f.Code))
+	function.Spec.Package.PackageRef = fv1.PackageRef{Namespace: n.Name, Name: created.Name, ResourceVersion: created.ResourceVersion}
+}
+
+// LiteralPackage creates a built Package that holds its code, and that no function uses.
+func (n *Namespace) LiteralPackage(code []byte) {
+	n.t.Helper()
+	n.createPackage("", fv1.EnvironmentReference{Namespace: n.Name, Name: n.sharedEnvironment(0)}, code)
+}
+
+func (n *Namespace) createPackage(name string, environment fv1.EnvironmentReference, code []byte) *fv1.Package {
+	n.t.Helper()
 	created, err := Fission.CoreV1().Packages(n.Name).Create(background, &fv1.Package{
-		ObjectMeta: n.Meta(function.Name),
-		Spec: fv1.PackageSpec{
-			Environment: function.Spec.Environment,
-			Deployment:  fv1.Archive{Type: fv1.ArchiveTypeLiteral, Literal: []byte(f.Code)},
-		},
-		Status: fv1.PackageStatus{BuildStatus: fv1.BuildStatusSucceeded, LastUpdateTimestamp: metav1.Now()},
+		ObjectMeta: n.Meta(name),
+		Spec:       fv1.PackageSpec{Environment: environment, Deployment: fv1.Archive{Type: fv1.ArchiveTypeLiteral, Literal: code}},
+		Status:     fv1.PackageStatus{BuildStatus: fv1.BuildStatusSucceeded, LastUpdateTimestamp: metav1.Now()},
 	}, metav1.CreateOptions{})
 	require.NoError(n.t, err)
-	function.Spec.Package.PackageRef = fv1.PackageRef{Namespace: n.Name, Name: created.Name, ResourceVersion: created.ResourceVersion}
+	return created
 }
 
 // Ref refers to a function by name.

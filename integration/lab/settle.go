@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -17,7 +18,7 @@ import (
 )
 
 // Settle waits until Fission and nswatcher have rolled out, old pods are gone, every pod is injected as a new one
-// would be, and Fission's webhook answers. Use and Upgrade do so themselves.
+// would be and has read the current settings, and Fission's webhook answers. Use and Upgrade do so themselves.
 func Settle(t testing.TB) {
 	t.Helper()
 	require.NoError(t, awaitSettled(FissionNamespace()))
@@ -79,6 +80,10 @@ func settled(namespace string) error {
 		if !w.rolledOut || len(podsOf[w.name]) != int(w.replicas) {
 			return fmt.Errorf("%s is rolling out", w.name)
 		}
+	}
+	// This comes first, because the injector's settings decide what a new pod would be.
+	if err := settingsAreInForce(namespace, slices.Concat(slices.Collect(maps.Values(podsOf))...)); err != nil {
+		return err
 	}
 	for _, w := range workloads {
 		if err := injectionIsCurrent(namespace, w, podsOf[w.name]); err != nil {
@@ -180,12 +185,17 @@ func injectionIsCurrent(namespace string, w workload, pods []corev1.Pod) error {
 	return nil
 }
 
+// injection leaves out the settings that a pod started with, unless it is of the release, which follows no others.
 func injection(pod *corev1.Pod) string {
+	shape := pod.Annotations["nswatcher.fission.io/shape"]
 	var summary strings.Builder
+	fmt.Fprintln(&summary, shape)
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		fmt.Fprintln(&summary, c.Name, c.Image, c.Command, c.Args, c.Resources.String())
 		for _, variable := range c.Env {
-			fmt.Fprintln(&summary, variable.Name, variable.Value)
+			if shape == "" || variable.Name != "NSWATCHER_SETTINGS" {
+				fmt.Fprintln(&summary, variable.Name, variable.Value)
+			}
 		}
 	}
 	return summary.String()

@@ -113,7 +113,7 @@ func (f *function) getAddress(ctx context.Context, header http.Header, needed fu
 	header.Set(FunctionHeader, f.key)
 	header.Set(LongestLoanHeader, f.longestLoan)
 	for paused, failurePause := time.Duration(0), firstPause; ; {
-		reply, err := f.client.Call(ctx, f.namespace, addressCall, header, f.whole)
+		reply, err := f.client.Call(ctx, f.namespace, AddressCall, header, f.whole)
 		if err != nil || reply.Status == http.StatusOK {
 			return reply, err
 		}

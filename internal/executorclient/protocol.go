@@ -11,7 +11,7 @@ const Route = "POST /ns/{namespace}/v2/{call}"
 
 // The executor's calls.
 const (
-	addressCall = "getServiceForFunction"
+	AddressCall = "getServiceForFunction"
 	ReturnCall  = "unTapService"
 	// pingCall is kept by the executor for old routers, and does nothing.
 	pingCall = "tapService"

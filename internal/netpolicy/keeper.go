@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
@@ -106,13 +107,17 @@ func newKeeper(config *rest.Config, namespace, owner string) (*keeper, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
+	return keeperOf(client, owner, mirror.Select(client.NetworkingV1().RESTClient(), "networkpolicies", namespace, "", "")), nil
+}
+
+func keeperOf(client kubernetes.Interface, owner string, policies cache.ListerWatcher) *keeper {
 	k := &keeper{
 		client: client, owner: owner,
-		policies: mirror.New(mirror.Select(client.NetworkingV1().RESTClient(), "networkpolicies", namespace, "", ""), &networkingv1.NetworkPolicy{}, trimPolicy),
+		policies: mirror.New(policies, &networkingv1.NetworkPolicy{}, trimPolicy),
 		work:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 5*time.Second)),
 	}
 	k.policies.OnNamespaceChange(k.work.Add)
-	return k, nil
+	return k
 }
 
 func trimPolicy(policy *networkingv1.NetworkPolicy) {

@@ -1,18 +1,17 @@
 package settings
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
@@ -26,14 +25,10 @@ func Read(configMap *corev1.ConfigMap) (Settings, error) {
 	return parseStored(configMap.Data[ConfigMapKey])
 }
 
-// ReadLastGood parses the last document that the injector found valid.
-func ReadLastGood(configMap *corev1.ConfigMap) (Settings, error) {
-	return parseStored(configMap.Annotations[LastGoodAnnotation])
-}
-
-// parseStored refuses an empty document, which Parse would take for the defaults.
+// parseStored refuses a document with no keys, which Parse would take for the defaults.
 func parseStored(document string) (Settings, error) {
-	if strings.TrimSpace(document) == "" {
+	var keys map[string]json.RawMessage
+	if yaml.Unmarshal([]byte(document), &keys) == nil && len(keys) == 0 {
 		return Settings{}, fmt.Errorf("the key %s is missing or empty", ConfigMapKey)
 	}
 	return Parse([]byte(document))
@@ -50,50 +45,46 @@ func (l *Live) Watch(client kubernetes.Interface, namespace string) *mirror.Mirr
 	return configMaps
 }
 
-func (l *Live) observe(before, after *corev1.ConfigMap) {
-	s, err := Settings{}, ErrNoConfigMap
-	if after != nil {
-		s, err = Read(after)
+func (l *Live) observe(_, configMap *corev1.ConfigMap) {
+	err := ErrNoConfigMap
+	if configMap != nil {
+		err = l.load(configMap.Data[ConfigMapKey])
 	}
+	if err == nil {
+		return
+	}
+	slog.Warn("the ConfigMap of settings is not valid, so the last good settings stay in force", "error", err)
+	// What this process has read itself is at least as new as the injector's copy.
+	if configMap != nil && !l.Loaded() {
+		if err := l.load(configMap.Annotations[LastGoodAnnotation]); err != nil {
+			slog.Warn("the ConfigMap has no usable copy of the last good settings", "error", err)
+		}
+	}
+}
+
+func (l *Live) load(document string) error {
+	s, err := parseStored(document)
 	if err != nil {
-		slog.Warn("the ConfigMap of settings is not valid, so the last good settings stay in force", "error", err)
-		if before != nil {
-			return
-		}
-		if s, err = ReadLastGood(after); err != nil {
-			return
-		}
+		return err
 	}
 	if l.Set(s) {
 		slog.Info("new settings are in force")
 	}
-	l.loaded.Store(true)
+	l.document.Store(&document)
+	return nil
 }
+
+// Document is the last good document that came from the ConfigMap, or empty if none has.
+func (l *Live) Document() string { return ptr.Deref(l.document.Load(), "") }
 
 // Loaded reports whether good settings have come from the ConfigMap.
-func (l *Live) Loaded() bool { return l.loaded.Load() }
+func (l *Live) Loaded() bool { return l.Document() != "" }
 
-// Digest names the settings without revealing them. It leaves out those that shape a pod.
-func (s Settings) Digest() string {
-	live := s.WithShapeOf(Default())
-	live.Isolate.Archives = nil
-	return digestOf(live.encode())
-}
-
-// ServeHTTP answers with the Digest of the settings in force.
+// ServeHTTP answers with the SHA-256 of the Document, which shows whether a change has arrived and reveals no setting.
 func (l *Live) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	fmt.Fprintln(w, l.Get().Digest())
-}
-
-// Equal compares by meaning, so that 1Gi equals 1024Mi.
-func (s Settings) Equal(other Settings) bool { return bytes.Equal(s.encode(), other.encode()) }
-
-func (s Settings) encode() []byte {
-	encoded, _ := json.Marshal(s) // Every field has a JSON form.
-	return encoded
-}
-
-func digestOf(document []byte) string {
-	sum := sha256.Sum256(document)
-	return hex.EncodeToString(sum[:8])
+	if !l.Loaded() {
+		http.Error(w, "no good settings have been read from the ConfigMap "+names.Product, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintf(w, "%x\n", sha256.Sum256([]byte(l.Document())))
 }

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -9,8 +11,8 @@ import (
 
 // Live holds the settings that are in force in a running pod.
 type Live struct {
-	current atomic.Pointer[Settings]
-	loaded  atomic.Bool
+	current  atomic.Pointer[Settings]
+	document atomic.Pointer[string]
 
 	mu        sync.Mutex
 	followers []func(Settings)
@@ -28,7 +30,7 @@ func NewLive(initial Settings) *Live {
 // Get returns the settings in force. They are shared: read them only.
 func (l *Live) Get() *Settings { return l.current.Load() }
 
-// Follow has apply called at each change, before Set returns.
+// Follow has apply called at each later change, before Set returns. apply may call only Get.
 func (l *Live) Follow(apply func(Settings)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -40,7 +42,8 @@ func (l *Live) Set(s Settings) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s = s.WithShapeOf(*l.Get())
-	if s.Equal(*l.Get()) {
+	// The encoding is canonical, so that 1Gi equals 1024Mi and an empty list equals none.
+	if bytes.Equal(s.encode(), l.Get().encode()) {
 		return false
 	}
 	l.current.Store(&s)
@@ -50,6 +53,11 @@ func (l *Live) Set(s Settings) bool {
 	close(l.changed)
 	l.changed = make(chan struct{})
 	return true
+}
+
+func (s Settings) encode() []byte {
+	encoded, _ := json.Marshal(s) // Every field has a JSON form.
+	return encoded
 }
 
 func (l *Live) snapshot() (Settings, <-chan struct{}) {

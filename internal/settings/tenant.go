@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,9 @@ const (
 	maxShownBytes  = 40
 )
 
+// memoryPattern keeps out what overflows, and exponents: parsing 1e-2000000000 would stall every sidecar.
+var memoryPattern = regexp.MustCompile(`^([0-9]{1,15}|[0-9]{1,6}(\.[0-9]{1,3})?(k|Ki|[MGT]i?))$`)
+
 // Tenant is what a Namespace's annotations set. A zero limit follows the install's.
 type Tenant struct {
 	MaxInFlight int
@@ -47,6 +51,9 @@ func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []
 		return err == nil && t.MaxInFlight > 0
 	}, func() { t.MaxInFlight = last.MaxInFlight })
 	read(MemoryCapAnnotation, "a quantity of at least 16Mi, such as 256Mi", func(value string) bool {
+		if !memoryPattern.MatchString(value) {
+			return false
+		}
 		quantity, err := resource.ParseQuantity(value)
 		t.MemoryCap = quantity.Value()
 		return err == nil && t.MemoryCap >= leastMemoryCap

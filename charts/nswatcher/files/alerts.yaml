@@ -24,12 +24,20 @@ groups:
           summary: One of Fission's accounts lacks a right that nswatcher needs.
           description: The account of pod {{ $labels.pod }} lacks {{ $value }} rights. Run nswatcher check --fix.
       - alert: NswatcherNamespacesNotReady
-        expr: sum(max by (state) (nswatcher_namespaces{state=~"blocked|pending"})) > 0
+        # The reason is left out, so that a change of it does not restart the clock.
+        expr: max by (tenant) (nswatcher_tenant_blocked{state=~"blocked|pending"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Labelled namespaces are not ready.
-          description: "{{ $value }} namespaces are not ready. Run nswatcher status -o wide."
+          summary: A labelled namespace is not ready.
+          description: Namespace {{ $labels.tenant }} is not ready. Run nswatcher status -o wide.
+      - alert: NswatcherSettingsRefused
+        expr: min(nswatcher_settings_valid{container="injector"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The ConfigMap of settings is missing or invalid.
+          description: The last good settings stay in force. The Event SettingsRefused on the ConfigMap nswatcher names the fault.
       - alert: NswatcherOffboardingPaused
         expr: max(nswatcher_namespaces{state="paused"}) > 0
         for: 5m
@@ -50,14 +58,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Shards crash or are refused.
-          description: "{{ $value }} shards of pod {{ $labels.pod }} are not serving. Run nswatcher status."
+          description: >-
+            {{ $value }} shards of pod {{ $labels.pod }} are not serving. Run nswatcher status.
+            {{- range query `topk(5, max by (tenant, reason) (nswatcher_tenant_blocked{reason=~"Shard.+|MemoryBudgetExhausted"}))` }}
+            Namespace {{ .Labels.tenant }} has {{ .Labels.reason }}.{{ end }}
       - alert: NswatcherShardBudgetLow
         expr: nswatcher_shard_memory_bytes / (nswatcher_shard_memory_budget_bytes > 0) > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The shards' memory budget is nearly spent.
-          description: The shards of pod {{ $labels.pod }} use {{ $value | humanizePercentage }} of shards.memoryBudget.
+          description: >-
+            The shards of pod {{ $labels.pod }} use {{ $value | humanizePercentage }} of shards.memoryBudget.
+            {{- range printf `topk(3, nswatcher_tenant_shard_memory_bytes{pod=%q})` $labels.pod | query }}
+            Namespace {{ .Labels.tenant }} uses {{ .Value | humanize1024 }}B.{{ end }}
       - alert: NswatcherRequestsFailing
         expr: sum by (cause) (rate(nswatcher_request_failures_total[5m])) > scalar(sum(rate(nswatcher_requests_total[5m]))) / 100
         for: 10m
@@ -65,6 +79,20 @@ groups:
         annotations:
           summary: The router's sidecar fails more than one call in a hundred.
           description: "{{ $value | humanize }} calls a second fail with the cause {{ $labels.cause }}."
+      - alert: NswatcherTenantAtCallLimit
+        expr: sum by (tenant) (rate(nswatcher_tenant_calls_total{result="limited"}[5m])) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A namespace keeps reaching its limit on calls in flight.
+          description: "{{ $value | humanize }} calls a second to namespace {{ $labels.tenant }} get HTTP 429."
+      - alert: NswatcherConnectionsAtLimit
+        expr: sum by (pod) (rate(nswatcher_connections_closed_total{limit="connections"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A router pod has all the connections that it may keep.
+          description: Pod {{ $labels.pod }} closes or refuses {{ $value | humanize }} connections a second to stay within routes.maxConnections.
       - alert: NswatcherPrunerFailing
         expr: |-
           sum(increase(nswatcher_pruner_rounds_total{result="error"}[3h])) > 0

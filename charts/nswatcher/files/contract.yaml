@@ -181,6 +181,15 @@ components:
       - delete
     home:
     - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -368,6 +377,15 @@ components:
       - get
     home:
     - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -443,6 +461,15 @@ components:
       - list
       - watch
     home:
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
     - apiGroups:
       - coordination.k8s.io
       resources:
@@ -556,6 +583,15 @@ components:
       - watch
     home:
     - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -631,6 +667,15 @@ components:
       - list
       - watch
     home:
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
     - apiGroups:
       - coordination.k8s.io
       resources:
@@ -722,6 +767,15 @@ components:
       - watch
     home:
     - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -797,6 +851,15 @@ components:
       - list
       - watch
     home:
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
     - apiGroups:
       - coordination.k8s.io
       resources:
@@ -900,6 +963,15 @@ components:
       - watch
     home:
     - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
@@ -969,6 +1041,15 @@ components:
       - list
       - watch
     home:
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
     - apiGroups:
       - coordination.k8s.io
       resources:

@@ -52,7 +52,7 @@ app.kubernetes.io/component: injector
 {{- define "nswatcher.shape" -}}
 {{- $injection := include "nswatcher.injection" . | fromJson -}}
 {{- $shape := pick $injection.settings "mode" "fissionVersion" "telemetry" -}}
-{{- $_ := set $shape "routes" (pick $injection.settings.routes "engine" "drainDelay" "drainTimeout") -}}
+{{- $_ := set $shape "routes" (pick (default dict $injection.settings.routes) "engine" "drainDelay" "drainTimeout") -}}
 {{- $_ := set $shape "isolate" (dict "archives" (include "nswatcher.isolates" (list . "archives") | empty | not)) -}}
 {{- set $injection "settings" $shape | toJson -}}
 {{- end }}

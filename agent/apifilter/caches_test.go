@@ -1,0 +1,124 @@
+package apifilter
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+func clientThrough(t *testing.T, apiServer http.HandlerFunc, rule Rule) kubernetes.Interface {
+	t.Helper()
+	_, server, _ := opened(t.Context(), t, apiServer, rule)
+	return kubernetes.NewForConfigOrDie(&rest.Config{Host: server, QPS: -1})
+}
+
+func TestAnExecutorGetsOnlyTheIdentityOfASecret(t *testing.T) {
+	const (
+		metadataKind = `"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata"`
+		secret       = `{` + metadataKind + `,"metadata":{"namespace":"a","name":"s","uid":"u","resourceVersion":"7","annotations":{"large":"text"}}}`
+	)
+	secrets := clientThrough(t, func(w http.ResponseWriter, r *http.Request) {
+		if !isWatch(r) {
+			assert.Contains(t, r.Header.Get("Accept"), "as=PartialObjectMetadataList;")
+			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"8","continue":"more"},"items":[%s,%s]}`, secret, secret)
+			return
+		}
+		assert.Contains(t, r.Header.Get("Accept"), "as=PartialObjectMetadata;")
+		fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, secret)
+		fmt.Fprintf(w, `{"type":"BOOKMARK","object":{%s,"metadata":{"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}}}}`, metadataKind)
+		fmt.Fprint(w, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","code":410}}`)
+	}, TrimExecutorCaches("a")).CoreV1().Secrets("a")
+	identity := metav1.ObjectMeta{Namespace: "a", Name: "s", UID: "u", ResourceVersion: "7"}
+
+	list, err := secrets.List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, metav1.ListMeta{ResourceVersion: "8", Continue: "more"}, list.ListMeta)
+	require.Len(t, list.Items, 2)
+	assert.Equal(t, identity, list.Items[1].ObjectMeta)
+
+	watcher, err := secrets.Watch(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	var events []watch.Event
+	for event := range watcher.ResultChan() {
+		events = append(events, event)
+	}
+	assert.Equal(t, []watch.Event{
+		{Type: watch.Modified, Object: &corev1.Secret{ObjectMeta: identity}},
+		{Type: watch.Bookmark, Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "9", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}}},
+		{Type: watch.Error, Object: &metav1.Status{Code: http.StatusGone}},
+	}, events)
+}
+
+func TestAListThatBreaksOffIsNotTakenForAShortOne(t *testing.T) {
+	client := clientThrough(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"metadata":{},"items":[{"metadata":{"name":"s"}}`)
+	}, TrimExecutorCaches("a"))
+	_, err := client.CoreV1().ConfigMaps("a").List(t.Context(), metav1.ListOptions{})
+	assert.Error(t, err)
+}
+
+func TestAnExecutorListsOnlyItsOwnWorkloads(t *testing.T) {
+	_, server, _ := opened(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.RawQuery) }, TrimExecutorCaches("a"))
+	for path, query := range map[string]string{
+		"/api/v1/namespaces/a/pods?watch=true":           "labelSelector=executorType&watch=true",
+		"/apis/apps/v1/namespaces/a/replicasets":         "labelSelector=executorType",
+		"/api/v1/namespaces/a/pods?labelSelector=a%3Db":  "labelSelector=a%3Db",
+		"/api/v1/namespaces/a/services/one":              "",
+		"/api/v1/namespaces/a/secrets/one?timeout=whole": "timeout=whole",
+	} {
+		_, sent := fetched(t, server+path)
+		assert.Equal(t, query, sent, path)
+	}
+}
+
+func TestABuilderManagerGetsOnlyThePackagesThatAwaitIt(t *testing.T) {
+	statuses := []string{"", "pending", "running", "succeeded", "failed", "none"}
+	var packages []string
+	for _, status := range statuses {
+		packages = append(packages, fmt.Sprintf(`{"metadata":{"name":"is-%s"},"spec":{"source":"code"},"status":{"buildstatus":%q}}`, status, status))
+	}
+	_, server, _ := opened(t.Context(), t, func(w http.ResponseWriter, r *http.Request) {
+		if !isWatch(r) {
+			fmt.Fprintf(w, `{"items":[%s],"metadata":{"resourceVersion":"8"}}`, strings.Join(packages, ","))
+			return
+		}
+		for _, object := range packages {
+			fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, object)
+		}
+	}, TrimBuilderCaches("a"))
+	url := server + "/apis/fission.io/v1/namespaces/a/packages"
+
+	_, list := fetched(t, url)
+	assert.JSONEq(t, `{"apiVersion":"fission.io/v1","kind":"PackageList","metadata":{"resourceVersion":"8"},"items":[`+packages[0]+","+packages[1]+`]}`, list)
+
+	_, stream := fetched(t, url+"?watch=true")
+	var seen []string
+	for line := range strings.Lines(stream) {
+		var event metav1.WatchEvent
+		require.NoError(t, json.Unmarshal([]byte(line), &event))
+		seen = append(seen, fmt.Sprint(event.Type, " ", strings.Contains(line, "code")))
+	}
+	assert.Equal(t, []string{"MODIFIED true", "MODIFIED true", "DELETED false", "DELETED false", "DELETED false", "DELETED false"}, seen)
+}
+
+func TestABuilderManagerGetsOnlyBuilderPodsWhole(t *testing.T) {
+	client := clientThrough(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"items":[{"metadata":{"name":"builder","labels":{"envName":"go"}},"spec":{"nodeName":"n"}},{"metadata":{"name":"other"},"spec":{"nodeName":"n"}}]}`)
+	}, TrimBuilderCaches("a"))
+	pods, err := client.CoreV1().Pods("a").List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	require.Len(t, pods.Items, 2)
+	assert.Equal(t, "n", pods.Items[0].Spec.NodeName)
+	assert.Empty(t, pods.Items[1].Spec.NodeName)
+}

@@ -1,0 +1,136 @@
+package apifilter
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+const (
+	functionUIDLabel = "functionUid"
+	// setUpTimeout ends the set-up of an idle function whose executor never asks for its autoscaler.
+	setUpTimeout = 5 * time.Second
+)
+
+// LeaveIdle keeps a starting executor from launching a pod for each function that is scaled to zero. It creates the
+// Deployment with no replicas, and reports it available once. The executor then has the function just as after
+// scaling it down itself, and scales it up at its first call.
+//
+// begin says whether a function is to stay idle. If so, end is called when the executor has set the function up.
+func LeaveIdle(ctx context.Context, namespace string, begin func(function types.UID) (end func(), idle bool)) Rule {
+	deployments := "/apis/apps/v1/namespaces/" + namespace + "/deployments"
+	autoscalers := "/apis/autoscaling/v2/namespaces/" + namespace + "/horizontalpodautoscalers"
+	return func(next http.Handler) http.Handler {
+		idle := &idleFunctions{next: next, begin: begin, setUps: map[string]*setUp{}}
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			name, isDeployment := strings.CutPrefix(r.URL.Path, deployments+"/")
+			switch {
+			case r.Method == http.MethodPost && r.URL.Path == deployments:
+				idle.createDeployment(ctx, w, r)
+			case r.Method == http.MethodPost && r.URL.Path == autoscalers:
+				idle.createAutoscaler(w, r)
+			case r.Method == http.MethodGet && isDeployment && idle.isFirstLook(name):
+				r = withBodyEdit(r, reportAvailable)
+				r.Header.Set("Accept", runtime.ContentTypeJSON)
+				next.ServeHTTP(w, r)
+			default:
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+type idleFunctions struct {
+	next  http.Handler
+	begin func(types.UID) (func(), bool)
+
+	mu sync.Mutex
+	// setUps has the functions being set up, by the name that their Deployment and their autoscaler share.
+	setUps map[string]*setUp
+}
+
+type setUp struct {
+	end    func()
+	looked bool
+}
+
+func (f *idleFunctions) createDeployment(ctx context.Context, w http.ResponseWriter, r *http.Request) {
+	deployment, isValid := peekObject(r).(*appsv1.Deployment)
+	if !isValid {
+		f.next.ServeHTTP(w, r)
+		return
+	}
+	end, idle := f.begin(types.UID(deployment.Labels[functionUIDLabel]))
+	if !idle {
+		f.next.ServeHTTP(w, r)
+		return
+	}
+	settingUp, finish := context.WithTimeout(ctx, setUpTimeout)
+	f.mu.Lock()
+	f.setUps[deployment.Name] = &setUp{end: finish}
+	f.mu.Unlock()
+	context.AfterFunc(settingUp, func() {
+		f.mu.Lock()
+		delete(f.setUps, deployment.Name)
+		f.mu.Unlock()
+		end()
+	})
+
+	deployment.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
+	deployment.Spec.Replicas = new(int32(0))
+	body, _ := json.Marshal(deployment) // Every API type has a JSON form.
+	r = r.Clone(r.Context())
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	r.Header.Set("Content-Type", runtime.ContentTypeJSON)
+	f.next.ServeHTTP(w, r)
+}
+
+// createAutoscaler is the last step of a function's set-up.
+func (f *idleFunctions) createAutoscaler(w http.ResponseWriter, r *http.Request) {
+	if autoscaler, isValid := peekObject(r).(interface{ GetName() string }); isValid {
+		f.mu.Lock()
+		if s := f.setUps[autoscaler.GetName()]; s != nil {
+			defer s.end()
+		}
+		f.mu.Unlock()
+	}
+	f.next.ServeHTTP(w, r)
+}
+
+func (f *idleFunctions) isFirstLook(deployment string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.setUps[deployment]
+	if s == nil || s.looked {
+		return false
+	}
+	s.looked = true
+	return true
+}
+
+// peekObject decodes a request's body, and leaves it to be read again. It returns nil for one that the API server will refuse.
+func peekObject(r *http.Request) runtime.Object {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	object, _, _ := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
+	return object
+}
+
+func reportAvailable(to io.Writer, from io.Reader) error {
+	var deployment appsv1.Deployment
+	if err := json.NewDecoder(from).Decode(&deployment); err != nil {
+		return err
+	}
+	deployment.Status.AvailableReplicas = 1
+	return json.NewEncoder(to).Encode(deployment)
+}

@@ -1,0 +1,158 @@
+package router
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
+	"nswatcher/routerbridge"
+)
+
+const (
+	callerAddress = "192.0.2.1"
+	functionOfA   = "/fission-function/a/f"
+)
+
+func strictSettings() settings.Settings {
+	s := settings.Default()
+	s.Isolation = settings.StrictIsolation
+	return s
+}
+
+func callerPod(namespace, account string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(namespace + account), CreationTimestamp: metav1.Now()},
+		Spec:       corev1.PodSpec{ServiceAccountName: account},
+		Status:     corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: callerAddress}}},
+	}
+}
+
+// callersKnowing has listed these pods, and has the function f in the namespaces a, b and default.
+func callersKnowing(pods ...*corev1.Pod) *callers {
+	table := routerbridge.NewTable(routerbridge.Rules{Routes: settings.Default().Routes}, func(string) {})
+	for _, namespace := range []string{"a", "b", "default"} {
+		table.SetNamespace(namespace, routerbridge.Namespace{Standing: routerbridge.Managed})
+		table.SetFunction(namespace, "f", "uid")
+	}
+	known := &podsByAddress{pods: map[string][]*corev1.Pod{}}
+	for _, pod := range pods {
+		trimCaller(pod)
+		known.observe(nil, pod)
+	}
+	c := &callers{live: settings.NewLive(strictSettings()), home: "fission", owner: table.OwnerOf}
+	c.pods.Store(known)
+	return c
+}
+
+// callThrough calls a function that answers with a redirect.
+func callThrough(c *callers, target string) *httptest.ResponseRecorder {
+	request, reply := httptest.NewRequest(http.MethodGet, target, nil), httptest.NewRecorder()
+	request.RemoteAddr = net.JoinHostPort(callerAddress, "40000")
+	c.guard(http.RedirectHandler("/fission-function/b/f", http.StatusFound)).ServeHTTP(reply, request)
+	return reply
+}
+
+func TestWhoMayCallAFunctionWithoutATrigger(t *testing.T) {
+	onTheHost := callerPod("a", "default")
+	onTheHost.Spec.HostNetwork = true
+	for name, c := range map[string]struct {
+		pod     *corev1.Pod
+		target  string
+		allowed bool
+	}{
+		"its own namespace":         {callerPod("a", "default"), functionOfA + "/more", true},
+		"a neighbour":               {callerPod("b", "default"), functionOfA, false},
+		"a neighbour that encodes":  {callerPod("b", "default"), "/%66ission-function%2Fa/f", false},
+		"a neighbour, by a trigger": {callerPod("b", "default"), "/a/f", true},
+		"the timer":                 {callerPod("fission", "fission-timer"), functionOfA, true},
+		"the watcher":               {callerPod("fission", "fission-kubewatcher"), functionOfA, true},
+		"the Kafka consumer":        {callerPod("fission", "fission-kafka"), functionOfA, true},
+		"the timer's namesake":      {callerPod("b", "fission-timer"), functionOfA, false},
+		"the router itself":         {callerPod("fission", "fission-router"), functionOfA, false},
+		"a pod on the host":         {onTheHost, functionOfA, false},
+		"no pod":                    {&corev1.Pod{}, functionOfA, false},
+		"default, from default":     {callerPod("default", "default"), "/fission-function/f", true},
+		"default, from a namespace with the function's name": {callerPod("f", "default"), "/fission-function/f/more", false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			wanted := map[bool]int{true: http.StatusFound, false: http.StatusForbidden}[c.allowed]
+			assert.Equal(t, wanted, callThrough(callersKnowing(c.pod), c.target).Code, name)
+		})
+	}
+}
+
+func TestAFunctionCannotRedirectATimer(t *testing.T) {
+	assert.Empty(t, callThrough(callersKnowing(callerPod("fission", "fission-timer")), functionOfA).Header().Get("Location"))
+	assert.NotEmpty(t, callThrough(callersKnowing(callerPod("a", "default")), functionOfA).Header().Get("Location"))
+}
+
+func TestAnAddressBelongsToItsNewestPodOnceThatIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old := callerPod("b", "default")
+		c := callersKnowing(old)
+		time.AfterFunc(time.Second, func() { c.pods.Load().observe(nil, callerPod("a", "default")) })
+		assert.Equal(t, http.StatusFound, callThrough(c, functionOfA).Code)
+		assert.Equal(t, http.StatusForbidden, callThrough(c, "/fission-function/b/f").Code)
+
+		c.pods.Load().observe(old, nil)
+		assert.Equal(t, http.StatusFound, callThrough(c, functionOfA).Code)
+		c.pods.Load().observe(callerPod("a", "default"), nil)
+		assert.Empty(t, c.pods.Load().pods)
+	})
+}
+
+func TestUnknownCallersWaitOnlyUpToALimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := callersKnowing()
+		for range c.live.Get().Routes.MaxHeld {
+			go callThrough(c, functionOfA)
+		}
+		synctest.Wait()
+		start := time.Now()
+		assert.Equal(t, http.StatusForbidden, callThrough(c, functionOfA).Code)
+		assert.Zero(t, time.Since(start))
+		time.Sleep(2 * newPodTimeout)
+		assert.Zero(t, c.waiting.Load())
+	})
+}
+
+func TestWithoutAListOfPodsNoCallerPassesUntilIsolationIsOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := callersKnowing()
+		c.pods.Store(nil)
+		assert.Equal(t, http.StatusServiceUnavailable, callThrough(c, functionOfA).Code)
+		c.live.Set(settings.Default())
+		assert.Equal(t, http.StatusFound, callThrough(c, functionOfA).Code)
+	})
+}
+
+func TestIsolationRefusesATriggerThatAddsAHostToANeighboursPath(t *testing.T) {
+	reason := func(s settings.Settings) string {
+		trigger := &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "taker"}, Spec: fission.HTTPTriggerSpec{
+			Host: "shop.example.com", RelativeURL: "/a/f", Method: http.MethodGet, Function: fission.FunctionReference{Type: fission.ByName, Name: "f"},
+		}}
+		return routerbridge.Judge(routerbridge.Rules{Routes: s.RoutesInForce()}, map[string]routerbridge.Namespace{"b": {Standing: routerbridge.Managed}},
+			[]*fission.HTTPTrigger{trigger}, []*fission.Function{{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "f"}}})[0].Reason
+	}
+	s := settings.Default()
+	assert.Empty(t, reason(s))
+	s.Isolate.Routes = new(true)
+	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s), "that part alone")
+
+	s = strictSettings()
+	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s))
+	s.Isolate.Routes = new(false)
+	assert.Empty(t, reason(s), "all but that part")
+	s.Routes.Confine = true
+	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s), "routes.confine still holds")
+}

@@ -1,0 +1,188 @@
+package integration
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/integration/lab"
+)
+
+func TestACallToASleepingNamespaceStartsOnePod(t *testing.T) {
+	lab.Parallel(t)
+	ns := lab.NewNamespace(t)
+	var functions []lab.Endpoint
+	for i, executor := range []fv1.ExecutorType{fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeContainer} {
+		functions = append(functions, ns.Deploy(lab.Function{Executor: executor, Code: fmt.Sprint("function ", i)}))
+	}
+	ns.Label()
+	ns.WaitReady()
+
+	require.NoError(t, lab.Answers(functions[0].Path, http.StatusOK, functions[0].Code))
+	lab.Eventually(t, "the executor to know every function", func() error {
+		autoscalers, err := lab.Kube.AutoscalingV2().HorizontalPodAutoscalers(ns.Name).List(t.Context(), metav1.ListOptions{})
+		if err == nil && len(autoscalers.Items) != len(functions) {
+			return fmt.Errorf("%d autoscalers", len(autoscalers.Items))
+		}
+		return err
+	})
+	assert.Len(t, lab.Pods(t, ns.Name, ""), 1)
+
+	for _, function := range []lab.Endpoint{functions[1], functions[4]} {
+		assert.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code), "an idle function's first call")
+	}
+	assert.Len(t, lab.Pods(t, ns.Name, ""), 3)
+}
+
+func TestOrdinaryUseTakesNoTenantDown(t *testing.T) {
+	lab.Use(t, lab.Install{})
+	ns, neighbour := lab.Managed(t), lab.Managed(t)
+	beside := neighbour.Serve(lab.Function{})
+	function := ns.Serve(lab.Function{Code: lab.Sleep})
+	routers := lab.Snapshot(t, lab.FissionNamespace(), "svc=router")
+
+	t.Run("3,000 open calls finish, and the next is refused", func(t *testing.T) {
+		limitsTestOpenCalls(t, ns.For(t), function, beside)
+	})
+	t.Run("600 headers that never end", func(t *testing.T) {
+		calls := lab.Steady(t, beside.Path, beside.Code)
+		header := "GET / HTTP/1.1\r\nHost: router\r\nFiller: " + strings.Repeat("x", 1_000_000)
+		for range 600 {
+			connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(lab.RouterURL(":80"), "http://"))
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = connection.Close() })
+			_, _ = io.WriteString(connection, header) // The router may have closed it already.
+		}
+		calls.RequireNoFailure(t)
+		assert.Less(t, lab.Agent(t, lab.ComponentPod(t, "router")).PeakRSS(), int64(600*len(header)), "the headers are not all held")
+	})
+	assert.Equal(t, routers, lab.Snapshot(t, lab.FissionNamespace(), "svc=router"))
+
+	t.Run("large objects weigh on no shard and no sidecar", func(t *testing.T) {
+		limitsTestLargeObjects(t, ns.For(t), function)
+	})
+}
+
+func limitsTestOpenCalls(t *testing.T, ns *lab.Namespace, function, beside lab.Endpoint) {
+	const open = 3000
+	ns.Annotate("nswatcher.fission.io/max-in-flight", fmt.Sprint(open))
+	neighbours := lab.Steady(t, beside.Path, beside.Code)
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	failures := make(chan error, open)
+	for range open {
+		calls.Go(func() {
+			if err := lab.Answers(function.Path+"?for=30s", http.StatusOK, "slept"); err != nil {
+				failures <- err
+			}
+		})
+	}
+	lab.Within(t, 25*time.Second, "all calls to be in flight", func() error {
+		metrics, err := lab.Fetch("http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8891/metrics")
+		if err == nil && !strings.Contains(metrics.Body, fmt.Sprintf("nswatcher_tenant_calls_in_flight{tenant=%q} %d\n", ns.Name, open)) {
+			return fmt.Errorf("%d have failed", len(failures))
+		}
+		return err
+	})
+	refused := lab.Get(t, function.Path)
+	assert.Equal(t, http.StatusTooManyRequests, refused.Status)
+	assert.NotEmpty(t, refused.Header.Get("Retry-After"))
+
+	calls.Wait()
+	if failed := len(failures); failed > 0 {
+		t.Errorf("%d calls failed, the first with: %v", failed, <-failures)
+	}
+	neighbours.RequireNoFailure(t)
+}
+
+func limitsTestLargeObjects(t *testing.T, ns *lab.Namespace, function lab.Endpoint) {
+	const secrets, size, packages, codeSize = 200, 800_000, 600, 200_000
+	content := bytes.Repeat([]byte("x"), size)
+	executor := lab.ComponentPod(t, "executor")
+	shard := lab.Shards(t, executor, ns.Name)[0]
+	usual := shard.PeakRSS()
+	for range secrets {
+		_, err := lab.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: ns.Meta(""), Data: map[string][]byte{"release": content}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	for range packages {
+		ns.LiteralPackage(content[:codeSize])
+	}
+	require.NoError(t, lab.Answers(function.Path, http.StatusOK, ""))
+	assert.True(t, shard.Alive())
+
+	agent := lab.Agent(t, executor)
+	agent.Signal(t, syscall.SIGKILL)
+	limitsAwaitRestart(t, agent)
+	lab.WaitServed(t, ns.Deploy(lab.Function{}).Path, "")
+	executor = lab.ComponentPod(t, "executor")
+	assert.Less(t, lab.Shards(t, executor, ns.Name)[0].PeakRSS(), usual+secrets*size/10, "a shard that has listed the Secrets")
+	assert.Less(t, lab.Agent(t, executor).PeakRSS(), int64(packages*codeSize), "a sidecar that has listed the Packages")
+}
+
+func limitsAwaitRestart(t *testing.T, agent lab.Process) {
+	t.Helper()
+	lab.Eventually(t, "the executor's sidecar to be restarted", func() error {
+		for _, process := range lab.Processes(t, lab.ComponentPod(t, "executor"), lab.Sidecar) {
+			if process.PID != agent.PID && !agent.Alive() {
+				return nil
+			}
+		}
+		return fmt.Errorf("process %d has no successor", agent.PID)
+	})
+}
+
+func TestNewcomersWaitForRoomAcrossARestart(t *testing.T) {
+	lab.Use(t, lab.Install{})
+	// The newcomers come first by name and by age, which is the order in which a new sidecar meets them.
+	var newcomers, tenants []*lab.Namespace
+	for i := range 3 {
+		newcomers = append(newcomers, lab.CreateNamespace(t, fmt.Sprint("a", i, lab.UniqueName(t)[2:]), map[string]string{lab.ManagedLabel: "true"}))
+	}
+	var functions []lab.Endpoint
+	for range 3 {
+		tenants = append(tenants, lab.Managed(t))
+		functions = append(functions, tenants[len(tenants)-1].Serve(lab.Function{}))
+	}
+	var traffic []*lab.Traffic
+	for _, function := range functions {
+		traffic = append(traffic, lab.Steady(t, function.Path, function.Code))
+	}
+	lab.Upgrade(t, lab.Install{Values: "shards: {memoryBudget: 50Mi}"})
+	var waiting []lab.Endpoint
+	for _, ns := range newcomers {
+		waiting = append(waiting, ns.Deploy(lab.Function{}))
+		ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted")
+	}
+	for _, calls := range traffic {
+		calls.RequireNoFailure(t)
+	}
+
+	agent := lab.Agent(t, lab.ComponentPod(t, "executor"))
+	agent.Signal(t, syscall.SIGKILL)
+	limitsAwaitRestart(t, agent)
+	for _, ns := range tenants {
+		ns.Serve(lab.Function{Code: "after the restart"})
+	}
+	for _, ns := range newcomers {
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "executor"), ns.Name))
+	}
+
+	lab.Upgrade(t, lab.Install{})
+	for _, function := range waiting {
+		lab.WaitServed(t, function.Path, function.Code)
+	}
+}
