@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/integration/lab"
-	"nswatcher/integration/lab/echo"
 )
 
 func TestAComponentThatComesAndGoes(t *testing.T) {
@@ -35,7 +34,6 @@ func TestAComponentThatComesAndGoes(t *testing.T) {
 	c.waitObjects(0, "rolebinding/nswatcher-timer")
 
 	onTimer("scale", "--replicas=1")
-	isTick := func(call echo.Request) bool { return call.Header.Get("X-Fission-Timer-Name") == "tick" }
 	r.waitCalls(1, isTick)
 
 	// The old and the new pod overlap, and two shards would fire each tick twice.

@@ -50,11 +50,12 @@ func (r recorder) waitCalls(atLeast int, wanted func(echo.Request) bool) []echo.
 	return calls
 }
 
+func isTick(call echo.Request) bool { return call.Header.Get("X-Fission-Timer-Name") != "" }
+
 func TestTimeTriggers(t *testing.T) {
 	inStaticAndManaged(t, func(t *testing.T, c fissionCLI) {
 		const period = 2 * time.Second
 		r := c.createRecorder()
-		isTick := func(call echo.Request) bool { return call.Header.Get("X-Fission-Timer-Name") == c.named("tick") }
 		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), c.Name), "a shard with no work")
 		c.run("timetrigger", "create", "--name", c.named("tick"), "--function", r.function, "--cron", "@every "+period.String(), "--method", "POST")
 		r.waitCalls(1, isTick)
@@ -140,38 +141,51 @@ func requireNoWatchOfANeighbour(t *testing.T, r recorder) {
 	})
 }
 
-// The broker is franz-go's kfake, which speaks Kafka's protocol but is not Kafka.
+// queue is a Kafka trigger of a recorder. The broker is franz-go's kfake, which speaks Kafka's protocol but is not Kafka.
+type queue struct {
+	sarama.Client
+	replies string
+	send    func(text string)
+}
+
+// subscribe returns once a message has reached the function.
+func (r recorder) subscribe() queue {
+	t := r.t
+	t.Helper()
+	lab.StartKafka(t)
+	config := sarama.NewConfig()
+	config.Producer.Return.Successes = true
+	client, err := sarama.NewClient([]string{lab.KafkaAddress}, config)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	producer, err := sarama.NewSyncProducerFromClient(client)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, producer.Close()) })
+	requests := r.named("requests")
+	q := queue{Client: client, replies: r.named("replies"), send: func(text string) {
+		_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: requests, Value: sarama.StringEncoder(text)})
+		require.NoError(t, err)
+	}}
+
+	r.run("mqtrigger", "create", "--name", r.named("queue"), "--function", r.function,
+		"--mqtype", "kafka", "--mqtkind", "fission", "--topic", requests, "--resptopic", q.replies)
+	// A new consumer group starts at the end of the topic.
+	lab.Eventually(t, "the trigger to subscribe", func() error {
+		if q.send("probe"); len(r.calls(callsAbout("probe"))) == 0 {
+			return fmt.Errorf("no message of %s has arrived", requests)
+		}
+		return nil
+	})
+	return q
+}
+
 func TestKafkaTriggers(t *testing.T) {
 	inStaticAndManaged(t, func(t *testing.T, c fissionCLI) {
-		lab.StartKafka(t)
-		config := sarama.NewConfig()
-		config.Producer.Return.Successes = true
-		client, err := sarama.NewClient([]string{lab.KafkaAddress}, config)
-		require.NoError(t, err)
-		defer func() { assert.NoError(t, client.Close()) }()
-		producer, err := sarama.NewSyncProducerFromClient(client)
-		require.NoError(t, err)
-		defer func() { assert.NoError(t, producer.Close()) }()
-		requests, replies := c.named("requests"), c.named("replies")
-		send := func(text string) {
-			_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: requests, Value: sarama.StringEncoder(text)})
-			require.NoError(t, err)
-		}
-
 		r := c.createRecorder()
-		c.run("mqtrigger", "create", "--name", c.named("queue"), "--function", r.function,
-			"--mqtype", "kafka", "--mqtkind", "fission", "--topic", requests, "--resptopic", replies)
-		// A new consumer group starts at the end of the topic.
-		lab.Eventually(t, "the trigger to subscribe", func() error {
-			if send("probe"); len(r.calls(callsAbout("probe"))) == 0 {
-				return fmt.Errorf("no message of %s has arrived", requests)
-			}
-			return nil
-		})
-
+		q := r.subscribe()
 		sent := []string{"order 1", "order 2", "order 3"}
 		for _, text := range sent {
-			send(text)
+			q.send(text)
 		}
 		var received []string
 		for _, call := range r.waitCalls(len(sent), callsAbout("order")) {
@@ -180,7 +194,7 @@ func TestKafkaTriggers(t *testing.T) {
 		assert.Equal(t, sent, received)
 		lab.Eventually(t, "a reply to each message", func() error {
 			want := int64(len(sent) + len(r.calls(callsAbout("probe"))))
-			got, err := client.GetOffset(replies, 0, sarama.OffsetNewest)
+			got, err := q.GetOffset(q.replies, 0, sarama.OffsetNewest)
 			if err == nil && got != want {
 				return fmt.Errorf("%d replies to %d messages", got, want)
 			}

@@ -156,6 +156,7 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	lab.WaitServed(t, function.Path, function.Code)
 	warm := lab.Snapshot(t, ns.Name, lifeWarm)
 	ns.Unlabel()
+	assert.NotContains(t, ns.WaitEvent("Offboarding", "its function pods stay").Message, "pods and nswatcher's objects are removed")
 	ns.WaitEvent("Offboarded", "")
 	require.NoError(t, lifeHas(t.Context(), ns.Name, nil))
 	assert.Equal(t, warm, lab.Snapshot(t, ns.Name, lifeWarm), "the host's pods are not ours to remove")

@@ -170,6 +170,10 @@ func TestNewcomersWaitForRoomAcrossARestart(t *testing.T) {
 	for _, calls := range traffic {
 		calls.RequireNoFailure(t)
 	}
+	report := checkRun(t)
+	assert.Equal(t, 1, report.exitCode)
+	report.one(t, "capacity", "fail", newcomers[0].Name)
+	assert.Contains(t, lab.Run(t, "nswatcher", "status"), "Waiting: "+newcomers[0].Name+", ")
 
 	agent := lab.Agent(t, lab.ComponentPod(t, "executor"))
 	agent.Signal(t, syscall.SIGKILL)

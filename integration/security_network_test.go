@@ -2,9 +2,7 @@ package integration
 
 import (
 	"errors"
-	"net"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,11 +15,7 @@ func TestSecurityAFunctionReachesNoShardWhereNetworkPolicyIsEnforced(t *testing.
 	lab.Use(t, lab.Install{})
 	ns := lab.Managed(t)
 	function := ns.Serve(lab.Function{})
-	pod := lab.Pods(t, ns.Name, "functionName="+function.Name)[0]
-	inFunction := strconv.Itoa(lab.Processes(t, &pod, "fetcher")[0].PID)
-	reaches := func(ip, port string) bool {
-		return lab.Try(t, "nsenter", "--target", inFunction, "--net", "socat", "-u", "/dev/null", "TCP:"+net.JoinHostPort(ip, port)+",connect-timeout=2").ExitCode == 0
-	}
+	reaches := ns.CallerIn(function.Name).Reaches
 	executor := lab.ComponentPod(t, "executor")
 	args := lab.Shards(t, executor, ns.Name)[0].Args
 	gatewayPort, shardPort := "8890", args[slices.Index(args, "--executorPort")+1]

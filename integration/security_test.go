@@ -221,14 +221,14 @@ func TestSecurityProtectedNamespaceIsRefused(t *testing.T) {
 	securityRefused(t, err, "protected namespace", "a binding there, label and all")
 }
 
-// This compares the chart's policies with the ports that really listen.
+// This compares the injector's policies with the ports that really listen.
 func TestSecurityPortsAreClosedOrCoveredByPolicy(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
 	endpoint := ns.Serve(lab.Function{})
 	for component, public := range map[string][]int32{"router": {8080, 8887, 8888, 8891}, "executor": {8080, 8888, 8891}} {
 		pod := lab.ComponentPod(t, component)
-		policy, err := lab.Kube.NetworkingV1().NetworkPolicies(pod.Namespace).Get(t.Context(), "nswatcher-"+component, metav1.GetOptions{})
+		policy, err := lab.Kube.NetworkingV1().NetworkPolicies(pod.Namespace).Get(t.Context(), "nswatcher-ingress-"+component, metav1.GetOptions{})
 		require.NoError(t, err)
 		require.Equal(t, map[string]string{"svc": pod.Labels["svc"]}, policy.Spec.PodSelector.MatchLabels)
 

@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/integration/lab"
-	"nswatcher/integration/lab/echo"
 )
 
 const (
@@ -226,7 +225,6 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	c := newFissionCLI(t, ns)
 	r := c.createRecorder()
 	path := c.functionPath(r.function)
-	isTick := func(call echo.Request) bool { return call.Header.Get("X-Fission-Timer-Name") == "tick" }
 	c.run("timetrigger", "create", "--name", "tick", "--function", r.function, "--cron", "@every 1s", "--method", "POST")
 	r.waitCalls(1, isTick)
 	objects := func() string {

@@ -1,0 +1,50 @@
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"nswatcher/integration/lab"
+)
+
+func TestLogsFollowOneTenantThroughAllComponents(t *testing.T) {
+	lab.Parallel(t)
+	c, neighbour := newFissionCLI(t, lab.Managed(t)), lab.Managed(t)
+	routingServe(c.Namespace)
+	routingServe(neighbour)
+	fromShard := func(component string) string {
+		return `^\[` + lab.ComponentPod(t, component).Name + `\] \{"shard":"` + c.Name + `"`
+	}
+	printed := lab.Run(t, "nswatcher", "logs", c.Name)
+	require.NoError(t, statusMatches(printed, fromShard("executor")))
+	assert.NotContains(t, printed, neighbour.Name)
+
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	require.NoError(t, err)
+	follow := exec.CommandContext(t.Context(), "nswatcher", "logs", c.Name, "--follow", "--tail", "0")
+	follow.Stdout, follow.Stderr = output, output
+	require.NoError(t, follow.Start())
+	require.NoError(t, output.Close())
+	c.run("timetrigger", "create", "--name", "tick", "--function", "absent", "--cron", "@every 1s")
+	lab.Eventually(t, "the timer's lines", func() error { return statusMatches(readDocument(t, output.Name()), fromShard("timer")) })
+	require.NoError(t, follow.Process.Signal(os.Interrupt))
+	require.NoError(t, follow.Wait())
+}
+
+func TestAShardsNormalStopLogsNoError(t *testing.T) {
+	lab.Parallel(t)
+	c := newFissionCLI(t, lab.Managed(t))
+	routingServe(c.Namespace)
+	logged := len(lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false"))
+	c.Unlabel()
+	c.waitShards("executor", 0)
+	c.WaitEvent("Offboarded", "")
+	afterwards := lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false")[logged:]
+	assert.Contains(t, afterwards, "Offboarded")
+	assert.NotContains(t, afterwards, "stacktrace")
+}
