@@ -156,12 +156,16 @@ func TestDashboardsAndMetrics(t *testing.T) {
 		}
 	})
 
-	t.Run("each metric is documented and none grows with namespaces", func(t *testing.T) {
+	t.Run("each metric is documented and only those for each tenant name one", func(t *testing.T) {
 		manual := readDocument(t, lab.Path("docs/observability.md"))
 		suffix := regexp.MustCompile(`_(bucket|count|sum)$`)
 		seen := map[string]bool{}
 		for _, sample := range lab.WaitQuery(t, `{__name__=~"nswatcher_.+"}`) {
-			seen[suffix.ReplaceAllString(string(sample.Metric[model.MetricNameLabel]), "")] = true
+			name := string(sample.Metric[model.MetricNameLabel])
+			seen[suffix.ReplaceAllString(name, "")] = true
+			if strings.HasPrefix(name, "nswatcher_tenant_") {
+				delete(sample.Metric, "tenant") // Unit tests cover the bound on this label's values.
+			}
 			require.NotContains(t, sample.Metric.String(), ns.Name)
 		}
 		for name := range seen {
