@@ -107,6 +107,7 @@ func waitScraped(t *testing.T) {
 
 func TestDashboardsAndMetrics(t *testing.T) {
 	lab.Parallel(t)
+	blockOnboarding(t) // Some series exist only while a namespace is blocked.
 	// A rate needs a sample from before, so each thing happens twice.
 	var ns *lab.Namespace
 	var failing lab.Endpoint

@@ -33,8 +33,6 @@ const (
 type Namespace struct {
 	Standing    Standing
 	Annotations map[string]string
-	// Tenant holds the limits that the annotations set.
-	Tenant settings.Tenant
 }
 
 // Revision counts a Table's changes.
@@ -43,7 +41,7 @@ type Revision uint64
 // Table holds every namespace's trigger set. Each change touches only the routes that it affects.
 type Table struct {
 	rules   atomic.Pointer[Rules]
-	tenants *tenants
+	calls   *callLimits
 	changed func(namespace string)
 
 	// mu guards the trigger sets. Requests never wait for it.
@@ -79,7 +77,7 @@ func (s *triggerSet) hasShard() bool { return s.standing == Managed || s.standin
 // NewTable makes an empty table. changed hears of each namespace whose Snapshot has changed.
 func NewTable(rules Rules, changed func(namespace string)) *Table {
 	t := &Table{
-		tenants: newTenants(), changed: changed,
+		calls: newCallLimits(), changed: changed,
 		sets: map[string]*triggerSet{}, ingresses: map[string][]*entry{}, touched: map[string]bool{},
 		functions: map[types.NamespacedName]target{},
 	}
@@ -138,7 +136,9 @@ func (t *Table) touch(set *triggerSet) {
 
 // SetNamespace registers or withdraws a whole trigger set. The zero Namespace forgets one.
 func (t *Table) SetNamespace(name string, namespace Namespace) {
-	t.tenants.set(name, namespace)
+	if namespace.Standing != Managed {
+		t.calls.forget(name)
+	}
 	limits := t.rules.Load().confinementOf(namespace.Annotations)
 	t.update(name, func(set *triggerSet) {
 		if set.standing == namespace.Standing && set.limits == limits {

@@ -26,8 +26,8 @@ var (
 	}, []string{usage.TenantLabel})
 )
 
-// tenants holds the limits and the counts of managed namespaces.
-type tenants struct {
+// callLimits holds the limits and the counts of managed namespaces.
+type callLimits struct {
 	mu        sync.RWMutex
 	overrides map[string]settings.Tenant
 	// called has only the namespaces that have had a call, which are few among all.
@@ -44,59 +44,64 @@ type tenant struct {
 	gauge                          prometheus.Gauge
 }
 
-func newTenants() *tenants {
-	return &tenants{overrides: map[string]settings.Tenant{}, called: map[string]*tenant{}}
+func newCallLimits() *callLimits {
+	return &callLimits{overrides: map[string]settings.Tenant{}, called: map[string]*tenant{}}
 }
 
-// set forgets a namespace that is not managed, with its series.
-func (ts *tenants) set(name string, namespace Namespace) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	delete(ts.overrides, name)
-	if namespace.Standing == Managed {
-		if namespace.Tenant != (settings.Tenant{}) {
-			ts.overrides[name] = namespace.Tenant
-		}
-		return
+// SetTenant puts in force what a namespace's annotations set. It lasts until the namespace is no longer Managed.
+func (t *Table) SetTenant(name string, overrides settings.Tenant) {
+	t.calls.mu.Lock()
+	defer t.calls.mu.Unlock()
+	if overrides == (settings.Tenant{}) {
+		delete(t.calls.overrides, name)
+	} else {
+		t.calls.overrides[name] = overrides
 	}
-	if t := ts.called[name]; t != nil && t.label == name {
-		ts.named--
+}
+
+// forget ends a namespace's series too.
+func (l *callLimits) forget(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.overrides, name)
+	if t := l.called[name]; t != nil && t.label == name {
+		l.named--
 		tenantCalls.DeletePartialMatch(prometheus.Labels{usage.TenantLabel: name})
 		tenantInFlight.DeleteLabelValues(name)
 	}
-	delete(ts.called, name)
+	delete(l.called, name)
 }
 
-func (ts *tenants) get(name string) (*tenant, settings.Tenant) {
-	ts.mu.RLock()
-	t, overrides := ts.called[name], ts.overrides[name]
-	ts.mu.RUnlock()
+func (l *callLimits) get(name string) (*tenant, settings.Tenant) {
+	l.mu.RLock()
+	t, overrides := l.called[name], l.overrides[name]
+	l.mu.RUnlock()
 	if t != nil {
 		return t, overrides
 	}
 
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	if ts.called[name] == nil {
-		label := usage.LabelOf(ts.named, name)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.called[name] == nil {
+		label := usage.LabelOf(l.named, name)
 		if label == name {
-			ts.named++
+			l.named++
 		}
 		result := func(result string) prometheus.Counter { return tenantCalls.WithLabelValues(label, result) }
-		ts.called[name] = &tenant{
+		l.called[name] = &tenant{
 			label: label, gauge: tenantInFlight.WithLabelValues(label),
 			ok: result("ok"), failed: result("error"), limited: result("limited"), suspended: result("suspended"),
 		}
 	}
-	return ts.called[name], overrides
+	return l.called[name], overrides
 }
 
 // Calls counts the calls of each managed namespace that has had any.
 func (t *Table) Calls() map[string]usage.Calls {
-	t.tenants.mu.RLock()
-	defer t.tenants.mu.RUnlock()
-	calls := make(map[string]usage.Calls, len(t.tenants.called))
-	for name, c := range t.tenants.called {
+	t.calls.mu.RLock()
+	defer t.calls.mu.RUnlock()
+	calls := make(map[string]usage.Calls, len(t.calls.called))
+	for name, c := range t.calls.called {
 		calls[name] = usage.Calls{Total: c.total.Load(), Errors: c.errors.Load(), Refused: c.refused.Load(), InFlight: c.inFlight.Load()}
 	}
 	return calls
@@ -104,7 +109,7 @@ func (t *Table) Calls() map[string]usage.Calls {
 
 // admitCall answers a call that the namespace may not have now. Otherwise the caller must end the call.
 func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCall, bool) {
-	counts, overrides := t.tenants.get(namespace)
+	counts, overrides := t.calls.get(namespace)
 	if overrides.Suspended {
 		counts.refuse(counts.suspended)
 		http.Error(w, "nswatcher: "+overrides.Suspension(), http.StatusServiceUnavailable)

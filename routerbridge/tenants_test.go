@@ -35,10 +35,10 @@ func TestPastItsLimitANamespaceIsRefusedAlone(t *testing.T) {
 	assert.Equal(t, "1", refused.header.Get("Retry-After"))
 	assert.Equal(t, http.StatusBadGateway, (<-call("/b")).status, "the neighbour's own answer")
 
-	r.table.SetNamespace("a", Namespace{Standing: Managed, Tenant: settings.Tenant{MaxInFlight: 2}})
+	r.table.SetTenant("a", settings.Tenant{MaxInFlight: 2})
 	second := call("/a")
 	<-arrived
-	r.table.SetNamespace("a", Namespace{Standing: Managed, Tenant: settings.Tenant{Suspended: true, Reason: "unpaid"}})
+	r.table.SetTenant("a", settings.Tenant{Suspended: true, Reason: "unpaid"})
 	suspended := <-call("/a")
 	assert.Equal(t, http.StatusServiceUnavailable, suspended.status)
 	assert.Contains(t, suspended.body, "unpaid")

@@ -142,8 +142,9 @@ func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Stand
 		entry.Standing = routerbridge.Withdrawn // Its Ingress names are free only after cleanUp.
 	}
 	if namespace != nil {
-		entry.Annotations, entry.Tenant = namespace.Annotations, r.Namespaces.Tenant(name)
+		entry.Annotations = namespace.Annotations
 	}
+	r.table.SetTenant(name, r.Namespaces.Tenant(name)) // This comes first, so that a suspended namespace never answers.
 	r.table.SetNamespace(name, entry)
 	return namespace, entry.Standing
 }
