@@ -48,7 +48,7 @@ func TestACallToASleepingNamespaceStartsOnePod(t *testing.T) {
 }
 
 func TestOrdinaryUseTakesNoTenantDown(t *testing.T) {
-	lab.Use(t, lab.Install{})
+	lab.Use(t, lab.Install{Values: "pruner: {interval: 1h}"}) // The default. The lab's would list the large Packages every two seconds.
 	ns, neighbour := lab.Managed(t), lab.Managed(t)
 	beside := neighbour.Serve(lab.Function{})
 	function := ns.Serve(lab.Function{Code: lab.Sleep})
