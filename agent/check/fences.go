@@ -10,7 +10,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
@@ -84,7 +83,7 @@ func (c *cluster) isolating(ctx context.Context) (map[fission.Component][]networ
 
 // anyTenant stands for a function pod in some managed namespace.
 func (c *cluster) anyTenant() remote {
-	return remote{namespace: labels.Set(c.injected.Settings.Labels()), pod: functionPod}
+	return remote{namespace: c.injected.Settings.Labels(), pod: functionPod}
 }
 
 // howToClose is the fix for a port of Fission's that these policies leave open.

@@ -100,6 +100,6 @@ func TestWhichNamespacesGetPolicies(t *testing.T) {
 	}
 	unlabelled := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	assert.False(t, isTenant(unlabelled, home, s))
-	unlabelled.Status.Conditions = []corev1.NamespaceCondition{{Type: corev1.NamespaceConditionType(condition.Provisioned)}}
+	unlabelled.Status.Conditions = []corev1.NamespaceCondition{{Type: condition.Provisioned}}
 	assert.True(t, isTenant(unlabelled, home, s), "in its grace period")
 }

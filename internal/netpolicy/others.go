@@ -14,7 +14,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-// AdditiveLabel, set to "true", marks a policy that only adds to ours, such as one that lets Prometheus in.
+// AdditiveLabel with the value "true" marks a policy that only adds to ours, such as one that lets Prometheus in.
 const AdditiveLabel = names.AnnotationPrefix + "additive"
 
 // Labels that Fission puts on every function pod, and on every builder pod.

@@ -17,7 +17,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-// LastGoodAnnotation, on the ConfigMap, holds the last valid document, for a pod that starts while the current one is bad.
+// LastGoodAnnotation on the ConfigMap holds the last valid document, for a pod that starts while the current one is bad.
 const LastGoodAnnotation = names.AnnotationPrefix + "last-good-settings"
 
 // Read parses the chart's ConfigMap.
