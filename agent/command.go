@@ -26,7 +26,7 @@ const savedSettings = names.SharedDir + "/" + settings.ConfigMapKey
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
-	var frontRoutes bool
+	var frontRoutes, shardPod bool
 	var front fronts
 	command := &cobra.Command{
 		Use:   "agent --component NAME -- HOST_COMMAND [ARG...]",
@@ -38,7 +38,7 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.FrontRoutes = frontRoutes
+			options.FrontRoutes, options.IsShardPod = frontRoutes, shardPod
 			return run(command.Context(), options, front)
 		},
 	}
@@ -46,6 +46,7 @@ func Command() *cobra.Command {
 	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Take the router's port, and forward to the host on its new one")
 	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Take Fission's metrics port, and add the shards' metrics to the host's")
 	command.Flags().BoolVar(&front.archives, "front-archives", false, "Take the storage service's port, and refuse to list or delete archives")
+	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no container of Fission's")
 	command.AddCommand(drainCommand(), copyCommand(), inject.ProbeCommand())
 	return command
 }

@@ -68,12 +68,14 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 		// Under a flood of calls, collecting harder beats being killed.
 		debug.SetMemoryLimit(s.MemoryLimit / 5 * 4)
 	}
-	if front.metrics {
+	if front.metrics || s.IsShardPod {
 		if err := serveFissionMetrics(s); err != nil {
 			return err
 		}
 	}
-	s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
+	if !s.IsShardPod { // It has the executor's account, which that sidecar audits.
+		s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
+	}
 	s.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx); return nil })
 	return s.Run(ctx, role)
 }
@@ -93,6 +95,8 @@ func chooseServing(ctx context.Context, options *sidecar.Options) {
 // newRole is the one place where a component and a way of serving choose the work.
 func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	switch {
+	case s.IsShardPod:
+		return executor.NewShardPod(s)
 	case s.Component == fission.Router:
 		return router.New(s)
 	case s.Component == fission.Executor && s.Serving == fission.ByTenants:
@@ -123,10 +127,12 @@ func (r idleRole) Reconcile(ctx context.Context, name string) error {
 }
 
 func serveFissionMetrics(s *sidecar.Sidecar) error {
-	shards := func() map[string]string { return nil }
+	sources := metricsmerge.Sources{Own: s.FissionMetrics, ShardPods: s.ShardPodMetrics}
 	if s.Shards != nil {
-		shards = s.Shards.MetricsAddrs
+		sources.Shards = s.Shards.MetricsAddrs
 	}
-	host := fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort)
-	return s.Serve("tcp", fmt.Sprintf(":%d", names.FissionMetricsPort), metricsmerge.HandlerWith(host, shards, s.FissionMetrics))
+	if !s.IsShardPod {
+		sources.Host = fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort)
+	}
+	return s.Serve("tcp", fmt.Sprintf(":%d", names.FissionMetricsPort), sources)
 }

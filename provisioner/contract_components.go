@@ -15,6 +15,8 @@ var componentGrants = map[fission.Component]Grants{
 			Resources: "packages.fission.io timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io",
 			Reason:    "bind each other component where it has work", Symptom: "builds, triggers or canaries wait for ever in a namespace that had none before"},
 		readsNamespaces,
+		{Scope: Home, Verbs: "get list watch update", Resources: "leases.coordination.k8s.io",
+			Reason: "hold a shard pod's Lease, find the others, and revoke that of one which is lost", Symptom: "no namespace is onboarded, or shard pods take none"},
 		{Scope: Tenant, Verbs: "get", Resources: "functions.fission.io environments.fission.io",
 			Reason: "start a function", Symptom: "cold starts fail with HTTP 500"},
 		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io", Reason: "delegate it to the fetcher and the builder", Symptom: notDelegable},

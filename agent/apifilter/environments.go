@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"maps"
+	"math"
 	"net/http"
 
 	"nswatcher/internal/fission"
@@ -34,8 +35,12 @@ func ShieldReaper(namespace string) Rule {
 }
 
 // wholeReply has no status if the reply broke off.
-func wholeReply(next http.Handler, r *http.Request) (reply *heldReply) {
-	reply = &heldReply{header: http.Header{}, status: http.StatusOK}
+func wholeReply(next http.Handler, r *http.Request) *heldReply {
+	return boundedReply(next, r, math.MaxInt)
+}
+
+func boundedReply(next http.Handler, r *http.Request, maxBytes int) (reply *heldReply) {
+	reply = &heldReply{header: http.Header{}, status: http.StatusOK, maxBytes: maxBytes}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a sentinel for panic, never wrapped.
 			reply.status = 0
@@ -51,10 +56,18 @@ type heldReply struct {
 	header http.Header
 	status int
 	body   bytes.Buffer
+
+	maxBytes   int
+	overflowed bool
 }
 
 func (h *heldReply) Header() http.Header { return h.header }
 
 func (h *heldReply) WriteHeader(status int) { h.status = status }
 
-func (h *heldReply) Write(data []byte) (int, error) { return h.body.Write(data) }
+func (h *heldReply) Write(data []byte) (int, error) {
+	if h.overflowed = len(data) > h.maxBytes-h.body.Len(); h.overflowed {
+		return 0, errTooLarge
+	}
+	return h.body.Write(data)
+}

@@ -1,4 +1,4 @@
-// Package apifilter stands between shards and the API server, on loopback. It keeps no cache.
+// Package apifilter stands between shards and the API server, on loopback.
 package apifilter
 
 import (

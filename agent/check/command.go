@@ -132,7 +132,7 @@ func (c *cluster) chapters() []chapter {
 		chapters = append(chapters, chapter{"Install", []probe{c.notInstalled}})
 	default:
 		chapters = append(chapters,
-			chapter{"Install", []probe{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.gateway}},
+			chapter{"Install", []probe{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods, c.gateway}},
 			chapter{"Limits", []probe{c.memoryBudget, c.capacity, c.allAnnotations}},
 			chapter{"Rights", []probe{c.accountRights, c.injectorRights, c.copies}},
 			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}},

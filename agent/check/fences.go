@@ -24,6 +24,7 @@ var fences = []fence{
 	{provisioner.PolicyPrefix + "provisioning", "a compromised executor can bind itself into any namespace and read its Secrets"},
 	{provisioner.PolicyPrefix + "conditions", "a compromised Fission pod can label any namespace through its status"},
 	{provisioner.PolicyPrefix + "tenants", "a compromised executor of Fission 1.27 can make any namespace a tenant"},
+	{provisioner.PolicyPrefix + "leases", "a compromised executor can take the Leases of the other components"},
 }
 
 func (c *cluster) admissionPolicies(ctx context.Context) []finding {

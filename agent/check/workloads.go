@@ -26,14 +26,19 @@ func (t tenant) shards(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{shardsCheck.unknown("the state of its shards", err)}
 	}
-	findings := slices.Concat(each(pods, func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
+	shardPods, err := t.readyShardPods(ctx)
+	if err != nil {
+		return []finding{shardsCheck.unknown("the state of its shards", err)}
+	}
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		component, _ := inject.HostOf(&pod)
+		return !component.Sharded || inject.SidecarOf(&pod) == nil
+	})
+	findings := slices.Concat(each(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
 	return orElse(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
 }
 
 func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
-	if component, _ := inject.HostOf(pod); !component.Sharded || inject.SidecarOf(pod) == nil {
-		return nil
-	}
 	body, err := t.client.CoreV1().Pods(t.home).ProxyGet("http", pod.Name, strconv.Itoa(names.AdminPort), names.ShardsPath, nil).DoRaw(ctx)
 	var infos []shard.Info
 	if err == nil {

@@ -36,7 +36,11 @@ func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace,
 			conditions[i] = sidecar.WithUID(c, namespace.UID)
 		}
 	}
-	news, err := r.writer.Write(ctx, namespace, conditions...)
+	writer := r.writer
+	if !r.holds(namespace) {
+		writer.Owns = []corev1.NamespaceConditionType{condition.Provisioned, condition.Workloads} // The shard pod reports on the shard.
+	}
+	news, err := writer.Write(ctx, namespace, conditions...)
 	for i := range news {
 		news[i] = sidecar.WithoutUID(news[i])
 	}

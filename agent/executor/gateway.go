@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"nswatcher/agent/shard"
 	"nswatcher/internal/buffers"
 	"nswatcher/internal/executorclient"
@@ -20,15 +22,34 @@ const (
 	// gatewayPatience covers a handover of the Lease and a shard's start. It does not bound the call
 	// itself, since specializing a pod may take minutes.
 	gatewayPatience = 30 * time.Second
-	// handoverPoll is how often a waiting request looks for a new holder of the Lease.
+	// handoverPoll is how often a waiting request looks whether another pod has taken over.
 	handoverPoll = 100 * time.Millisecond
+	// placementPoll is how often a request looks whether its namespace has been placed.
+	placementPoll = 5 * time.Millisecond
 	// replyBytes suits the executor's replies, which are one short line.
 	replyBytes = 1024
 	// maxFunctionBytes is the API server's own limit for an object.
 	maxFunctionBytes = 3 << 20
 )
 
-var errNoHolder = errors.New("no executor pod holds the Lease")
+var (
+	errNoHolder      = errors.New("no executor pod holds the Lease")
+	errNotManaged    = errors.New("it is not managed")
+	errHeldElsewhere = errors.New("another pod holds it")
+)
+
+// location says where a namespace's calls go. The zero value means this pod's own shard.
+type location struct {
+	// gateway is that of another pod.
+	gateway string
+	refusal error
+	// pending asks the caller to look again in a moment.
+	pending bool
+}
+
+type locator interface {
+	locate(namespace string) location
+}
 
 type leadership interface {
 	Held() bool
@@ -42,19 +63,20 @@ type shardPool interface {
 
 // gateway takes a router's call at /ns/NAME/… to NAME's executor shard. Older routers come through
 // a Service and may reach any executor pod, so their calls are passed on to the holder of the Lease.
+// That passes on the calls for a namespace on a shard pod.
 type gateway struct {
-	podUID      string
-	lease       leadership
-	shards      shardPool
-	mayBeServed func(namespace string) bool
-	loans       *loans
-	wanted      *wantedFunctions
-	transport   http.RoundTripper
-	buffers     httputil.BufferPool
+	podUID string
+	lease  leadership
+	shards shardPool
+	locator
+	loans     *loans
+	wanted    *wantedFunctions
+	transport http.RoundTripper
+	buffers   httputil.BufferPool
 }
 
-func newGateway(podUID string, lease leadership, shards shardPool, mayBeServed func(string) bool, wanted *wantedFunctions) http.Handler {
-	g := &gateway{podUID: podUID, lease: lease, shards: shards, mayBeServed: mayBeServed, wanted: wanted, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
+func newGateway(podUID string, lease leadership, shards shardPool, places locator, wanted *wantedFunctions) http.Handler {
+	g := &gateway{podUID: podUID, lease: lease, shards: shards, locator: places, wanted: wanted, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -85,8 +107,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		if holder != "" {
-			r.Header.Set(executorclient.DirectHeader, "true")
-			g.forward(w, r, net.JoinHostPort(holder, strconv.Itoa(names.GatewayPort)), r.URL.Path)
+			g.passOn(w, r, namespace, holder)
 			return
 		}
 	}
@@ -94,38 +115,67 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if loan := r.Header.Get(executorclient.LoanHeader); loan != "" && !g.loans.end(loan) {
 		return // The slot has been returned already, or was lent by another pod.
 	}
-	g.forward(w, r, instance.Addr, "/v2/"+r.PathValue("call"))
+	g.forward(w, r, instance.Addr, "/v2/"+r.PathValue("call"), g.loans.observe)
 }
 
-// await returns either this pod's shard or the address of the pod that has it.
+// await returns either this pod's shard or the gateway of the pod that has it.
 func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Instance, holder string, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), gatewayPatience)
 	defer cancel()
-	for !g.lease.Held() {
-		if r.Header.Get(executorclient.DirectHeader) != "" {
-			return nil, "", errNoHolder
-		}
-		if holder := g.lease.HolderIP(); holder != "" {
-			return nil, holder, nil
-		}
-		select {
-		case <-time.After(handoverPoll):
-		case <-ctx.Done():
-			return nil, "", errNoHolder
+	for err = errNoHolder; ctx.Err() == nil; {
+		switch at := g.find(r, namespace); {
+		case at.pending:
+			time.Sleep(placementPoll)
+		case at != location{}:
+			return nil, at.gateway, at.refusal
+		default:
+			instance, err = g.acquireBriefly(ctx, namespace)
+			if err == nil || (shard.IsRefusedForMemory(err) && g.find(r, namespace) == location{}) {
+				return instance, "", err
+			}
 		}
 	}
-	if !g.mayBeServed(namespace) {
-		return nil, "", errors.New("it is not managed")
-	}
-	instance, err = g.shards.Acquire(ctx, namespace)
-	return instance, "", err
+	return nil, "", err
 }
 
-func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path string) {
+func (g *gateway) find(r *http.Request, namespace string) location {
+	switch {
+	case g.lease.Held():
+		return g.locate(namespace)
+	case r.Header.Get(executorclient.DirectHeader) != "":
+		return location{refusal: errNoHolder}
+	case g.lease.HolderIP() != "":
+		return location{gateway: net.JoinHostPort(g.lease.HolderIP(), strconv.Itoa(names.GatewayPort))}
+	default:
+		return location{pending: true}
+	}
+}
+
+// acquireBriefly gives up soon, because the namespace may move while its shard starts.
+func (g *gateway) acquireBriefly(ctx context.Context, namespace string) (*shard.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, handoverPoll)
+	defer cancel()
+	return g.shards.Acquire(ctx, namespace)
+}
+
+// passOn breaks the call off if the other pod loses the namespace, since a pod on a lost node would never answer.
+func (g *gateway) passOn(w http.ResponseWriter, r *http.Request, namespace, holder string) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	go func() {
+		defer cancel()
+		_ = wait.PollUntilContextCancel(ctx, handoverPoll, false, func(context.Context) (bool, error) { return g.find(r, namespace).gateway != holder, nil })
+	}()
+	passed := r.Clone(ctx)
+	passed.Header.Set(executorclient.DirectHeader, "true")
+	g.forward(w, passed, holder, r.URL.Path, nil)
+}
+
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path string, observe func(*http.Response) error) {
 	proxy := httputil.ReverseProxy{
 		Transport:      g.transport,
 		BufferPool:     g.buffers,
-		ModifyResponse: g.loans.observe,
+		ModifyResponse: observe,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
 		},

@@ -136,8 +136,10 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 	conditions := []condition.Condition{outcome}
 	if phase == sidecar.Managed {
 		// A shard that is running is left so while a repair fails: its warm functions still answer.
-		if r.Shards != nil && outcome.Status == corev1.ConditionTrue {
-			r.Shards.Allow(namespace, r.shardDemand(namespace.Name))
+		if r.runner != nil && outcome.Status == corev1.ConditionTrue && r.holds(namespace) {
+			if _, err := r.runner.keep(ctx, namespace); err != nil {
+				return err
+			}
 		}
 		conditions = append(conditions, r.ShardConditions(namespace.Name)...)
 		conditions = append(conditions, r.workloads.conditions(namespace)...)

@@ -1,5 +1,5 @@
 // Package executor is the role of the sidecar in the executor's pod. It alone decides a namespace's
-// life cycle, provisions it, and runs the executor shards.
+// life cycle and provisions it. It runs the executor shards, or leaves them to shard pods, whose role is here too.
 package executor
 
 import (
@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/unserved"
 	"nswatcher/agent/worker/demand"
@@ -69,7 +70,9 @@ func (b rbacBackend) Withdraw(context.Context, *corev1.Namespace) (bool, error) 
 func (b rbacBackend) KeepsWorkloads(*corev1.Namespace) bool { return b.hostKeepsWorkloads }
 
 type role struct {
-	*sidecar.Sidecar
+	placer
+	// runner is nil without shards.
+	runner      *runner
 	provisioner *provisioner.Provisioner
 	backend     Backend
 	writer      condition.Writer
@@ -98,7 +101,7 @@ type notes struct {
 
 // New makes the role. extend may be nil.
 func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
-	r := &role{Sidecar: s, writer: s.Writer(condition.Provisioned, condition.Workloads), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
+	r := &role{placer: newPlacer(s), writer: s.Writer(condition.Provisioned, condition.Workloads), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
 	r.provisioner = provisioner.New(s.Client, provisioner.Options{
 		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
 	})
@@ -113,7 +116,12 @@ func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
 	s.Watch(r.backend.Mirrors()...)
 	r.workloads = watchWorkloads(s)
 	if s.Serving == fission.ByShards {
-		if err := r.setUpShards(); err != nil {
+		var err error
+		if r.runner, err = newRunner(r.placer, r.workloads); err != nil {
+			return nil, err
+		}
+		r.functions, r.environments, s.ShardPodMetrics = r.runner.functions, r.runner.environments, r.runner.shardPodMetrics
+		if err := r.watchDemands(); err != nil {
 			return nil, err
 		}
 	}
@@ -128,14 +136,24 @@ func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
 
 func (r *role) Reconcile(ctx context.Context, name string) error {
 	namespace, phase := r.Namespaces.Get(name)
-	holder := r.Lease.Held()
-	if r.Shards != nil && (!holder || (phase != sidecar.Managed && phase != sidecar.Leaving)) {
-		r.Shards.Stop(name)
+	r.roster.Observe(name, namespace)
+	mayHaveShard := r.runner != nil && (phase == sidecar.Managed || phase == sidecar.Leaving)
+	if r.runner != nil && !(mayHaveShard && r.holds(namespace)) {
+		r.runner.stop(name)
 	}
-	if namespace == nil || !holder {
+	if namespace == nil || !r.Lease.Held() {
 		r.forget(name)
 		r.dropWarnings(ctx, name)
 		return nil
+	}
+	if !r.holds(namespace) {
+		needsShard := func() bool {
+			return mayHaveShard && phase == sidecar.Managed && r.runner.shardDemand(name) == shard.Always
+		}
+		// Workloads and permissions are removed, or given to another executor, only after the shard pod has let go.
+		if orphaned, err := r.rescue(ctx, namespace, needsShard); orphaned || !mayHaveShard {
+			return err
+		}
 	}
 	r.warn(ctx, namespace, phase)
 	return r.advance(ctx, namespace, phase)

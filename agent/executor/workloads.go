@@ -40,16 +40,22 @@ type workloads struct {
 }
 
 func watchWorkloads(s *sidecar.Sidecar) workloads {
-	core := s.Client.CoreV1().RESTClient()
+	w := watchFunctionWorkloads(s)
+	w.builderPods = mirror.New(mirror.Select(s.Client.CoreV1().RESTClient(), "pods", "", builderSelector, ""), &corev1.Pod{}, trimPod)
+	s.Watch(w.builderPods)
+	return w
+}
+
+// watchFunctionWorkloads leaves builderPods nil.
+func watchFunctionWorkloads(s *sidecar.Sidecar) workloads {
 	w := workloads{
 		client:       s.Client,
 		deployments:  mirror.New(mirror.Select(s.Client.AppsV1().RESTClient(), "deployments", "", functionSelector, ""), &appsv1.Deployment{}, trimDeployment),
-		functionPods: mirror.New(mirror.Select(core, "pods", "", functionSelector, ""), &corev1.Pod{}, trimPod),
-		builderPods:  mirror.New(mirror.Select(core, "pods", "", builderSelector, ""), &corev1.Pod{}, trimPod),
+		functionPods: mirror.New(mirror.Select(s.Client.CoreV1().RESTClient(), "pods", "", functionSelector, ""), &corev1.Pod{}, trimPod),
 	}
 	w.deployments.OnNamespaceChange(s.Queue.Add)
 	w.functionPods.OnNamespaceChange(s.Queue.Add)
-	s.Watch(w.deployments, w.functionPods, w.builderPods)
+	s.Watch(w.deployments, w.functionPods)
 	return w
 }
 

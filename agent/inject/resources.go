@@ -65,7 +65,7 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 
 // validateResources refuses what the API server would refuse in every new pod of Fission's.
 func (c Config) validateResources() error {
-	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources}
+	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources, "shardPods.resources": c.Settings.ShardPods.Resources}
 	for name, resources := range c.ComponentResources {
 		if _, known := fission.ComponentNamed(name); !known {
 			return fmt.Errorf("sidecar.componentResources names %q, which is none of Fission's components: use a name such as executor or router", name)

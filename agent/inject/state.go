@@ -14,6 +14,8 @@ const (
 	FingerprintAnnotation = names.AnnotationPrefix + "injection"
 	// shapeAnnotation holds the ShapeOf that Config.
 	shapeAnnotation = names.AnnotationPrefix + "shape"
+	// RolledAnnotation on a pod template says what the workload was last rolled for.
+	RolledAnnotation = names.AnnotationPrefix + "rolled-for"
 	// OptOutLabel is the emergency exit, with the value "false" on a pod. The chart's webhook tests it too.
 	OptOutLabel = names.AnnotationPrefix + "inject"
 	// PrunerEnv is Fission's switch for its archive pruner, which is on unless this says false.

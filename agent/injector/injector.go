@@ -79,7 +79,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 		return group.Wait()
 	}
 	group.Go(func() error {
-		i.lead(ctx, duties)
+		i.lead(ctx, append(duties, i.keepShardPods))
 		return nil
 	})
 

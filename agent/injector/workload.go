@@ -18,8 +18,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-// rolledAnnotation, on a pod template, says what the workload was last rolled for.
-const rolledAnnotation = names.AnnotationPrefix + "rolled-for"
+const rolledAnnotation = inject.RolledAnnotation
 
 // workload is a Deployment or a DaemonSet of Fission's, cut down to the fields that both have.
 type workload struct {

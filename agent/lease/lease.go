@@ -44,6 +44,10 @@ type Options struct {
 	Beat func() heartbeat.Beat
 	// Changed is called when Held changes.
 	Changed func()
+	// Owner, if set, takes the Lease with it when it is deleted.
+	Owner *metav1.OwnerReference
+	// Ended, if set, is called when a term ends. No new term begins until it returns.
+	Ended func()
 }
 
 // Lease is one candidate's view.
@@ -56,16 +60,22 @@ type Lease struct {
 	seenVersion string
 	seenAt      time.Time
 	fence       fence
+	hurry       chan struct{}
 
 	mu       sync.Mutex
 	held     bool
 	holderIP string
 	term     heartbeat.Term
+	lastBeat heartbeat.Beat
+	failedAt time.Time
 }
 
 // New makes a candidate, which needs Run.
 func New(options Options) *Lease {
-	return &Lease{options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace), seenAt: time.Now()}
+	return &Lease{
+		options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace),
+		seenAt: time.Now(), failedAt: time.Now(), hurry: make(chan struct{}, 1),
+	}
 }
 
 // Held reports whether this sidecar is the holder, as far as it knows.
@@ -89,6 +99,28 @@ func (l *Lease) Term() heartbeat.Term {
 	return l.term
 }
 
+// LastBeat is what this sidecar has last published.
+func (l *Lease) LastBeat() heartbeat.Beat {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lastBeat
+}
+
+// SteadySince is the time since which every request for the Lease has been answered.
+func (l *Lease) SteadySince() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failedAt
+}
+
+// RenewSoon publishes a new Beat ahead of its time.
+func (l *Lease) RenewSoon() {
+	select {
+	case l.hurry <- struct{}{}:
+	default:
+	}
+}
+
 // Run seeks and renews the Lease until ctx ends, and then releases it.
 func (l *Lease) Run(ctx context.Context) {
 	failing := false
@@ -104,6 +136,9 @@ func (l *Lease) Run(ctx context.Context) {
 		switch {
 		case failing:
 			l.seenAt = time.Now() // The holder may be unable to reach the API server too.
+			l.mu.Lock()
+			l.failedAt = l.seenAt
+			l.mu.Unlock()
 		case l.Held():
 			pause = heartbeat.Interval - time.Since(began)
 		case l.options.Exclusive:
@@ -111,6 +146,7 @@ func (l *Lease) Run(ctx context.Context) {
 		}
 		select {
 		case <-time.After(pause):
+		case <-l.hurry:
 		case <-ctx.Done():
 		}
 	}
@@ -131,6 +167,9 @@ func (l *Lease) seek(ctx context.Context) error {
 	case apierrors.IsNotFound(err):
 		if l.options.Exclusive && l.HolderIP() != "" && time.Since(l.seenAt) < heartbeat.Lapse {
 			return nil // Someone deleted it. Its holder is still at work, and will write it again.
+		}
+		if l.options.Ended != nil {
+			l.set(false, "")
 		}
 		return l.claim(ctx, nil)
 	case err != nil:
@@ -158,6 +197,9 @@ func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 	sent := time.Now()
 	if current == nil {
 		fresh := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
+		if l.options.Owner != nil {
+			fresh.OwnerReferences = []metav1.OwnerReference{*l.options.Owner}
+		}
 		current, err = l.leases.Create(ctx, l.signed(fresh), metav1.CreateOptions{})
 	} else {
 		current, err = l.leases.Update(ctx, l.signed(current.DeepCopy()), metav1.UpdateOptions{})
@@ -211,9 +253,12 @@ func (l *Lease) set(held bool, holderIP string) {
 	changed := l.held != held
 	l.held, l.holderIP = held, holderIP
 	if held {
-		l.term = heartbeat.TermOf(l.written)
+		l.term, l.lastBeat = heartbeat.TermOf(l.written), heartbeat.Read(l.written)
 	}
 	l.mu.Unlock()
+	if changed && !held && l.options.Ended != nil {
+		l.options.Ended()
+	}
 	if changed {
 		slog.Info("the Lease changed hands", "lease", l.options.Name, "held", held)
 		l.options.Changed()

@@ -47,27 +47,42 @@ func Handler(host string, shards func() map[string]string) http.Handler {
 
 // HandlerWith also serves own, if it is not nil: the series that the sidecar keeps in Fission's name.
 func HandlerWith(host string, shards func() map[string]string, own prometheus.Gatherer) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		shardCtx, cancel := context.WithTimeout(r.Context(), shardWait(r))
-		defer cancel()
-		fromShards := make(chan prometheus.Gatherers, 1)
-		go func() { fromShards <- scrapeShards(shardCtx, shards()) }()
+	return Sources{Host: host, Shards: shards, Own: own}
+}
 
-		fromHost, err := scrape(r.Context(), host, math.MaxInt64)
-		if err != nil {
+// Sources is the handler that Handler and HandlerWith make. Every field is optional.
+type Sources struct {
+	Host   string
+	Shards func() map[string]string
+	// ShardPods maps a pod's name to the address at which it serves the metrics of its own shards.
+	ShardPods func() map[string]string
+	Own       prometheus.Gatherer
+}
+
+func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	shardCtx, cancel := context.WithTimeout(r.Context(), shardWait(r))
+	defer cancel()
+	fromShards, fromPods := make(chan prometheus.Gatherers, 1), make(chan prometheus.Gatherers, 1)
+	go func() { fromShards <- scrapeAll(shardCtx, s.Shards, "namespace", addShardLabel) }()
+	go func() { fromPods <- scrapeAll(shardCtx, s.ShardPods, "pod", func([]*dto.MetricFamily, string) {}) }()
+
+	var fromHost []*dto.MetricFamily
+	if s.Host != "" {
+		var err error
+		if fromHost, err = scrape(r.Context(), s.Host, math.MaxInt64); err != nil {
 			http.Error(w, "reading the metrics of Fission's container: "+err.Error(), http.StatusBadGateway)
 			return
 		}
-		all := append(prometheus.Gatherers{fixed(fromHost)}, <-fromShards...)
-		if own != nil {
-			all = append(all, withHelpOf(fromHost, own))
-		}
-		promhttp.HandlerFor(all, promhttp.HandlerOpts{
-			ErrorHandling:     promhttp.ContinueOnError,
-			ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
-			EnableOpenMetrics: true,
-		}).ServeHTTP(w, r)
-	})
+	}
+	all := slices.Concat(prometheus.Gatherers{fixed(fromHost)}, <-fromShards, <-fromPods)
+	if s.Own != nil {
+		all = append(all, withHelpOf(fromHost, s.Own))
+	}
+	promhttp.HandlerFor(all, promhttp.HandlerOpts{
+		ErrorHandling:     promhttp.ContinueOnError,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+		EnableOpenMetrics: true,
+	}).ServeHTTP(w, r)
 }
 
 // withHelpOf takes the host's help texts, because a family cannot be merged from two that differ in them.
@@ -92,13 +107,17 @@ func shardWait(r *http.Request) time.Duration {
 	return maxShardWait
 }
 
-func scrapeShards(ctx context.Context, addresses map[string]string) prometheus.Gatherers {
+// scrapeAll leaves out each source that fails. key says what the sources' names are, for the log.
+func scrapeAll(ctx context.Context, addresses func() map[string]string, key string, label func([]*dto.MetricFamily, string)) prometheus.Gatherers {
+	if addresses == nil {
+		return nil
+	}
 	var (
 		scrapes  sync.WaitGroup
 		lock     sync.Mutex
 		answered prometheus.Gatherers
 	)
-	for namespace, address := range addresses {
+	for name, address := range addresses() {
 		scrapes.Go(func() {
 			families, err := scrape(ctx, address, maxShardBytes)
 			if errors.Is(err, context.Canceled) {
@@ -106,11 +125,11 @@ func scrapeShards(ctx context.Context, addresses map[string]string) prometheus.G
 			}
 			if err != nil {
 				shardFailures.Inc()
-				slog.WarnContext(ctx, "a shard's metrics are left out of this scrape", "namespace", namespace, "error", err)
+				slog.WarnContext(ctx, "a shard's metrics are left out of this scrape", key, name, "error", err)
 				return
 			}
 			families = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return !isFissions(family.GetName()) })
-			addShardLabel(families, namespace)
+			label(families, name)
 			lock.Lock()
 			defer lock.Unlock()
 			answered = append(answered, fixed(families))
@@ -142,6 +161,9 @@ func scrape(ctx context.Context, address string, maxBytes int64) ([]*dto.MetricF
 		return nil, err
 	}
 	request.Header.Set("Accept", string(expfmt.NewFormat(expfmt.TypeProtoDelim)))
+	if deadline, bounded := ctx.Deadline(); bounded {
+		request.Header.Set(timeoutHeader, strconv.FormatFloat(time.Until(deadline).Seconds(), 'f', 3, 64))
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err

@@ -1,19 +1,15 @@
 package router
 
 import (
-	"net"
 	"net/http"
-	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/utils/ptr"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/executorclient"
-	"nswatcher/internal/fission"
 	"nswatcher/internal/heartbeat"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
+	"nswatcher/internal/placement"
 )
 
 // leases follows the Leases of all components' sidecars.
@@ -22,30 +18,12 @@ type leases struct {
 	namespace string
 }
 
-// watchLeases keeps the executor client pointed at the holder of the executor's Lease.
+// watchLeases keeps the executor client pointed at the pods that run executor shards.
 func watchLeases(s *sidecar.Sidecar, executor *executorclient.Client) leases {
-	source := mirror.Select(s.Client.CoordinationV1().RESTClient(), "leases", s.Pod.Namespace, names.ManagedByLabel+"="+names.Product, "")
-	l := leases{Mirror: mirror.New(source, &coordinationv1.Lease{}, nil), namespace: s.Pod.Namespace}
-	l.OnChange(func(_, after *coordinationv1.Lease) {
-		// The holder of a deleted Lease is still at work, and writes it again.
-		if after != nil && after.Name == heartbeat.LeaseName(fission.Executor) {
-			executor.SetHolder(holderOf(after))
-		}
-	})
+	l := leases{Mirror: placement.WatchLeases(s.Client, s.Pod.Namespace), namespace: s.Pod.Namespace}
+	placement.Route(executor, l.Mirror, s.Namespaces.Find)
 	s.Watch(l)
 	return l
-}
-
-func holderOf(lease *coordinationv1.Lease) executorclient.Holder {
-	beat := heartbeat.Read(lease)
-	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" || beat.PodIP == "" {
-		return executorclient.Holder{}
-	}
-	holder := executorclient.Holder{Address: net.JoinHostPort(beat.PodIP, strconv.Itoa(names.GatewayPort))}
-	if beat.Fenced {
-		holder.UID = beat.PodUID
-	}
-	return holder
 }
 
 // refuseEndedTerms drops the calls of a timer or watcher shard whose pod has been replaced. When its node

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 )
 
@@ -52,6 +53,9 @@ func (s *Supervisor) budgetExhausted() error {
 	cure := "raise shards.memoryBudget"
 	if s.budget() < s.options.Limits.MemoryBudget.Value() {
 		cure = "raise the sidecar's memory limit, which holds shards.memoryBudget down,"
+	}
+	if s.options.Component == fission.Executor {
+		cure += " or shardPods.replicas"
 	}
 	return report.Problemf(ReasonBudgetExhausted,
 		"The %s shards of other namespaces fill the memory budget of %s. This one starts when there is room; %s to make some.",

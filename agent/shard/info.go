@@ -10,11 +10,12 @@ import (
 	"nswatcher/internal/usage"
 )
 
-// State is what a shard that is not asleep is doing.
+// State is what a shard is doing.
 type State string
 
 // The states.
 const (
+	Asleep   State = "asleep"
 	Starting State = "starting"
 	Serving  State = "serving"
 	Failing  State = "failing"
@@ -52,6 +53,17 @@ func (sl *slot) state() State {
 	default:
 		return Starting
 	}
+}
+
+// StateOf is Asleep for a namespace that may have no shard, too.
+func (s *Supervisor) StateOf(namespace string) State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sl := s.slots[namespace]
+	if _, isActive := s.active[sl]; !isActive {
+		return Asleep
+	}
+	return sl.state()
 }
 
 // Infos lists the shards that are not asleep, by namespace.

@@ -74,7 +74,7 @@ func (s *Supervisor) keepRunning(ctx context.Context, sl *slot) {
 			if report.ReasonOf(err, "") == ReasonOverCap {
 				pause = longestRestart
 			} else {
-				err = report.Problemf(ReasonFailed, "The %s shard is being restarted: %w. Its log is in container nswatcher of Fission's %[1]s pod.", s.options.Component.Name, err)
+				err = report.Problemf(ReasonFailed, "The %s shard is being restarted: %w. For its log, run: nswatcher logs %s.", s.options.Component.Name, err, sl.namespace.Name)
 			}
 			sl.restarts++
 			sl.memory = 0
@@ -93,6 +93,11 @@ func (s *Supervisor) keepRunning(ctx context.Context, sl *slot) {
 
 // runOnce returns why the process ended, once it has.
 func (s *Supervisor) runOnce(life context.Context, sl *slot) error {
+	started, granted := s.awaitTurn(life, sl)
+	if !granted {
+		return life.Err()
+	}
+	defer started()
 	s.mu.Lock()
 	namespace, memoryCap, options := sl.namespace, s.capOf(sl), s.options
 	s.mu.Unlock()
@@ -112,7 +117,9 @@ func (s *Supervisor) runOnce(life context.Context, sl *slot) error {
 	sl.life.process = p
 	s.mu.Unlock()
 
-	if err := s.awaitReady(p.alive, instance, namespace); err != nil {
+	err = s.awaitReady(p.alive, instance, namespace)
+	started()
+	if err != nil {
 		p.stop(err)
 		return p.wait()
 	}

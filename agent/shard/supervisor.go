@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,6 +82,9 @@ type Supervisor struct {
 	closed  bool
 	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
 	headStartEnds time.Time
+	// starting counts the processes that have their turn to start.
+	starting      int
+	waitingStarts []startRequest
 }
 
 // slot is a namespace that may have a shard.
@@ -154,6 +159,18 @@ func (s *Supervisor) Stop(namespace string) {
 	if s.slots[namespace] == sl {
 		delete(s.slots, namespace)
 	}
+}
+
+// StopAll is Stop for every namespace.
+func (s *Supervisor) StopAll() {
+	s.mu.Lock()
+	namespaces := slices.Collect(maps.Keys(s.slots))
+	s.mu.Unlock()
+	var stopping sync.WaitGroup
+	for _, namespace := range namespaces {
+		stopping.Go(func() { s.Stop(namespace) })
+	}
+	stopping.Wait()
 }
 
 // Wake starts a shard ahead of a likely request, if few others wait so and half of the budget is still free.

@@ -102,6 +102,12 @@ func (n *Namespaces) Configure(s settings.Settings) {
 	})
 }
 
+// Find is Get without the phase.
+func (n *Namespaces) Find(name string) *corev1.Namespace {
+	namespace, _ := n.Get(name)
+	return namespace
+}
+
 // Tenant is what the namespace's annotations set. A bad value leaves the last good one.
 func (n *Namespaces) Tenant(name string) settings.Tenant {
 	n.mu.RLock()

@@ -87,6 +87,9 @@ func (s *Sidecar) reconcile(ctx context.Context, role Role) {
 	began := time.Now()
 	if AwaitSync(ctx, s.allNamespaces) && AwaitSync(ctx, s.mirrors...) {
 		s.synced.Store(true)
+		if s.Room != nil {
+			s.Lease.RenewSoon()
+		}
 		slog.Info("caches are synced", "took", time.Since(began).String())
 	}
 	s.Queue.Run(ctx, s.Live.Get().Workers, func(ctx context.Context, item queue.Item) error {

@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -87,7 +89,9 @@ type Options struct {
 	Unsupported string
 	// FrontRoutes is set where the host router has moved to names.MovedRouterPort.
 	FrontRoutes bool
-	Config      *rest.Config
+	// IsShardPod is set in a pod that only runs executor shards, and has no host.
+	IsShardPod bool
+	Config     *rest.Config
 	// Dir is where the sidecar may write.
 	Dir string
 	// MemoryLimit is that of the sidecar's container, or zero if it is not known.
@@ -115,6 +119,10 @@ type Sidecar struct {
 	FissionMetrics prometheus.Gatherer
 	// Calls, if a role sets it, counts each namespace's calls.
 	Calls func() map[string]usage.Calls
+	// Room, if a role sets it, goes into each heartbeat.
+	Room func() *heartbeat.Room
+	// ShardPodMetrics, if a role sets it, has the address of each shard pod's metrics by the pod's name.
+	ShardPodMetrics func() map[string]string
 
 	allNamespaces mirror.Source
 	configMap     mirror.Source
@@ -138,10 +146,16 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 	s.faults.Store(new([]string))
 	s.Reporter = report.NewReporter(ctx, unfenced.CoreV1(), corev1.EventSource{Component: s.Name()})
 	exclusive := s.Component != fission.Router
-	s.Lease = lease.New(lease.Options{
+	leaseOptions := lease.Options{
 		Client: unfenced, Namespace: s.Pod.Namespace, Name: heartbeat.LeaseName(s.Component), Pod: s.Pod.Name,
 		Exclusive: exclusive, Beat: s.beat, Changed: s.ReconcileAll,
-	})
+	}
+	if s.IsShardPod {
+		leaseOptions.Name = s.Pod.Name
+		leaseOptions.Owner = &metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: s.Pod.Name, UID: types.UID(s.Pod.UID)}
+		leaseOptions.Ended = func() { s.Shards.StopAll() }
+	}
+	s.Lease = lease.New(leaseOptions)
 	if exclusive {
 		s.Config = rest.CopyConfig(s.Config)
 		s.Config.Wrap(s.Lease.Fence)
@@ -196,6 +210,9 @@ func WatchNamespaces(client kubernetes.Interface, namespaces *Namespaces) mirror
 
 func (s *Sidecar) followInstall() {
 	static := fission.Getenv(s.Host.Getenv).StaticNamespaces()
+	if s.IsShardPod {
+		static = nil
+	}
 	s.Namespaces.SetStatic(static)
 	if s.Component == fission.Router {
 		return // It serves what its own host does not, for as long as it lives.
@@ -215,8 +232,13 @@ func (s *Sidecar) followInstall() {
 // NameOf is how a component's sidecar signs its Events, spans and status writes.
 func NameOf(c fission.Component) string { return names.Product + "-" + c.Name }
 
-// Name is NameOf this sidecar's component.
-func (s *Sidecar) Name() string { return NameOf(s.Component) }
+// Name is NameOf this sidecar's component. All shard pods share a name of their own.
+func (s *Sidecar) Name() string {
+	if s.IsShardPod {
+		return names.ShardPods
+	}
+	return NameOf(s.Component)
+}
 
 // Watch has Run keep mirrors up to date, and hold Reconcile back until they are synced.
 func (s *Sidecar) Watch(mirrors ...mirror.Source) { s.mirrors = append(s.mirrors, mirrors...) }
@@ -306,8 +328,12 @@ func listenForShards() (net.Listener, error) {
 func (s *Sidecar) SetFaults(faults []string) { s.faults.Store(&faults) }
 
 func (s *Sidecar) beat() heartbeat.Beat {
-	return heartbeat.Beat{
+	beat := heartbeat.Beat{
 		PodUID: s.Pod.UID, PodIP: s.Pod.IP, Version: version.Version,
 		FissionVersion: s.Host.Version, Serving: s.Serving, Fenced: true, Faults: *s.faults.Load(),
 	}
+	if s.Room != nil {
+		beat.Places, beat.Room = !s.IsShardPod, s.Room()
+	}
+	return beat
 }

@@ -47,13 +47,23 @@ func capacityOf(answers []answer) []capacity {
 	return all
 }
 
-// capacityLine gives the fullest pod of each component that has shards, and of the executor. It is empty if there is none.
+// capacityLine sums the executor's pods, which share the tenants, and gives the fullest pod of each other component
+// that has shards. It is empty if there is none.
 func capacityLine(all []capacity) string {
 	var budgets, waiting []string
+	var executors capacity
+	for _, c := range all {
+		if c.Component == fission.Executor.Name {
+			executors.UsedBytes, executors.FreeBytes = executors.UsedBytes+c.UsedBytes, executors.FreeBytes+c.FreeBytes
+		}
+	}
 	for i, c := range all {
 		waiting = append(waiting, c.Waiting...)
-		isFullest := i == 0 || all[i-1].Component != c.Component
-		if isFullest && (c.UsedBytes > 0 || len(c.Waiting) > 0 || c.Component == fission.Executor.Name) {
+		isExecutor, isFullest := c.Component == fission.Executor.Name, i == 0 || all[i-1].Component != c.Component
+		if isExecutor {
+			c.UsedBytes, c.FreeBytes = executors.UsedBytes, executors.FreeBytes
+		}
+		if isFullest && (c.UsedBytes > 0 || len(c.Waiting) > 0 || isExecutor) {
 			budgets = append(budgets, fmt.Sprintf("%s %s used, %s free", c.Component, mebibytes(c.UsedBytes), mebibytes(c.FreeBytes)))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"nswatcher/agent/shard"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/install"
 	"nswatcher/internal/names"
 	"nswatcher/internal/usage"
 )
@@ -28,17 +29,19 @@ type answer struct {
 }
 
 func (c *cluster) askSidecars(ctx context.Context) ([]answer, error) {
-	pods, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+	pods, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
-	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) })
+	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) && !install.IsReadyShardPod(&pod) })
 	answers := make([]answer, len(running))
 	var asking errgroup.Group
 	for i := range running {
 		a := &answers[i]
 		a.pod = running[i].Name
-		a.component, _ = fission.ComponentOf(running[i].Labels)
+		if a.component, _ = fission.ComponentOf(running[i].Labels); names.IsShardPod(running[i].Labels) {
+			a.component = fission.Executor
+		}
 		asking.Go(func() error { return ask(ctx, c, a.pod, names.ShardsPath, &a.shards) })
 		asking.Go(func() error {
 			if err := ask(ctx, c, a.pod, names.UsagePath, &a.usage); !apierrors.IsNotFound(err) {

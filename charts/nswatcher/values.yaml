@@ -52,6 +52,21 @@ shards:
   # Idle time after which a shard that holds nothing is stopped. A request wakes it.
   sleepAfter: 10m
 
+shardPods:
+  # Pods that only run executor shards, each with a shards.memoryBudget of its own. With none, the executor's sidecar runs them all.
+  replicas: 0
+  # Their resources, laid over sidecar.resources. Request what you expect a pod's shards to use. This and the values below replace these pods.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 2Gi
+  # Their node selector. Empty means the executor's.
+  nodeSelector: {}
+  # Their tolerations, beside the executor's.
+  tolerations: []
+  # Their priority class. Empty means the executor's.
+  priorityClassName: ""
+
 routes:
   # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock). Replaces router pods.
   engine: bridge

@@ -26,6 +26,9 @@ const (
 	Archives    corev1.NamespaceConditionType = Prefix + "Archives"
 )
 
+// ExecutorPod stands while a shard pod holds the namespace, and names that pod.
+const ExecutorPod corev1.NamespaceConditionType = Prefix + "ExecutorPod"
+
 // Shard is the type of the condition that a component's failing shard adds.
 func Shard(c fission.Component) corev1.NamespaceConditionType {
 	return corev1.NamespaceConditionType(Prefix + c.Title() + "Shard")

@@ -1,5 +1,5 @@
-// Package executorclient is a router pod's one way to the executor shards. It dials the pod that holds the
-// executor's Lease directly, because a Service still leads to a pod for a moment after it is gone.
+// Package executorclient is a router pod's one way to the executor shards. It dials the pod that runs a
+// namespace's shard directly, because a Service still leads to a pod for a moment after it is gone.
 // The invoker borrows functions' addresses through a Source, and router shards use Handler.
 package executorclient
 
@@ -26,9 +26,9 @@ const (
 	maxMessage = 4 << 20
 )
 
-var errNoHolder = errors.New("no executor pod holds the Lease")
+var errNoHolder = errors.New("the pod that runs its shard holds no Lease")
 
-// Holder is the pod that runs the executor shards. The zero value means that none does.
+// Holder is a pod that runs executor shards. The zero value means that nobody holds its Lease.
 type Holder struct {
 	Address string
 	// UID must come back in PodHeader, because the address of a dead pod may be given to any other.
@@ -54,40 +54,56 @@ func (r Reply) IsRetryable() bool {
 
 // Client calls the executor shards.
 type Client struct {
+	// PodOf names the shard pod that holds a namespace. It is empty for the executor's sidecar. Set it before any call.
+	PodOf func(namespace string) string
+
 	transport *http.Transport
 	// returning counts the slots that are on their way back.
 	returning atomic.Int64
 
-	mu     sync.Mutex
-	holder Holder
-	// tenure ends when the holder changes.
-	tenure    context.Context
-	endTenure context.CancelFunc
+	mu sync.Mutex
+	// tenures has the keys that PodOf returns.
+	tenures map[string]tenure
+}
+
+// tenure lasts until the holder changes.
+type tenure struct {
+	Holder
+	lasting context.Context
+	end     context.CancelFunc
 }
 
 // New makes a Client that waits for SetHolder.
 func New() *Client {
-	c := &Client{transport: &http.Transport{
+	return &Client{PodOf: func(string) string { return "" }, tenures: map[string]tenure{}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 	}}
-	c.tenure, c.endTenure = context.WithCancel(context.Background())
-	return c
 }
 
-// SetHolder sends all calls to another pod, including those that the previous one has not answered yet.
-func (c *Client) SetHolder(holder Holder) {
+// SetHolder sends the calls for the executor's sidecar to another pod, including those that have no answer yet.
+func (c *Client) SetHolder(holder Holder) { c.SetShardPod("", holder) }
+
+// SetShardPod is SetHolder for one shard pod.
+func (c *Client) SetShardPod(name string, holder Holder) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if holder == c.holder {
+	last, known := c.tenures[name]
+	if holder == last.Holder {
 		return
 	}
-	c.endTenure()
-	c.holder = holder
-	c.tenure, c.endTenure = context.WithCancel(context.Background())
-	c.transport.CloseIdleConnections()
+	if known {
+		last.end()
+		delete(c.tenures, name)
+		c.transport.CloseIdleConnections()
+	}
+	if holder != (Holder{}) {
+		next := tenure{Holder: holder}
+		next.lasting, next.end = context.WithCancel(context.Background())
+		c.tenures[name] = next
+	}
 }
 
 // AwaitReturns waits until the slots of all closed Sources are back with the executor, or ctx ends.
@@ -97,10 +113,20 @@ func (c *Client) AwaitReturns(ctx context.Context) {
 	}
 }
 
-func (c *Client) current() (Holder, context.Context) {
+func (c *Client) current(namespace string) (Holder, context.Context) {
+	pod := c.PodOf(namespace)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.holder, c.tenure
+	if t, known := c.tenures[pod]; known {
+		return t.Holder, t.lasting
+	}
+	return Holder{}, context.Background()
+}
+
+// Ping wakes the namespace's shard, and returns when it answers or is refused.
+func (c *Client) Ping(ctx context.Context, namespace string) error {
+	_, err := c.Call(ctx, namespace, pingCall, nil, nil)
+	return err
 }
 
 // Call posts to /v2/CALL of the namespace's executor shard. It tries again until a shard answers, as Fission's
@@ -108,10 +134,13 @@ func (c *Client) current() (Holder, context.Context) {
 func (c *Client) Call(ctx context.Context, namespace, call string, header http.Header, body []byte) (Reply, error) {
 	var giveUp time.Time
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-		holder, tenure := c.current()
+		holder, tenure := c.current(namespace)
 		reply, err := c.attempt(ctx, tenure, holder, "/ns/"+namespace+"/v2/"+call, header, body)
 		if err == nil {
 			return reply, nil
+		}
+		if errors.Is(err, errNoHolder) {
+			pause = firstRetry // Looking again costs no request.
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(unreachableTimeout)

@@ -38,6 +38,17 @@ type Beat struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Faults are sentences, each with its cure, on what keeps the sidecar from its work.
 	Faults []string `json:"faults,omitempty"`
+	// Places is true for an executor's sidecar that leaves a namespace to the shard pod which holds it.
+	Places bool `json:"places,omitempty"`
+	// Room is nil while the pod takes no executor shards.
+	Room *Room `json:"room,omitempty"`
+}
+
+// Room is what a pod has left of its budget for executor shards.
+type Room struct {
+	FreeBytes int64 `json:"freeBytes"`
+	// Namespaces is how many a shard pod held at that moment.
+	Namespaces int `json:"namespaces,omitempty"`
 }
 
 // Read returns the zero Beat for a Lease that has none.

@@ -2,6 +2,8 @@
 // nswatcher's own parts must agree on. They are public: none may change.
 package names
 
+import "k8s.io/apimachinery/pkg/labels"
+
 // Product is the name of the binary, the sidecar container and the ConfigMap of settings.
 const Product = "nswatcher"
 
@@ -85,3 +87,16 @@ const (
 	// HostPrunerEnv keeps the value that PRUNE_ENABLED had before injection turned it off.
 	HostPrunerEnv = "NSWATCHER_HOST_PRUNER"
 )
+
+// ShardPods names the Deployment of the pods that only run executor shards.
+const ShardPods = Product + "-shards"
+
+// ShardPodLabels select those pods.
+func ShardPodLabels() map[string]string {
+	return map[string]string{"app.kubernetes.io/name": Product, "app.kubernetes.io/component": "shards"}
+}
+
+// IsShardPod reports whether a pod with these labels is one of them.
+func IsShardPod(set map[string]string) bool {
+	return labels.SelectorFromSet(ShardPodLabels()).Matches(labels.Set(set))
+}

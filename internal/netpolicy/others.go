@@ -25,7 +25,7 @@ const (
 
 // IsOurs reports whether a policy has one of the names that the injector writes.
 func IsOurs(policy *networkingv1.NetworkPolicy) bool {
-	return policy.Name == Functions || policy.Name == Builders ||
+	return policy.Name == Functions || policy.Name == Builders || policy.Name == forShardPods ||
 		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
 }
 
@@ -34,8 +34,8 @@ func takesOver(policy *networkingv1.NetworkPolicy) bool {
 	return !IsOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 }
 
-// isIsolated reports whether another policy selects a pod of the component.
-func isIsolated(component fission.Component, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) bool {
+// labelsOf has those of each pod of the component, or those that every such pod will have.
+func labelsOf(component fission.Component, pods []*corev1.Pod) []labels.Set {
 	var sets []labels.Set
 	for _, pod := range pods {
 		if pod.Labels[fission.SvcLabel] == component.Svc {
@@ -45,6 +45,21 @@ func isIsolated(component fission.Component, pods []*corev1.Pod, others []*netwo
 	if len(sets) == 0 {
 		sets = []labels.Set{{fission.SvcLabel: component.Svc}}
 	}
+	return sets
+}
+
+// labelsOfShardPods works them out from the executor's, as injection does.
+func labelsOfShardPods(pods []*corev1.Pod) []labels.Set {
+	sets := labelsOf(fission.Executor, pods)
+	for i := range sets {
+		sets[i] = labels.Merge(sets[i], names.ShardPodLabels())
+		delete(sets[i], fission.SvcLabel)
+	}
+	return sets
+}
+
+// isIsolated reports whether another policy selects one of the pods.
+func isIsolated(sets []labels.Set, others []*networkingv1.NetworkPolicy) bool {
 	return slices.ContainsFunc(others, func(policy *networkingv1.NetworkPolicy) bool {
 		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
 		return err == nil && slices.ContainsFunc(sets, func(set labels.Set) bool { return selector.Matches(set) })

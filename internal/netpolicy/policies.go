@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -21,6 +22,9 @@ const (
 	Functions = names.Product + "-functions"
 	Builders  = names.Product + "-builders"
 )
+
+// forShardPods names their policy. It stays when they are scaled to zero, since they may still be draining.
+const forShardPods = names.Product + "-ingress-shards"
 
 // Guarded are the components that may get a policy.
 var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
@@ -55,23 +59,30 @@ func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.
 			closed = append(closed, names.MovedStoragePort)
 		}
 
-		var rules []networkingv1.NetworkPolicyIngressRule
-		if isIsolated(component, pods, others) {
-			// The one opening: the gateway exists only for nswatcher's sidecars, and nothing is served without it.
-			forPeers = slices.DeleteFunc(forPeers, func(port int32) bool { return port != names.GatewayPort })
-		} else {
-			rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
-		}
-		if len(forPeers) > 0 {
-			rules = append(rules, networkingv1.NetworkPolicyIngressRule{
-				Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}},
-			})
-		}
-		if len(rules) > 0 {
-			wanted[NameOf(component)] = ingressOnly(metav1.LabelSelector{MatchLabels: map[string]string{fission.SvcLabel: component.Svc}}, rules)
-		}
+		wanted.guard(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
 	}
+	gateway := []int32{names.GatewayPort}
+	wanted.guard(forShardPods, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
 	return wanted
+}
+
+// guard adds the policy of one kind of pod, unless that would have nothing to allow.
+func (wanted specs) guard(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers bool) {
+	var rules []networkingv1.NetworkPolicyIngressRule
+	if isolatedByOthers {
+		// The one opening: the gateway exists only for nswatcher's sidecars, and nothing is served without it.
+		forPeers = slices.DeleteFunc(slices.Clone(forPeers), func(port int32) bool { return port != names.GatewayPort })
+	} else {
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
+	}
+	if len(forPeers) > 0 {
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+			Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}, {PodSelector: shardPods()}},
+		})
+	}
+	if len(rules) > 0 {
+		wanted[name] = ingressOnly(metav1.LabelSelector{MatchLabels: pods}, rules)
+	}
 }
 
 // forTenant lets only the namespace itself, and the components that need to, reach function and builder pods.
@@ -80,17 +91,24 @@ func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
 	if !possible {
 		return nil
 	}
-	policy := func(pods metav1.LabelSelectorRequirement, callers ...fission.Component) networkingv1.NetworkPolicySpec {
+	policy := func(pods metav1.LabelSelectorRequirement, callers ...*metav1.LabelSelector) networkingv1.NetworkPolicySpec {
+		from := []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}
+		for _, caller := range callers {
+			from = append(from, networkingv1.NetworkPolicyPeer{
+				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: caller,
+			})
+		}
 		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, spared...)},
-			[]networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{
-				{PodSelector: &metav1.LabelSelector{}},
-				{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: podsOf(callers...)},
-			}}})
+			[]networkingv1.NetworkPolicyIngressRule{{From: from}})
 	}
 	return specs{
-		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, fission.Router, fission.Executor),
-		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, fission.BuilderMgr),
+		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), shardPods()),
+		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, podsOf(fission.BuilderMgr)),
 	}
+}
+
+func shardPods() *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: names.ShardPodLabels()}
 }
 
 func ingressOnly(pods metav1.LabelSelector, rules []networkingv1.NetworkPolicyIngressRule) networkingv1.NetworkPolicySpec {

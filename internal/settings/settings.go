@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -43,6 +44,7 @@ type Settings struct {
 	Accounts      Accounts      `json:"accounts"`
 	Offboarding   Offboarding   `json:"offboarding"`
 	Shards        Shards        `json:"shards"`
+	ShardPods     ShardPods     `json:"shardPods"`
 	Routes        Routes        `json:"routes"`
 	Pruner        Pruner        `json:"pruner"`
 	Isolation     Isolation     `json:"isolation"`
@@ -70,6 +72,15 @@ type Shards struct {
 	MemoryBudget resource.Quantity `json:"memoryBudget"`
 	MemoryCap    resource.Quantity `json:"memoryCap"`
 	SleepAfter   metav1.Duration   `json:"sleepAfter"`
+}
+
+// ShardPods describes the pods that only run executor shards.
+type ShardPods struct {
+	Replicas          int32                       `json:"replicas"`
+	Resources         corev1.ResourceRequirements `json:"resources"`
+	NodeSelector      map[string]string           `json:"nodeSelector,omitempty"`
+	Tolerations       []corev1.Toleration         `json:"tolerations,omitempty"`
+	PriorityClassName string                      `json:"priorityClassName,omitempty"`
 }
 
 // Engine says what calls the functions of managed namespaces.
@@ -123,6 +134,9 @@ func Default() Settings {
 			MemoryCap:    resource.MustParse("128Mi"),
 			SleepAfter:   duration(10 * time.Minute),
 		},
+		ShardPods: ShardPods{Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("2Gi")},
+		}},
 		Routes: Routes{
 			Engine:         BridgeEngine,
 			MaxTriggers:    1000,
@@ -177,6 +191,7 @@ func (s Settings) validate() error {
 	need(s.Shards.MemoryCap.Sign() > 0, "shards.memoryCap must be above zero")
 	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
 	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
+	need(s.ShardPods.Replicas >= 0, "shardPods.replicas must not be negative")
 	need(s.Routes.Engine == BridgeEngine || s.Routes.Engine == StockEngine, "routes.engine %q must be %s or %s", s.Routes.Engine, BridgeEngine, StockEngine)
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")

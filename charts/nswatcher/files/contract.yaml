@@ -210,6 +210,15 @@ components:
       - pods
       verbs:
       - get
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - get
+      - list
+      - watch
+      - update
     tenant:
     - apiGroups:
       - fission.io

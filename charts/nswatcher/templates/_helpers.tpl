@@ -23,7 +23,7 @@ app.kubernetes.io/component: injector
 
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
-{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
+{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "shardPods" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
 {{- $telemetry := dict -}}
 {{- range $name, $value := .Values.telemetry }}{{ $_ := set $telemetry $name (toString $value) }}{{ end -}}
 {{- set $settings "telemetry" $telemetry | toJson -}}

@@ -174,7 +174,35 @@ spec:
         request.operation != 'CREATE' || (({{ printf $ours "object" }}) && object.metadata.name == object.spec.namespace &&
           authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(object.spec.namespace)
             .name({{ (first $contract.delegates).role | toJson }}).check('bind').allowed())
-{{- range list "provisioning" "conditions" "tenants" }}
+---
+# RBAC cannot name the shard pods' Leases ahead of time.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-leases
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ $home | quote }}
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [leases]
+  matchConditions:
+    - name: by-the-executor
+      expression: request.userInfo.username == {{ toJson $executor }}
+  validations:
+    - reason: Forbidden
+      message: the executor changes only its own Lease and those of the shard pods
+      # Fission 1.27 has a Lease of its own.
+      expression: >-
+        request.name == 'nswatcher-executor' || request.name.startsWith('nswatcher-shards-') || request.name.startsWith('fission-executor')
+{{- range list "provisioning" "conditions" "tenants" "leases" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

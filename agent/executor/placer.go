@@ -1,0 +1,132 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/placement"
+	"nswatcher/internal/report"
+)
+
+const (
+	reasonShardMoved = "ShardMoved"
+	// rescueDelay leaves a lost pod's namespaces to the executor's sidecar first, so that the pods do not all race for each.
+	rescueDelay = 2 * time.Second
+)
+
+var movesTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+	Name: "nswatcher_shard_moves_total",
+	Help: "Namespaces whose executor shard this pod has sent to another pod, by cause: full, drained or lost.",
+}, []string{"cause"})
+
+// cause says why a shard moves. The zero value is for a first placement and for a release, which are no news.
+type cause struct{ label, words string }
+
+var (
+	podIsFull    = cause{"full", "there was no room for it"}
+	podIsDrained = cause{"drained", "its pod is stopping"}
+	podIsLost    = cause{"lost", "its pod was lost"}
+)
+
+// placer moves namespaces between the executor's sidecar and the shard pods.
+type placer struct {
+	*sidecar.Sidecar
+	leases *placement.Leases
+	roster *placement.Roster
+}
+
+func newPlacer(s *sidecar.Sidecar) placer {
+	p := placer{Sidecar: s, leases: placement.WatchLeases(s.Client, s.Pod.Namespace)}
+	p.roster = placement.NewRoster(placement.Options{
+		Client: s.Client, Leases: p.leases, Home: s.Pod.Namespace, SteadySince: s.Lease.SteadySince, Orphaned: s.Queue.Add,
+	})
+	s.Watch(p.leases)
+	s.Go(func(ctx context.Context) error { p.roster.Run(ctx); return nil })
+	for _, c := range []cause{podIsFull, podIsDrained, podIsLost} {
+		movesTotal.WithLabelValues(c.label)
+	}
+	return p
+}
+
+// self is what an assignment to this pod says.
+func (p placer) self() heartbeat.Term {
+	if p.IsShardPod {
+		return p.Lease.Term()
+	}
+	return placement.Sidecar
+}
+
+func (p placer) holds(namespace *corev1.Namespace) bool {
+	return namespace != nil && p.Lease.Held() && placement.Of(namespace) == p.self()
+}
+
+// confirmHold asks the API server before a shard starts, because a cache may not show the last move yet.
+func (p placer) confirmHold(ctx context.Context, name string) error {
+	if !p.IsShardPod && !p.roster.InUse() {
+		return nil
+	}
+	found, err := p.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	if err != nil {
+		return fmt.Errorf("reading which pod holds the namespace: %w", err)
+	}
+	if len(found.Items) == 0 || !p.holds(&found.Items[0]) {
+		return fmt.Errorf("pod %s no longer holds the namespace", p.Pod.Name)
+	}
+	return nil
+}
+
+// move stops the shard, if it runs here, before it names the next holder.
+func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartbeat.Term, why cause) error {
+	if p.Shards != nil {
+		p.Shards.Stop(namespace.Name)
+	}
+	written, err := placement.Assign(ctx, p.Client.CoreV1().Namespaces(), p.Name(), namespace, to)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil // The watch will report the change, which brings another turn.
+	}
+	if err != nil {
+		return fmt.Errorf("moving the executor shard of namespace %s: %w", namespace.Name, err)
+	}
+	p.Namespaces.Wrote(written)
+	if why != (cause{}) {
+		destination := "pod " + to.Lease
+		if to == placement.Sidecar {
+			destination = "the executor's pod"
+		}
+		movesTotal.WithLabelValues(why.label).Inc()
+		p.Reporter.Normal(ctx, report.About(namespace), reasonShardMoved, fmt.Sprintf("The executor shard moves to %s, because %s.", destination, why.words))
+	}
+	return nil
+}
+
+// evacuate gives a namespace with a running shard to the pod with the most room. Any other goes back to the
+// executor's sidecar, which places it when it is next needed.
+func (p placer) evacuate(ctx context.Context, namespace *corev1.Namespace, needsShard bool, why cause) error {
+	if !needsShard {
+		return p.move(ctx, namespace, placement.Sidecar, cause{})
+	}
+	to, _ := p.roster.Reserve(namespace.Name, placement.Of(namespace))
+	return p.move(ctx, namespace, to, why)
+}
+
+// rescue evacuates a namespace if its holder's term has ended, and reports whether that is so.
+func (p placer) rescue(ctx context.Context, namespace *corev1.Namespace, needsShard func() bool) (orphaned bool, _ error) {
+	ended := p.roster.EndedAt(placement.Of(namespace))
+	if ended.IsZero() || !p.Lease.Held() {
+		return false, nil
+	}
+	if wait := rescueDelay - time.Since(ended); p.IsShardPod && wait > 0 {
+		p.Queue.AddAfter(namespace.Name, wait)
+		return true, nil
+	}
+	return true, p.evacuate(ctx, namespace, needsShard(), podIsLost)
+}

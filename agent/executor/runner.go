@@ -1,0 +1,177 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/agent/apifilter"
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/names"
+	"nswatcher/internal/placement"
+)
+
+// runner runs the executor shards of one pod, which is the executor's or a shard pod.
+type runner struct {
+	placer
+	workloads    workloads
+	functions    *mirror.Mirror[*fission.Function]
+	environments *mirror.Mirror[*fission.Environment]
+	wanted       *wantedFunctions
+	changes      apifilter.Changes
+	// called holds the names of sleeping namespaces for which a call waits to be placed.
+	called sync.Map
+}
+
+func newRunner(p placer, w workloads) (_ *runner, err error) {
+	r := &runner{placer: p, workloads: w, wanted: newWantedFunctions()}
+	if r.functions, err = fission.Functions.Mirror(r.Config); err != nil {
+		return nil, err
+	}
+	if r.environments, err = fission.Environments.Mirror(r.Config); err != nil {
+		return nil, err
+	}
+	r.functions.OnNamespaceChange(r.Queue.Add)
+	r.environments.OnNamespaceChange(r.Queue.Add)
+	r.Watch(r.functions, r.environments)
+	apifilter.Follow(&r.changes, fission.Functions.Resource, r.functions)
+	apifilter.Follow(&r.changes, fission.Environments.Resource, r.environments)
+	apifilter.Follow(&r.changes, "pods", w.functionPods)
+	apifilter.Follow(&r.changes, "deployments", w.deployments)
+
+	if err := r.NewShards(shard.Options{PortFlag: "--executorPort", HealthPath: "/healthz", Prepare: r.prepareShard}); err != nil {
+		return nil, err
+	}
+	r.Room = r.room
+	r.leases.OnChange(func(_, _ *coordinationv1.Lease) { r.offerRoom() })
+	return r, r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Pod.UID, r.Lease, r.Shards, r, r.wanted))
+}
+
+func (r *runner) prepareShard(ctx context.Context, instance *shard.Instance) error {
+	namespace := instance.Namespace
+	if err := r.confirmHold(ctx, namespace); err != nil {
+		return err
+	}
+	idle := idleFunctions(r.functions.In(namespace), r.workloads.deployments.In(namespace), r.shardDemand(namespace) == shard.OnRequest)
+	loads := []string{fission.Functions.Resource, fission.Environments.Resource, "deployments", "pods"}
+	session, err := r.Filter.Open(ctx, loads,
+		apifilter.ShieldReaper(namespace),
+		apifilter.KeepPools(ctx, namespace, func(deployment string) bool { return r.isCurrentPool(namespace, deployment) }),
+		apifilter.LeaveIdle(ctx, namespace, r.wanted.keepIdle(idle)),
+		apifilter.TrimExecutorCaches(namespace),
+		apifilter.SpareWatches(ctx, namespace, &r.changes))
+	if err != nil {
+		return err
+	}
+	instance.Env, instance.Session = append(instance.Env, session.Env()), session
+	return nil
+}
+
+// isCurrentPool relies on Fission naming a pool after the resourceVersion of its Environment.
+func (r *runner) isCurrentPool(namespace, deployment string) bool {
+	return strings.HasPrefix(deployment, "poolmgr-") && slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool {
+		return strings.HasSuffix(deployment, "-"+e.ResourceVersion)
+	})
+}
+
+// shardDemand keeps the shard of a namespace that has pods or should have.
+func (r *runner) shardDemand(namespace string) shard.Demand {
+	return shard.Demand(r.workloads.exist(namespace) ||
+		slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool { return e.Spec.KeepsPool() }) ||
+		slices.ContainsFunc(r.functions.In(namespace), func(f *fission.Function) bool { return f.Spec.KeepsPods() }))
+}
+
+// keep allows a provisioned namespace that this pod holds its shard, unless it moves the namespace to a pod with room.
+func (r *runner) keep(ctx context.Context, namespace *corev1.Namespace) (moved bool, _ error) {
+	demand := r.shardDemand(namespace.Name)
+	_, called := r.called.LoadAndDelete(namespace.Name)
+	if r.isUnplaced(namespace.Name) && (demand == shard.Always || called) {
+		if to, found := r.roster.Reserve(namespace.Name, r.self()); found {
+			return true, r.move(ctx, namespace, to, cause{})
+		}
+	}
+	r.Shards.Allow(namespace, demand)
+	if r.Shards.StateOf(namespace.Name) == shard.Refused {
+		if to, found := r.roster.Reserve(namespace.Name, r.self()); found {
+			return true, r.move(ctx, namespace, to, podIsFull)
+		}
+	}
+	return false, nil
+}
+
+// isUnplaced is true in the executor's sidecar until it has started the namespace's shard.
+func (r *runner) isUnplaced(namespace string) bool {
+	return !r.IsShardPod && r.Shards.StateOf(namespace) == shard.Asleep
+}
+
+func (r *runner) stop(namespace string) {
+	r.Shards.Stop(namespace)
+	r.called.Delete(namespace)
+}
+
+func (r *runner) room() *heartbeat.Room {
+	if !r.Synced() {
+		return nil
+	}
+	capacity := r.Shards.Capacity()
+	return &heartbeat.Room{FreeBytes: capacity.BudgetBytes - capacity.UsedBytes, Namespaces: len(r.roster.HeldBy(r.self()))}
+}
+
+// offerRoom gives each namespace that waits for room another turn, if some other pod has any.
+func (r *runner) offerRoom() {
+	if !r.roster.HasRoom(r.self()) {
+		return
+	}
+	for _, info := range r.Shards.Infos() {
+		if info.State == shard.Refused {
+			r.Queue.Add(info.Namespace)
+		}
+	}
+}
+
+// locate implements the gateway's locator.
+func (r *runner) locate(name string) location {
+	if !r.Synced() {
+		return location{pending: true}
+	}
+	namespace, phase := r.Namespaces.Get(name)
+	switch holder := placement.Of(namespace); {
+	case phase != sidecar.Managed && phase != sidecar.Leaving:
+		return location{refusal: errNotManaged}
+	case holder == r.self():
+	case !r.IsShardPod && r.roster.AddressOf(holder) != "":
+		return location{gateway: r.roster.AddressOf(holder)}
+	default:
+		return location{refusal: errHeldElsewhere}
+	}
+	mayMove := r.isUnplaced(name) || r.Shards.StateOf(name) == shard.Refused
+	if mayMove && condition.IsTrue(namespace, condition.Provisioned) && r.roster.HasRoom(r.self()) {
+		r.called.Store(name, true)
+		r.Queue.Add(name)
+		return location{pending: true}
+	}
+	return location{}
+}
+
+// shardPodMetrics has the address at which each shard pod serves its shards' metrics.
+func (r *runner) shardPodMetrics() map[string]string {
+	addresses := map[string]string{}
+	for _, lease := range r.leases.All() {
+		if placement.IsShardPods(lease) && lease.Spec.HolderIdentity != nil {
+			addresses[lease.Name] = net.JoinHostPort(heartbeat.Read(lease).PodIP, strconv.Itoa(names.FissionMetricsPort))
+		}
+	}
+	return addresses
+}

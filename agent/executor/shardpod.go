@@ -1,0 +1,145 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/condition"
+	"nswatcher/internal/executorclient"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/placement"
+)
+
+const (
+	// drainWidth is how many running shards a stopping pod moves at a time.
+	drainWidth = 3
+	// moveTimeout ends a drain that cannot write, as after an uninstall. It also bounds the wait for a moved shard.
+	moveTimeout = 15 * time.Second
+	movePoll    = 10 * time.Millisecond
+)
+
+// shardPod is the role of a pod that only runs executor shards.
+type shardPod struct {
+	*runner
+	executors *executorclient.Client
+	draining  atomic.Bool
+	// due holds the names of the namespaces whose turn in the drain has come.
+	due sync.Map
+}
+
+// NewShardPod makes the role of a shard pod.
+func NewShardPod(s *sidecar.Sidecar) (sidecar.Role, error) {
+	runner, err := newRunner(newPlacer(s), watchFunctionWorkloads(s))
+	if err != nil {
+		return nil, err
+	}
+	p := &shardPod{runner: runner, executors: executorclient.New()}
+	placement.Route(p.executors, p.leases, s.Namespaces.Find)
+	s.Room = p.room
+	p.leases.OnChange(func(before, after *coordinationv1.Lease) {
+		if before != nil && after != nil && heartbeat.Read(before).Places != heartbeat.Read(after).Places {
+			p.reconcileOwn()
+		}
+	})
+	return p, nil
+}
+
+func (p *shardPod) room() *heartbeat.Room {
+	if p.draining.Load() || p.Serving != fission.ByShards || !p.Live.Loaded() {
+		return nil
+	}
+	return p.runner.room()
+}
+
+// Ready keeps a rollout from stopping an old pod before this one can take its namespaces.
+func (p *shardPod) Ready() error {
+	if room := p.Lease.LastBeat().Room; room == nil || !p.Lease.Held() {
+		return errors.New("this pod takes no namespaces: it is starting or stopping, or its Fission has no shards")
+	}
+	return nil
+}
+
+func (p *shardPod) reconcileOwn() {
+	for _, name := range p.roster.HeldBy(p.self()) {
+		p.Queue.Add(name)
+	}
+}
+
+func (p *shardPod) Reconcile(ctx context.Context, name string) error {
+	namespace, phase := p.Namespaces.Get(name)
+	p.roster.Observe(name, namespace)
+	needsShard := func() bool { return phase == sidecar.Managed && p.shardDemand(name) == shard.Always }
+	if !p.holds(namespace) {
+		p.stop(name)
+		_, err := p.rescue(ctx, namespace, needsShard)
+		return err
+	}
+
+	_, isDue := p.due.Load(name)
+	switch {
+	case (phase != sidecar.Managed && phase != sidecar.Leaving) || !p.roster.IsRespected():
+		return p.move(ctx, namespace, placement.Sidecar, cause{})
+	case p.draining.Load() && (isDue || p.Shards.StateOf(name) != shard.Serving):
+		return p.evacuate(ctx, namespace, needsShard(), podIsDrained)
+	case phase == sidecar.Leaving:
+		return p.write(ctx, namespace, nil)
+	case condition.IsTrue(namespace, condition.Provisioned):
+		if moved, err := p.keep(ctx, namespace); moved {
+			return err
+		}
+	}
+	return p.write(ctx, namespace, p.ShardConditions(name))
+}
+
+func (p *shardPod) write(ctx context.Context, namespace *corev1.Namespace, conditions []condition.Condition) error {
+	news, err := p.Writer().Write(ctx, namespace, conditions...)
+	p.Reporter.Conditions(ctx, namespace, news)
+	return err
+}
+
+// Drain moves the running shards a few at a time, and all other namespaces at once.
+func (p *shardPod) Drain(ctx context.Context) {
+	p.draining.Store(true)
+	p.Lease.RenewSoon()
+	p.reconcileOwn()
+	for held := p.roster.HeldBy(p.self()); len(held) > 0 && p.Lease.Held(); held = p.roster.HeldBy(p.self()) {
+		moving, ctx := errgroup.WithContext(ctx)
+		moving.SetLimit(drainWidth)
+		for _, name := range held {
+			moving.Go(func() error { return p.handOver(ctx, name) })
+		}
+		if err := moving.Wait(); err != nil {
+			slog.Warn("the remaining namespaces move once this pod has stopped", "error", err)
+			return
+		}
+	}
+}
+
+// handOver returns when the next holder's shard serves, so that the cold starts of the moves do not pile up.
+func (p *shardPod) handOver(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, moveTimeout)
+	defer cancel()
+	p.due.Store(name, true)
+	p.Queue.Add(name)
+	err := wait.PollUntilContextCancel(ctx, movePoll, false, func(context.Context) (bool, error) { return !p.holds(p.Namespaces.Find(name)), nil })
+	if err != nil {
+		return fmt.Errorf("moving namespace %s: %w", name, err)
+	}
+	if p.shardDemand(name) == shard.Always {
+		_ = p.executors.Ping(ctx, name) // A shard that fails there must not keep the others here.
+	}
+	return nil
+}
