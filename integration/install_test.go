@@ -183,6 +183,10 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 			}
 			return nil
 		})
+		// Each change makes the controller try again and double its delay, here to a quarter of an hour.
+		for refusal := range 18 {
+			installKubectl(t, "annotate", "--overwrite", "replicasets", "-l", "svc=timer", fmt.Sprint("lab.local/refusal=", refusal))
+		}
 		installKubectl(t, "wait", "deployment/router", "--timeout=2m", fmt.Sprint("--for=jsonpath={.status.observedGeneration}=", installDeployment(t, "router").Generation))
 		want := installRevisions(t, 0)
 

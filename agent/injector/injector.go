@@ -92,6 +92,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 		go i.keepCertificates(ctx, certs)
 		if o.roll {
 			go i.keepInjected(ctx, reporter)
+			go i.retryRefusedPods(ctx)
 		}
 	}
 	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.inForce().Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
