@@ -199,6 +199,8 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 	})
 
 	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back", func(t *testing.T) {
+		install.Values += "\nshardPods: {replicas: 1}"
+		lab.Upgrade(t, install)
 		install.NoNswatcher = true
 		failsNoCall(t, func() { lab.Upgrade(t, install) }, static)
 
@@ -210,7 +212,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		assert.Len(t, strings.Fields(lab.Run(t, "kubectl", "-n", ns.Name, "get", "environments,packages,functions,httptriggers", "-o", "name")), 4)
 		lab.Eventually(t, "only the archive guard to remain", func() error {
 			all := installKubectl(t, "get", "-o", "name", "mutatingwebhookconfigurations,validatingadmissionpolicies,clusterroles,clusterrolebindings,"+
-				"roles,serviceaccounts,deployments,pods,jobs,services,secrets,configmaps,leases,networkpolicies")
+				"roles,serviceaccounts,deployments,pods,jobs,services,secrets,configmaps,leases,networkpolicies,poddisruptionbudgets")
 			if strings.Count(all, "nswatcher") != 1 || !strings.Contains(all, "nswatcher-archive-guard") {
 				return fmt.Errorf("there are %s", all)
 			}

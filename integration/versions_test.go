@@ -75,7 +75,8 @@ func directoryForPods(t *testing.T) string {
 func TestVersionUpgradeTo127(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	persistent := archiveVolume(t, corev1.ReadWriteOnce)
-	lab.Upgrade(t, lab.Install{FissionValues: persistent})
+	const shardPod = "shardPods: {replicas: 1}"
+	lab.Upgrade(t, lab.Install{FissionValues: persistent, Values: shardPod})
 	ns := lab.Managed(t)
 	archives := newArchiveCLI(t, ns)
 	large, archive := archives.createLargeFunction()
@@ -91,10 +92,13 @@ func TestVersionUpgradeTo127(t *testing.T) {
 	// Calls that go on reach the new executor before it has heard of the tenant.
 	const interval = 200 * time.Millisecond
 	calls, staticCalls := lab.Concurrent(t, pooled.Path, pooled.Code, interval), lab.Concurrent(t, static.Path, static.Code, interval)
-	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent})
+	require.NotEmpty(t, ns.ShardPod())
+	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent, Values: shardPod})
 
 	ns.WaitEvent("TenantCreated", ns.Name)
 	ns.WaitReady()
+	assert.Empty(t, ns.ShardPod())
+	assert.Empty(t, lab.ShardPods(t))
 	lab.WaitServed(t, pooled.Path, pooled.Code)
 	lab.WaitServed(t, deployed.Path, deployed.Code)
 	lab.WaitServed(t, static.Path, static.Code)

@@ -78,6 +78,11 @@ func sidecarGrants(c fission.Component) Grants {
 		unseen = "triggers in labelled namespaces answer HTTP 404 for ever"
 	}
 	const noLeader = "no replica leads, so the sidecar changes and reports nothing"
+	holding := Grant{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
+		Reason: "hold its Lease", Symptom: noLeader}
+	if c == fission.Executor {
+		holding.Names, holding.Reason = nil, "hold its Lease or a shard pod's, and revoke that of a shard pod which is lost"
+	}
 	grants := Grants{
 		{Scope: Cluster, Verbs: "list watch", Resources: "namespaces", Reason: "see the label", Symptom: unseen},
 		{Scope: Cluster, Verbs: "patch", Resources: "namespaces/status",
@@ -86,8 +91,7 @@ func sidecarGrants(c fission.Component) Grants {
 		{Scope: Home, Verbs: "list watch", Resources: "configmaps", Names: []string{names.Product},
 			Reason: "follow nswatcher's settings", Symptom: "its sidecar never starts work on managed namespaces"},
 		{Scope: Home, Verbs: "create", Resources: "leases.coordination.k8s.io", Reason: "make its Lease", Symptom: noLeader},
-		{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
-			Reason: "hold its Lease", Symptom: noLeader},
+		holding,
 		{Scope: Home, Verbs: "get", Resources: "pods",
 			Reason: "see that the Lease's last holder is gone", Symptom: "a new pod never takes over from one that crashed"},
 	}

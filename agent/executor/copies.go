@@ -13,6 +13,7 @@ import (
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/condition"
+	"nswatcher/internal/placement"
 	"nswatcher/internal/report"
 	"nswatcher/queue"
 )
@@ -37,7 +38,7 @@ func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace,
 		}
 	}
 	writer := r.writer
-	if !r.holds(namespace) {
+	if placement.Of(namespace) != placement.Sidecar {
 		writer.Owns = []corev1.NamespaceConditionType{condition.Provisioned, condition.Workloads} // The shard pod reports on the shard.
 	}
 	news, err := writer.Write(ctx, namespace, conditions...)

@@ -6,4 +6,11 @@ rules:
   - level: Metadata
     userGroups: [system:serviceaccounts]
     verbs: [create, update, patch, delete, deletecollection, list, watch]
+  - level: Metadata
+    users: [system:serviceaccount:fission:fission-executor]
+    verbs: [get]
+    resources:
+      - {group: "", resources: [pods, services]}
+      - {group: apps}
+      - {group: fission.io}
   - level: None

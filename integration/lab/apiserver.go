@@ -44,6 +44,9 @@ type APIRequest struct {
 	Code                                   int
 }
 
+// IsWrite is true for a write that was refused, too.
+func (r APIRequest) IsWrite() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
+
 func (r APIRequest) String() string {
 	return fmt.Sprintf("%s %s %s: %d", r.User, r.Verb, r.URI, r.Code)
 }
@@ -68,7 +71,7 @@ func StartAudit(t testing.TB) Audit {
 func (a Audit) Writes(namespace string, resources ...string) []APIRequest {
 	a.t.Helper()
 	return slices.DeleteFunc(a.Requests(), func(r APIRequest) bool {
-		return r.Verb == "list" || r.Verb == "watch" ||
+		return !r.IsWrite() ||
 			namespace != "" && r.Namespace != namespace ||
 			len(resources) > 0 && !slices.Contains(resources, r.Resource)
 	})

@@ -47,6 +47,14 @@ func (n Node) Move(components ...string) {
 	}
 }
 
+// Admit lets the scheduler use the node while place runs.
+func (n Node) Admit(place func()) {
+	n.t.Helper()
+	Run(n.t, "kubectl", "taint", "node", secondNodeName, closedTaint+"-")
+	defer Run(n.t, "kubectl", "taint", "node", secondNodeName, closedTaint)
+	place()
+}
+
 // Cut makes the node unreachable. The lab's control plane takes ten minutes to notice, so evict its pods yourself.
 func (n Node) Cut() { n.t.Helper(); Run(n.t, Path("integration/node"), "cut") }
 

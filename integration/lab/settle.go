@@ -81,6 +81,9 @@ func settled(namespace string) error {
 			return fmt.Errorf("%s is rolling out", w.name)
 		}
 	}
+	if err := shardPodsAreAsWanted(namespace, workloads, pods.Items); err != nil {
+		return err
+	}
 	// This comes first, because the injector's settings decide what a new pod would be.
 	if err := settingsAreInForce(namespace, slices.Concat(slices.Collect(maps.Values(podsOf))...)); err != nil {
 		return err

@@ -64,6 +64,8 @@ type Client struct {
 	mu sync.Mutex
 	// tenures has the keys that PodOf returns.
 	tenures map[string]tenure
+	// vacancy stands for each pod that has no tenure. It ends with the next change.
+	vacancy tenure
 }
 
 // tenure lasts until the holder changes.
@@ -73,9 +75,15 @@ type tenure struct {
 	end     context.CancelFunc
 }
 
+func newTenure(holder Holder) tenure {
+	t := tenure{Holder: holder}
+	t.lasting, t.end = context.WithCancel(context.Background())
+	return t
+}
+
 // New makes a Client that waits for SetHolder.
 func New() *Client {
-	return &Client{PodOf: func(string) string { return "" }, tenures: map[string]tenure{}, transport: &http.Transport{
+	return &Client{PodOf: func(string) string { return "" }, tenures: map[string]tenure{}, vacancy: newTenure(Holder{}), transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -100,9 +108,9 @@ func (c *Client) SetShardPod(name string, holder Holder) {
 		c.transport.CloseIdleConnections()
 	}
 	if holder != (Holder{}) {
-		next := tenure{Holder: holder}
-		next.lasting, next.end = context.WithCancel(context.Background())
-		c.tenures[name] = next
+		c.tenures[name] = newTenure(holder)
+		c.vacancy.end()
+		c.vacancy = newTenure(Holder{})
 	}
 }
 
@@ -120,7 +128,7 @@ func (c *Client) current(namespace string) (Holder, context.Context) {
 	if t, known := c.tenures[pod]; known {
 		return t.Holder, t.lasting
 	}
-	return Holder{}, context.Background()
+	return Holder{}, c.vacancy.lasting
 }
 
 // Ping wakes the namespace's shard, and returns when it answers or is refused.
@@ -138,9 +146,6 @@ func (c *Client) Call(ctx context.Context, namespace, call string, header http.H
 		reply, err := c.attempt(ctx, tenure, holder, "/ns/"+namespace+"/v2/"+call, header, body)
 		if err == nil {
 			return reply, nil
-		}
-		if errors.Is(err, errNoHolder) {
-			pause = firstRetry // Looking again costs no request.
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(unreachableTimeout)

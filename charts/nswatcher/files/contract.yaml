@@ -197,8 +197,6 @@ components:
       - create
     - apiGroups:
       - coordination.k8s.io
-      resourceNames:
-      - nswatcher-executor
       resources:
       - leases
       verbs:
@@ -215,10 +213,8 @@ components:
       resources:
       - leases
       verbs:
-      - get
       - list
       - watch
-      - update
     tenant:
     - apiGroups:
       - fission.io

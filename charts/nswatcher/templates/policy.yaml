@@ -201,7 +201,7 @@ spec:
       message: the executor changes only its own Lease and those of the shard pods
       # Fission 1.27 has a Lease of its own.
       expression: >-
-        request.name == 'nswatcher-executor' || request.name.startsWith('nswatcher-shards-') || request.name.startsWith('fission-executor')
+        request.name in ['nswatcher-executor', 'fission-executor'] || request.name.startsWith('nswatcher-shards-')
 {{- range list "provisioning" "conditions" "tenants" "leases" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
