@@ -34,19 +34,19 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	lab.Upgrade(t, lab.Install{})
 	tenant.WaitReady()
 
-	t.Run("a sidecar with no shard stays under 40 MB", func(t *testing.T) {
+	t.Run("the working set of a sidecar with no shard stays under 40 MB", func(t *testing.T) {
 		idle := 0
 		for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
 			isSidecar := func(c corev1.Container) bool { return c.Name == lab.Sidecar }
 			if slices.ContainsFunc(pod.Spec.InitContainers, isSidecar) {
 				agent := lab.Agent(t, &pod)
 				lab.Eventually(t, pod.Name+" to get over its start", func() error {
-					if resident := agent.RSS(); resident == 0 || resident >= 40e6 {
-						return fmt.Errorf("%d bytes are resident", resident)
+					if used := agent.WorkingSet(t); used == 0 || used >= 40e6 {
+						return fmt.Errorf("it is %d bytes", used)
 					}
 					return nil
 				})
-				t.Logf("%s: RSS %.1f MB", pod.Name, float64(agent.RSS())/1e6)
+				t.Logf("%s: working set %.1f MB, RSS %.1f MB", pod.Name, float64(agent.WorkingSet(t))/1e6, float64(agent.RSS())/1e6)
 				idle++
 			}
 		}
