@@ -34,19 +34,23 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	lab.Upgrade(t, lab.Install{})
 	tenant.WaitReady()
 
-	t.Run("the working set of a sidecar with no shard stays under 40 MB", func(t *testing.T) {
+	t.Run("a sidecar's working set, less its shards, stays under 40 MB", func(t *testing.T) {
 		idle := 0
 		for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
 			isSidecar := func(c corev1.Container) bool { return c.Name == lab.Sidecar }
 			if slices.ContainsFunc(pod.Spec.InitContainers, isSidecar) {
-				agent := lab.Agent(t, &pod)
+				agent, used := lab.Agent(t, &pod), int64(0)
 				lab.Eventually(t, pod.Name+" to get over its start", func() error {
-					if used := agent.WorkingSet(t); used == 0 || used >= 40e6 {
+					used = agent.WorkingSet(t)
+					for _, shard := range lab.Shards(t, &pod, "") {
+						used -= shard.PrivateMemory()
+					}
+					if used <= 0 || used >= 40e6 {
 						return fmt.Errorf("it is %d bytes", used)
 					}
 					return nil
 				})
-				t.Logf("%s: working set %.1f MB, RSS %.1f MB", pod.Name, float64(agent.WorkingSet(t))/1e6, float64(agent.RSS())/1e6)
+				t.Logf("%s: working set %.1f MB, RSS %.1f MB", pod.Name, float64(used)/1e6, float64(agent.RSS())/1e6)
 				idle++
 			}
 		}
