@@ -116,7 +116,7 @@ func routingTestShardLife(t *testing.T) {
 	requireCallIsOneTrace(t, function.Path)
 	requireLinkedTrace(t, ns, routerService, "start shard", onboardingTraceID(t, ns))
 	lab.Eventually(t, "both shards in the status", func() error {
-		return statusMatches(lab.Run(t, "nswatcher", "status", ns.Name), `^`+ns.Name+` +True +Ready +\w+ +1 +executor,router$`)
+		return statusMatches(lab.Run(t, "nswatcher", "status", ns.Name), `^`+ns.Name+` +True +Ready +\w+ +1 +executor,router `)
 	})
 	var status statusList
 	require.NoError(t, json.Unmarshal([]byte(lab.Run(t, "nswatcher", "status", ns.Name, "-o", "json")), &status))

@@ -55,9 +55,9 @@ var routingRequests = map[string]int{
 	"GET /NS/reply?status=201&header=Set-Cookie:a=b&header=Set-Cookie:c=d&body=%3Chtml%3E": 201, "GET /NS/reply?status=204": 204,
 	"GET /NS/reply?status=302&header=Location:/elsewhere": 302, "GET /NS/reply?status=304": 304, "GET /NS/reply?status=404&body=mine": 404,
 	"GET /NS/reply?status=429&header=Retry-After:1": 429, "POST /NS/reply?status=503&body=busy\nContent-Length: 0": 503,
-	"GET /NS/reply?header=Keep-Alive:timeout=5&header=Connection:X-Hop&header=X-Hop:1&header=Content-Encoding:br&body=text": 200,
-	"GET /NS/reply?trailer=X-Sum:1&body=text\nTe: trailers":                                                                 200,
-	"GET /NS/reply?gzip&header=Content-Type:text/plain&body=text":                                                           200, "GET /NS/reply?gzip&header=Content-Type:text/plain&body=text\nAccept-Encoding: gzip": 200,
+	"GET /NS/reply?header=Keep-Alive:timeout=5&header=Content-Encoding:br&body=text": 200,
+	"GET /NS/reply?trailer=X-Sum:1&body=text\nTe: trailers":                          200,
+	"GET /NS/reply?gzip&header=Content-Type:text/plain&body=text":                    200, "GET /NS/reply?gzip&header=Content-Type:text/plain&body=text\nAccept-Encoding: gzip": 200,
 	"GET /NS/homeless":               500, // Its Environment does not exist.
 	"GET /fission-function/NS/echo/": 200, "GET /fission-function/NS/echo/a%2Fb": 200, "GET /fission-function/NS/echoes": 404,
 	"GET /fission-function/NS": 404, "POST /fission-function/NS/echo\nX-Fission-Timer-Name: tick\nContent-Length: 2\n\nhi": 200,

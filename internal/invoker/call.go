@@ -3,6 +3,7 @@ package invoker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -22,7 +23,8 @@ const connectionWait = 5 * time.Millisecond
 var (
 	copyBuffers = &buffers.Pool{Size: 32 << 10}
 	// A reply that breaks off is the function's or the caller's doing.
-	proxyLog = proxying.DebugLog()
+	errNoAddress = errors.New("the executor gave no address for the function")
+	proxyLog     = proxying.DebugLog()
 
 	errUpgradeRefused = errors.New("the request is no WebSocket handshake in the one spelling that Fission accepts")
 )
@@ -67,7 +69,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 	for tries := 1; ; {
 		loan, err := c.function.source.Borrow(c.ctx, c.traceHeader)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", errNoAddress, err)
 		}
 		pause := connectionWait
 		switch conn, err := c.function.connections.get(c.ctx, loan, dialTimeout, c.Config.tcpKeepAlive); {
@@ -152,8 +154,8 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 		status, text = http.StatusServiceUnavailable, "nswatcher: "+refusal.Refusal+", as the namespace's conditions explain"
 	case refused && c.Config.debug && !refusal.IsRetryable():
 		status, text = refusal.Status, refusal.Error()
-	case refused && c.Config.debug:
-		text = refusal.Error()
+	case errors.Is(err, errNoAddress) && c.Config.debug:
+		text = err.Error()
 	}
 	if status != proxying.StatusClientClosed {
 		slog.WarnContext(c.ctx, "a call to a function failed", "namespace", c.route.Namespace, "function", c.function.Name, "error", err)
