@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"net/url"
 	"path"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
@@ -27,11 +30,11 @@ func checkSharedBucket(t *testing.T, version, subDir string) {
 		return key
 	}
 	c := newArchiveCLI(t, lab.Managed(t))
-	c.createEnvironment(0)
-	c.createFunction("large", largeCode, "--executortype", "newdeploy", "--minscale", "0", "--maxscale", "1")
-	link := lab.Run(t, "kubectl", "get", "packages", "-n", c.Name, "-o", "jsonpath={.items[0].spec.deployment.url}")
-	// The URL ends with the archive's UUID, in whichever form the CLI writes it.
-	referenced := path.Join(subDir, link[len(link)-len(uuid.NewUUID()):])
+	// There is no Function, because its pod would fetch the archive from Amazon's address, which the CLI writes for any S3.
+	c.run("package", "create", "--name", "large", "--env", c.createEnvironment(0), "--code", c.file(largeCode))
+	link, err := url.Parse(lab.Run(t, "kubectl", "get", "packages", "-n", c.Name, "-o", "jsonpath={.items[0].spec.deployment.url}"))
+	require.NoError(t, err)
+	referenced := strings.TrimPrefix(link.Path, "/")
 	foreign := []string{put("fission-staging"), put("fission/backup")}
 	scoped := put(path.Join(subDir, "_tenant_/team-a"))
 
