@@ -3,11 +3,12 @@ FISSION ?= 1.22
 BENCH ?=
 # The property tests draw the same cases on every run; 0 draws new ones.
 RAPID_SEED ?= 1
+TEST_ORDER ?= test-unit test-cluster
 export VERSION PLATFORMS DIST RAPID_SEED
 
 cluster := integration/cluster
 
-.PHONY: help build demo up down test lint bench dist
+.PHONY: help build demo up down test test-unit test-cluster lint bench dist
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -30,8 +31,12 @@ up: ## leave a lab cluster running with Fission and nswatcher [FISSION=1.27]
 down: ## stop the lab cluster and delete its state
 	@$(cluster) down
 
-test: ## run the unit tests with the race detector, then the integration tests
+test: $(TEST_ORDER) ## run the unit tests with the race detector, then the integration tests
+
+test-unit:
 	CGO_ENABLED=1 go test -race ./...
+
+test-cluster:
 	integration/run -v || { echo "If the cluster started, it is left for inspection; 'make down' ends it." >&2; exit 1; }
 	@$(cluster) down
 
