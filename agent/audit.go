@@ -10,8 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
@@ -40,7 +38,7 @@ var missingRightsGauge = promauto.NewGauge(prometheus.GaugeOpts{
 // auditRights makes a missing right heard of even when the sidecar, for lack of it, sees no namespace:
 // as a metric, as an Event on its pod, and on its Lease, from where it reaches the conditions.
 func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
-	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.Pod.Namespace, Name: s.Pod.Name, UID: types.UID(s.Pod.UID)}
+	pod := podReference(s)
 	var told []string
 	var last time.Time
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {

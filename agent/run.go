@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"nswatcher/agent/executor"
 	"nswatcher/agent/metricsmerge"
@@ -26,7 +30,7 @@ type fronts struct{ metrics, archives bool }
 
 func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	report.StartLogging(options.Settings.LogLevel)
-	chooseServing(ctx, &options)
+	untested := chooseServing(ctx, &options)
 	slog.Info("starting", "version", version.Version, "component", options.Component.Name, "fission", options.Host.Version, "serving", options.Serving)
 	if options.Serving == fission.NotServed {
 		slog.Warn(options.Unsupported)
@@ -76,20 +80,39 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	if !s.IsShardPod { // It has the executor's account, which that sidecar audits.
 		s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
 	}
+	if s.Component == fission.Executor && !s.IsShardPod && s.Serving != fission.NotServed {
+		s.Go(func(ctx context.Context) error { warnOfCaveats(ctx, s, untested); return nil })
+	}
 	s.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx); return nil })
 	return s.Run(ctx, role)
 }
 
-func chooseServing(ctx context.Context, options *sidecar.Options) {
+// chooseServing returns a note if the version of Fission is served and has not been tested.
+func chooseServing(ctx context.Context, options *sidecar.Options) (untested string) {
 	options.Host.Version = options.Settings.FissionVersion
 	if options.Host.Version == "" {
 		options.Host.Version = fissionVersion(ctx, options.Host.Command[0])
 	}
 	if options.Settings.Mode == settings.ProvisionOnly {
 		options.Serving = fission.ByHost
-		return
+		return ""
 	}
-	options.Serving, options.Unsupported = fission.ServingFor(options.Host.Version, options.Host.Getenv(fission.TenancyModeEnv))
+	serving, note := fission.ServingFor(options.Host.Version, options.Host.Getenv(fission.TenancyModeEnv))
+	if serving == fission.ByTenants && note != "" && lacksTenantAPI(ctx, options.Config) {
+		serving, note = fission.NotServed, fission.NoTenantAPI
+	}
+	if options.Serving = serving; serving != fission.NotServed {
+		return note
+	}
+	options.Unsupported = note
+	return ""
+}
+
+func lacksTenantAPI(ctx context.Context, config *rest.Config) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	return err == nil && fission.LacksTenantAPI(ctx, client)
 }
 
 // newRole is the one place where a component and a way of serving choose the work.

@@ -107,8 +107,16 @@ func (accountShape) release(account *corev1.ServiceAccount, keepAccounts bool) b
 	}
 	give(account, settings.Accounts{})
 	unmark(account)
-	return len(account.ImagePullSecrets) > 0 || len(account.Annotations) > 0
+	return slices.ContainsFunc(account.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
+		return !strings.HasPrefix(secret.Name, account.Name+openShiftSecretInfix)
+	}) || slices.ContainsFunc(slices.Collect(maps.Keys(account.Annotations)), func(key string) bool { return key != openShiftAnnotation })
 }
+
+// OpenShift gives every ServiceAccount these, for its internal registry. They are no reason to keep one.
+const (
+	openShiftSecretInfix = "-dockercfg-"
+	openShiftAnnotation  = "openshift.io/internal-registry-pull-secret-ref"
+)
 
 type roleShape struct{ rules []rbacv1.PolicyRule }
 

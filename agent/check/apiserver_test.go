@@ -51,6 +51,8 @@ func (w world) load(t *testing.T, o options) *cluster {
 	routes.Handle("/apis/fission.io/v1/namespaces/{namespace}/{resource}", w)
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
+	client.PrependReactor("create", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, nil }) // A dry run stores nothing.
+	o.planned, _ = plannedInjection("")
 	c := &cluster{options: o, client: client, config: &rest.Config{Host: server.URL}, server: &version.Info{GitVersion: "v1.34.0"}}
 	c.load(t.Context())
 	return c

@@ -49,14 +49,14 @@ func troubles(t *testing.T, o options, kubernetes string, objects ...runtime.Obj
 }
 
 func TestPreFlagsEverySettingInOneRun(t *testing.T) {
-	executor := deployment(fission.Executor, "bundle:v1.21.0", "ADOPT_EXISTING_RESOURCES=true", "ENABLE_ISTIO=true")
+	executor := deployment(fission.Executor, "bundle:v1.23.0", "ADOPT_EXISTING_RESOURCES=true", "ENABLE_ISTIO=true")
 	executor.Spec.Template.Spec.HostNetwork = true
 	logger := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "functions", Name: "logger", Labels: map[string]string{fission.SvcLabel: "logger"}}}
 	closed := &networkingv1.NetworkPolicy{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "functions", Name: "deny"},
 		Spec:       networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}},
 	}
-	routerWithoutItsPort := deployment(fission.Router, "bundle:v1.21.0")
+	routerWithoutItsPort := deployment(fission.Router, "bundle:v1.23.0")
 	assert.Equal(t, []string{
 		"kubernetes-version fail", "fission-version fail", "host-network fail", "injectable fail", "adopt-existing-resources warn", "istio warn",
 		"archive-pruner warn", "log-shipper warn", "own-network-policies warn",

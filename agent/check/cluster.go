@@ -79,7 +79,7 @@ func connect(ctx context.Context, config *rest.Config, o options) (*cluster, err
 }
 
 func (c *cluster) load(ctx context.Context) {
-	c.injected.Settings = settings.Default()
+	c.injected = c.planned
 	c.installErr = c.findInstall(ctx)
 	c.workloadsErr = c.findWorkloads(ctx)
 	c.developer = c.isDeveloper(ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"nswatcher/agent/inject"
 	"nswatcher/internal/kubeflags"
 )
 
@@ -25,7 +26,10 @@ type options struct {
 	format         string
 	pre, fix       bool
 	fissionVersion string
-	timeout        time.Duration
+	valuesPath     string
+	// planned is what would be injected, for a cluster without the chart.
+	planned inject.Config
+	timeout time.Duration
 	// hint is Fission's namespace or a tenant's, whichever it turns out to be.
 	hint    string
 	tenants []string
@@ -46,11 +50,16 @@ The exit status is 1 if a check fails or could not be made. Warnings alone leave
 		Example: `  nswatcher check
   nswatcher check team-a -o json
   nswatcher check --fix | kubectl apply -f -
+  nswatcher check --pre -f my-values.yaml
   nswatcher check --pre --fission-version 1.27.0`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, tenants []string) error {
 			o.hint, o.tenants = flags.Namespace(), tenants
 			if err := o.validate(); err != nil {
+				return err
+			}
+			var err error
+			if o.planned, err = plannedInjection(o.valuesPath); err != nil {
 				return err
 			}
 			config, err := flags.Config()
@@ -70,6 +79,7 @@ The exit status is 1 if a check fails or could not be made. Warnings alone leave
 	cmd.Flags().BoolVar(&o.fix, "fix", false, "Print, in place of the report, a manifest that restores the missing rights")
 	cmd.Flags().BoolVar(&o.pre, "pre", false, "Check only what must hold before installing nswatcher or upgrading Fission")
 	cmd.Flags().StringVar(&o.fissionVersion, "fission-version", "", "With --pre, the version of Fission to vet in place of the installed one")
+	cmd.Flags().StringVarP(&o.valuesPath, "values", "f", "", "With --pre, the file of Helm values that you will install nswatcher with")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", time.Minute, "Time after which the remaining checks are reported as unknown")
 	flags.AddTo(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("fix", "pre")
@@ -85,6 +95,9 @@ func (o options) validate() error {
 	if o.fissionVersion != "" && !o.pre {
 		return errors.New("--fission-version vets a version that is not installed yet: add --pre")
 	}
+	if o.valuesPath != "" && !o.pre {
+		return errors.New("--values vets an install that has not been made yet: add --pre")
+	}
 	if o.timeout <= 0 {
 		return errors.New("--timeout must be above zero")
 	}
@@ -97,6 +110,9 @@ func (o options) validate() error {
 }
 
 func (c *cluster) run(ctx context.Context, cmd *cobra.Command) error {
+	if c.valuesPath != "" && c.installErr == nil {
+		return errors.New("nswatcher is installed, so its webhook decides what a pod gets: leave --values out")
+	}
 	r := c.report(ctx)
 	if c.fix {
 		return c.printFix(r, cmd.OutOrStdout(), cmd.ErrOrStderr())
@@ -122,7 +138,8 @@ type chapter struct {
 func (c *cluster) chapters() []chapter {
 	chapters := []chapter{
 		{"Versions", []probe{c.kubernetesVersion, c.fissionSupport}},
-		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies, c.staticFunctions}},
+		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies, c.staticFunctions, c.ignoredSettings}},
+		{"Platform", []probe{c.admission, c.injectorEgress}},
 	}
 	switch {
 	case c.developer:

@@ -81,7 +81,7 @@ func (c *cluster) markedTenants(ctx context.Context) (map[string]metav1.ObjectMe
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.Resource(fission.GroupVersion.WithResource("fissiontenants")).List(ctx, metav1.ListOptions{})
+	list, err := client.Resource(fission.GroupVersion.WithResource(fission.TenantResource)).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,9 @@ var fences = []fence{
 	{provisioner.PolicyPrefix + "conditions", "a compromised Fission pod can label any namespace through its status"},
 	{provisioner.PolicyPrefix + "tenants", "a compromised executor of Fission 1.27 can make any namespace a tenant"},
 	{provisioner.PolicyPrefix + "leases", "a compromised executor can take the Leases of the other components"},
+	{provisioner.PolicyPrefix + "dry-runs", "a compromised injector can create pods in Fission's namespace"},
+	{provisioner.PolicyPrefix + "routes", "on Fission 1.27, a confined namespace can take a neighbour's route"},
+	{provisioner.PolicyPrefix + "ingresses", "on Fission 1.27, a trigger can change or delete another namespace's Ingress"},
 }
 
 func (c *cluster) admissionPolicies(ctx context.Context) []finding {
@@ -48,7 +51,11 @@ func (c *cluster) admissionPolicies(ctx context.Context) []finding {
 		}
 	}
 	if absent == len(fences) {
-		return []finding{id.warn("the admission policies are turned off").causing(fences[0].allows).curedBy("set admissionPolicy.enabled=true in nswatcher's Helm values")}
+		symptom := fences[0].allows
+		if c.serving() == fission.ByTenants {
+			symptom += ", no namespace is confined, and a trigger can delete another namespace's Ingress"
+		}
+		return []finding{id.warn("the admission policies are turned off").causing(symptom).curedBy("set admissionPolicy.enabled=true in nswatcher's Helm values")}
 	}
 	return orElse(findings, id.pass("the admission policies confine these rights to labelled, unprotected namespaces"))
 }

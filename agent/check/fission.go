@@ -58,7 +58,7 @@ func isVersion(text string) bool {
 	return err == nil
 }
 
-func (c *cluster) fissionSupport(context.Context) []finding {
+func (c *cluster) fissionSupport(ctx context.Context) []finding {
 	const id check = "fission-version"
 	if c.fissionVersion != "" {
 		return []finding{c.vet(id)}
@@ -80,6 +80,10 @@ func (c *cluster) fissionSupport(context.Context) []finding {
 			curedBy("name it with --pre --fission-version; once installed, the sidecar reads it from the binary")}
 	case serving == fission.NotServed:
 		return []finding{id.fail("%s", why).causing(onlyStatic)}
+	case serving == fission.ByTenants && fission.LacksTenantAPI(ctx, c.client.Discovery()):
+		return []finding{id.fail("%s", fission.NoTenantAPI).causing(onlyStatic)}
+	case why != "":
+		return []finding{untested(id, why)}
 	default:
 		return []finding{id.pass("Fission %s, according to %s, is served by %s", found, source, serving)}
 	}
@@ -89,15 +93,25 @@ const onlyStatic = "static namespaces work, no archive is pruned, and managed na
 
 // vet judges a version that is yet to be installed, whose values therefore cannot be read.
 func (c *cluster) vet(id check) finding {
-	if serving, _ := fission.ServingFor(c.fissionVersion, c.tenancyMode()); serving != fission.NotServed {
+	if serving, note := fission.ServingFor(c.fissionVersion, c.tenancyMode()); serving != fission.NotServed {
+		if note != "" {
+			return untested(id, note)
+		}
 		return id.pass("Fission %s would be served by %s", c.fissionVersion, serving)
 	}
 	serving, why := fission.ServingFor(c.fissionVersion, "dynamic")
 	if serving == fission.NotServed {
 		return id.fail("%s", why).causing(onlyStatic)
 	}
-	return id.warn("Fission %s is supported, but only with dynamic tenancy", c.fissionVersion).
+	if why != "" {
+		why = "; " + why
+	}
+	return id.warn("Fission %s is supported, but only with dynamic tenancy%s", c.fissionVersion, why).
 		causing("in another mode, " + onlyStatic).curedBy("set tenancy.mode=dynamic in Fission's Helm values as you install or upgrade it")
+}
+
+func untested(id check, note string) finding {
+	return id.warn("%s", note).curedBy("try it with `nswatcher smoke` before you rely on it")
 }
 
 func isTrue(text string) bool {

@@ -50,10 +50,7 @@ func (c *cluster) staticFunctions(ctx context.Context) []finding {
 }
 
 func (c *cluster) pools(namespace string) fission.Pools {
-	serving := c.serving()
-	if c.fissionVersion != "" && serving != fission.ByHost {
-		serving, _ = fission.ServingFor(c.fissionVersion, "dynamic")
-	}
+	serving := c.plannedServing()
 	switch {
 	case serving == fission.ByTenants || serving == fission.ByHost:
 		return fission.SharedPools

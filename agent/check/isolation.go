@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,23 +30,28 @@ func (c *cluster) isolation(ctx context.Context) []finding {
 }
 
 func (c *cluster) openParts() []finding {
-	isolated, hasBridge := c.injected.Settings.Isolated(), c.serving() == fission.ByShards
+	isolated, serving := c.injected.Settings.Isolated(), c.serving()
+	hasBridge := serving == fission.ByShards
+	executor, found := c.workload(fission.Executor)
+	signsRequests := found && slices.ContainsFunc(executor.host.Env, func(v corev1.EnvVar) bool { return v.Name == "FISSION_INTERNAL_AUTH_SECRET" })
 	var findings []finding
 	for _, part := range []struct {
-		value, open     string
-		on, needsBridge bool
+		value, open string
+		// works is false where the part has no effect. byFission says that Fission closes the flaw itself.
+		on, works, byFission bool
 	}{
-		{"routes", "a tenant's trigger can take a neighbour's route", isolated.Routes, true},
-		{"functionPaths", "whoever reaches the router can call any function at " + fission.FunctionPath + "NAMESPACE/NAME", isolated.FunctionPaths, true},
-		{"podSpecs", "an Environment or Function can ask for a privileged pod, the host or another ServiceAccount", isolated.PodSpecs, false},
-		{"network", "a function can connect to a neighbour's function pods and to the executor", isolated.Network, false},
-		{"archives", "any pod can list, read and delete every tenant's archives", isolated.Archives, true},
+		{"routes", "a tenant's trigger can take a neighbour's route", isolated.Routes, hasBridge || serving == fission.ByTenants, false},
+		{"functionPaths", "whoever reaches the router can call any function at " + fission.FunctionPath + "NAMESPACE/NAME", isolated.FunctionPaths, hasBridge, signsRequests},
+		{"podSpecs", "an Environment or Function can ask for a privileged pod, the host or another ServiceAccount", isolated.PodSpecs, true, false},
+		{"network", "a function can connect to a neighbour's function pods and to the executor", isolated.Network, true, false},
+		{"archives", "any pod can list, read and delete every tenant's archives", isolated.Archives, hasBridge, signsRequests},
 	} {
 		switch {
-		case part.needsBridge && !hasBridge && part.on:
+		case part.byFission:
+		case !part.works && part.on:
 			findings = append(findings, isolationCheck.warn("isolate.%s has no effect, because Fission's own containers take the requests here", part.value).
-				curedBy("see what this version of Fission closes by itself in docs/security.md"))
-		case !part.on && (hasBridge || !part.needsBridge):
+				curedBy("on Fission 1.27, set internalAuth.enabled=true in Fission's Helm values"))
+		case part.works && !part.on:
 			findings = append(findings, isolationCheck.warn("%s", part.open).
 				curedBy("if tenants do not trust each other, set isolation=strict or isolate.%s=true in nswatcher's Helm values", part.value))
 		}

@@ -17,11 +17,8 @@ import (
 func (c *cluster) shardPods(ctx context.Context) []finding {
 	const id check = "shard-pods"
 	wanted := c.injected.Settings.ShardPods.Replicas
-	if wanted == 0 {
+	if wanted == 0 || c.serving() != fission.ByShards {
 		return nil
-	}
-	if c.serving() != fission.ByShards {
-		return []finding{id.warn("shardPods.replicas has no effect, because this install has no shards").curedBy("set it to 0")}
 	}
 	deployment, err := c.client.AppsV1().Deployments(c.home).Get(ctx, names.ShardPods, metav1.GetOptions{})
 	switch {

@@ -34,7 +34,7 @@ func (c *cluster) storageRollout(ctx context.Context) []finding {
 		if !fission.IsShared(claim) {
 			return []finding{id.warn("the storage service is replaced by a rolling update, but its volume %s has the access modes %s", name, claim.Spec.AccessModes).
 				causing("a new pod that cannot mount the volume never starts, and the old pod keeps running, with Fission's pruner if that is on; nswatcher unblocks only the rollouts that it starts").
-				curedBy("set storagesvc.deploymentStrategy.type=Recreate in Fission's Helm values")}
+				curedBy("set storagesvc.deploymentStrategy.type=Recreate in Fission's Helm values; on Fission 1.20, patch the Deployment's strategy")}
 		}
 	}
 	return []finding{id.pass("the storage service's old and new pods can share its volume")}

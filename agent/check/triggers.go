@@ -16,6 +16,9 @@ import (
 const triggerCheck check = "trigger"
 
 func (t tenant) httpTriggers(ctx context.Context) []finding {
+	if t.serving() == fission.ByTenants {
+		return append(t.httpCallers(ctx), t.escapedTriggers(ctx)...)
+	}
 	if t.serving() != fission.ByShards {
 		return t.httpCallers(ctx)
 	}
@@ -27,6 +30,23 @@ func (t tenant) httpTriggers(ctx context.Context) []finding {
 	for _, verdict := range verdicts {
 		if verdict.Trigger.Namespace == t.Name {
 			findings = append(findings, verdictFinding(verdict))
+		}
+	}
+	return findings
+}
+
+// escapedTriggers finds those that were stored before the namespace was confined, since admission judges only writes.
+func (t tenant) escapedTriggers(ctx context.Context) []finding {
+	triggers, err := fission.HTTPTriggers.List(ctx, t.config, t.Name)
+	if err != nil {
+		return nil // httpCallers says that they are unknown.
+	}
+	alone := map[string]routerbridge.Namespace{t.Name: {Standing: routerbridge.Managed, Annotations: t.Annotations}}
+	var findings []finding
+	for _, v := range routerbridge.Judge(routerbridge.Rules{Routes: t.injected.Settings.RoutesInForce()}, alone, triggers, nil) {
+		if v.Reason == routerbridge.ReasonRouteConfined {
+			findings = append(findings, triggerCheck.fail("HTTPTrigger %s is outside the namespace's confinement, and Fission serves it", v.Trigger.Name).
+				causing("it may take the requests of another namespace").curedBy("%s", v.Message))
 		}
 	}
 	return findings

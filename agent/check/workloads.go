@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"nswatcher/agent/shard"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
+	"nswatcher/internal/podhttp"
 )
 
 const shardsCheck check = "shards"
@@ -39,7 +39,7 @@ func (t tenant) shards(ctx context.Context) []finding {
 }
 
 func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
-	body, err := t.client.CoreV1().Pods(t.home).ProxyGet("http", pod.Name, strconv.Itoa(names.AdminPort), names.ShardsPath, nil).DoRaw(ctx)
+	body, err := podhttp.Get(ctx, t.config, t.home, pod.Name, names.AdminPort, names.ShardsPath)
 	var infos []shard.Info
 	if err == nil {
 		err = json.Unmarshal(body, &infos)

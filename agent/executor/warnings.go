@@ -53,12 +53,7 @@ func (r *role) annotationWarnings(namespace *corev1.Namespace, phase sidecar.Pha
 }
 
 func ignoredAnnotations(namespace *corev1.Namespace, causeAndFix string) []unserved.Warning {
-	var keys []string
-	for _, key := range []string{settings.MaxInFlightAnnotation, settings.MemoryCapAnnotation, settings.SuspendedAnnotation} {
-		if _, isSet := namespace.Annotations[key]; isSet {
-			keys = append(keys, key)
-		}
-	}
+	keys := settings.AnnotationsOnlyForShards(namespace.Annotations)
 	return []unserved.Warning{{
 		About: *report.About(namespace), Reason: reasonAnnotationIgnored,
 		Message: fmt.Sprintf("The tenant annotations (%s) have no effect, because %s", strings.Join(keys, ", "), causeAndFix),

@@ -17,13 +17,14 @@ const imageUser int64 = 65532
 
 // copier puts our static binary where the sidecar, which runs Fission's image, can start it.
 func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev1.Container) corev1.Container {
-	security := confined(pod, host)
+	security := confined(host)
 	security.RunAsNonRoot, security.ReadOnlyRootFilesystem = new(true), new(true)
 	user := security.RunAsUser
 	if pod.Spec.SecurityContext != nil {
 		user = cmp.Or(user, pod.Spec.SecurityContext.RunAsUser)
 	}
-	if user == nil || *user == 0 {
+	// Otherwise the user is the image's, or the one that OpenShift assigns.
+	if user != nil && *user == 0 {
 		security.RunAsUser = new(imageUser)
 	}
 	return corev1.Container{
@@ -55,7 +56,7 @@ func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *core
 		Resources:       c.resourcesOf(component),
 		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
 			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
-		SecurityContext:          confined(pod, host),
+		SecurityContext:          confined(host),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
@@ -77,14 +78,11 @@ func (c Config) ownEnv() []corev1.EnvVar {
 	}
 }
 
-// confined keeps the host's identity and meets the rest of the restricted Pod Security level.
-func confined(pod *corev1.Pod, host *corev1.Container) *corev1.SecurityContext {
+// confined keeps the user and the seccomp profile of Fission's container, which the cluster is known to admit, and drops all privileges.
+func confined(host *corev1.Container) *corev1.SecurityContext {
 	security := cmp.Or(host.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	security.Privileged = nil
 	security.AllowPrivilegeEscalation = new(false)
 	security.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
-	if security.SeccompProfile == nil && (pod.Spec.SecurityContext == nil || pod.Spec.SecurityContext.SeccompProfile == nil) {
-		security.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
-	}
 	return security
 }

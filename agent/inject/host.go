@@ -60,24 +60,28 @@ func movePort(host *corev1.Container, flag string, from, to int32) error {
 	if !movePortFlag(host.Args, flag, from, to) && !movePortFlag(host.Command, flag, from, to) {
 		return fmt.Errorf("container %q does not run with --%s %d, where nswatcher must listen: keep the arguments of Fission's chart", host.Name, flag, from)
 	}
-	move := func(port *intstr.IntOrString) {
-		declared := slices.ContainsFunc(host.Ports, func(p corev1.ContainerPort) bool {
-			return p.ContainerPort == from && *port == intstr.FromString(p.Name)
-		})
-		if declared || *port == intstr.FromInt32(from) {
-			*port = intstr.FromInt32(to)
-		}
-	}
 	for _, probe := range []*corev1.Probe{host.StartupProbe, host.ReadinessProbe, host.LivenessProbe} {
-		switch {
-		case probe == nil:
-		case probe.HTTPGet != nil:
-			move(&probe.HTTPGet.Port)
-		case probe.TCPSocket != nil:
-			move(&probe.TCPSocket.Port)
-		}
+		moveProbe(host, probe, from, to)
 	}
 	return nil
+}
+
+func moveProbe(host *corev1.Container, probe *corev1.Probe, from, to int32) {
+	var port *intstr.IntOrString
+	switch {
+	case probe != nil && probe.HTTPGet != nil:
+		port = &probe.HTTPGet.Port
+	case probe != nil && probe.TCPSocket != nil:
+		port = &probe.TCPSocket.Port
+	default:
+		return
+	}
+	declared := slices.ContainsFunc(host.Ports, func(p corev1.ContainerPort) bool {
+		return p.ContainerPort == from && *port == intstr.FromString(p.Name)
+	})
+	if declared || *port == intstr.FromInt32(from) {
+		*port = intstr.FromInt32(to)
+	}
 }
 
 func movePortFlag(words []string, name string, from, to int32) bool {

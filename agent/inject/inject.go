@@ -51,6 +51,8 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 		if err := movePort(host, routerPortFlag, names.FissionPort, names.MovedRouterPort); err != nil {
 			return nil, fmt.Errorf("%w, or set mode=%s", err, settings.ProvisionOnly)
 		}
+		// GKE's Ingress takes its health check from a readiness probe on the Service's port, so this one goes through the sidecar.
+		moveProbe(host, host.ReadinessProbe, names.MovedRouterPort, names.FissionPort)
 		addDrain(pod, host, c.Settings.Routes)
 		flags = append(flags, frontRoutesFlag)
 	}
@@ -75,8 +77,28 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FingerprintAnnotation, c.Fingerprint())
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, shapeAnnotation, c.ShapeOf(component))
+	markVolumeDisposable(pod, true)
 	fitAroundMesh(pod)
 	return pod, nil
+}
+
+// Stock returns a copy of one of Fission's pods that the webhook leaves without the sidecar.
+func Stock(original *corev1.Pod) *corev1.Pod {
+	pod := WithoutSidecar(original)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, OptOutLabel, "false")
+	return pod
+}
+
+// WithoutSidecar returns a copy of the pod as Fission's chart makes it, except that Fission's pruner is off.
+func WithoutSidecar(original *corev1.Pod) *corev1.Pod {
+	pod := original.DeepCopy()
+	if component, host := HostOf(pod); host != nil {
+		strip(pod, host)
+		if component == fission.Storage {
+			turnPrunerOff(host)
+		}
+	}
+	return pod
 }
 
 // Admit is Inject for a webhook, which is called again once other admission plugins have had their
@@ -114,6 +136,7 @@ func strip(pod *corev1.Pod, host *corev1.Container) {
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume })
 	delete(pod.Annotations, FingerprintAnnotation)
 	delete(pod.Annotations, shapeAnnotation)
+	markVolumeDisposable(pod, false)
 }
 
 func isOurs(c corev1.Container) bool { return c.Name == names.Product || c.Name == copyContainer }

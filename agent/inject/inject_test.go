@@ -83,7 +83,7 @@ func TestTheRouterMovesBehindTheBridge(t *testing.T) {
 	pod, host, sidecar := injected(t, configOf(t, "settings: {routes: {drainTimeout: 1m}}"), pod)
 
 	assert.Equal(t, []string{"--routerPort", "8887", "--executorUrl", "http://executor:8888"}, host.Args)
-	assert.Equal(t, intstr.FromInt32(8887), host.ReadinessProbe.HTTPGet.Port)
+	assert.Equal(t, intstr.FromInt32(8888), host.ReadinessProbe.HTTPGet.Port, "GKE's Ingress reads this probe")
 	assert.Equal(t, intstr.FromInt32(8887), host.LivenessProbe.HTTPGet.Port)
 	assert.Equal(t, drainCommand, host.Lifecycle.PreStop.Exec.Command)
 	assert.EqualValues(t, 70, *pod.Spec.TerminationGracePeriodSeconds)
@@ -253,4 +253,27 @@ func TestTheExecProbeFollowsTheStatus(t *testing.T) {
 
 	require.NoError(t, askProbe(t.Context(), server.URL+names.LivePath))
 	require.ErrorContains(t, askProbe(t.Context(), server.URL+names.ReadyPath), "503")
+}
+
+func TestNothingIsAddedThatPlatformsRefuse(t *testing.T) {
+	stock := stockPod(fission.Timer)
+	stock.Annotations = map[string]string{disposableVolumesAnnotation: "cache"}
+
+	pod, _, _ := injected(t, configOf(t, ""), stock)
+
+	for _, container := range pod.Spec.InitContainers {
+		assert.Nil(t, container.SecurityContext.RunAsUser, "OpenShift's restricted-v2 assigns the user")
+		assert.Nil(t, container.SecurityContext.SeccompProfile, "OpenShift's anyuid allows no profile")
+		assert.Nil(t, container.StartupProbe, "some kubelets then fail to restart Fission's container")
+	}
+	assert.Equal(t, "cache,"+sharedVolume, pod.Annotations[disposableVolumesAnnotation])
+	assert.Equal(t, stock.Annotations, WithoutSidecar(pod).Annotations)
+}
+
+func TestAStockPodHasOptedOut(t *testing.T) {
+	for _, component := range fission.Components {
+		pod, _, _ := injected(t, configOf(t, ""), stockPod(component))
+		assert.Equal(t, OptedOut, configOf(t, "").StateOf(Stock(pod)), component.Name)
+		assert.Nil(t, SidecarOf(Stock(pod)), component.Name)
+	}
 }

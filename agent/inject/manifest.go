@@ -109,7 +109,7 @@ func podTemplates(object *yaml.RNode) []*yaml.RNode {
 	case kind != "Pod":
 		return nil
 	}
-	if _, known := fission.ComponentOf(map[string]string{fission.SvcLabel: svcOf(template)}); !known {
+	if _, known := fission.ComponentLabelled(map[string]string{fission.SvcLabel: svcOf(template)}); !known {
 		return nil
 	}
 	return []*yaml.RNode{template}

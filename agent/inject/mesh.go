@@ -25,6 +25,7 @@ const probeTimeoutSeconds = 5
 // probes rewritten to go through it. So beside a mesh the probes run inside the container.
 //
 // There is no startup probe, which would hold back Fission's container and so lengthen every restart.
+// On kubelet 1.35.0 to 1.35.3 it could also keep that container from restarting.
 func fitAroundMesh(pod *corev1.Pod) {
 	var ours, others []corev1.Container
 	for _, container := range pod.Spec.InitContainers {

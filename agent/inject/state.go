@@ -61,8 +61,8 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 
 // HostOf finds Fission's own container, which is nil in a Foreign pod.
 func HostOf(pod *corev1.Pod) (fission.Component, *corev1.Container) {
-	component, known := fission.ComponentOf(pod.Labels)
-	if !known || pod.Spec.ServiceAccountName != component.Account() {
+	component, known := fission.ComponentOf(pod.Labels, pod.Spec.ServiceAccountName)
+	if !known {
 		return fission.Component{}, nil
 	}
 	return component, named(pod.Spec.Containers, component.Container)

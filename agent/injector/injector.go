@@ -31,7 +31,6 @@ const (
 	// configEnv holds an inject.Config. The injector's own has only what shapes a pod, so that other changes leave it running.
 	configEnv = "NSWATCHER_INJECTION"
 
-	webhookPort = 9443
 	// settingsSpread lets the other replicas hear of new settings before a pod is made with them.
 	settingsSpread = 2 * time.Second
 )
@@ -44,6 +43,7 @@ type injector struct {
 	document    string
 	config      inject.Config
 	live        *settings.Live
+	refusals    refusals
 }
 
 type options struct {
@@ -73,6 +73,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 	}
 	group.Go(func() error { return listenAndServe(ctx, names.AdminPort, admin, nil, delay) })
 	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
+	i.refusals.warnings.Reporter = reporter
 	go i.keepSettings(ctx, reporter)
 	// With the default selector in place of the real one, the duties and new pods would misjudge every namespace.
 	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return i.live.Loaded(), nil }) != nil {
@@ -85,9 +86,11 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 
 	if o.webhook {
 		hook := http.NewServeMux()
-		hook.HandleFunc("POST /inject", func(w http.ResponseWriter, r *http.Request) { webhook{config: i.inForce()}.ServeHTTP(w, r) })
+		hook.HandleFunc("POST /inject", func(w http.ResponseWriter, r *http.Request) {
+			webhook{config: i.inForce(), refusals: &i.refusals}.ServeHTTP(w, r)
+		})
 		group.Go(func() error {
-			return listenAndServe(ctx, webhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get}, delay)
+			return listenAndServe(ctx, names.WebhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get}, delay)
 		})
 		go i.keepCertificates(ctx, certs)
 		if o.roll {
@@ -122,6 +125,6 @@ func (i *injector) keepInjected(ctx context.Context, reporter report.Reporter) {
 			}
 		}
 		started = true
-		l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.inForce(), document: i.document, reporter: reporter}.sync)
+		l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.inForce(), document: i.document, reporter: reporter, refusals: &i.refusals}.sync)
 	})
 }

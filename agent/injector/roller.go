@@ -13,11 +13,12 @@ import (
 
 	"nswatcher/agent/inject"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 )
 
 // replicaSelector finds the injector's own pods.
-const replicaSelector = "app.kubernetes.io/name=nswatcher,app.kubernetes.io/component=injector"
+var replicaSelector = names.InjectorLabels().String()
 
 // roller replaces the pods of Fission's whose injection is missing or stale.
 type roller struct {
@@ -27,6 +28,7 @@ type roller struct {
 	// document is what config was read from, to compare with other replicas'.
 	document string
 	reporter report.Reporter
+	refusals *refusals
 }
 
 func (r roller) sync(ctx context.Context) error {
@@ -46,6 +48,10 @@ func (r roller) sync(ctx context.Context) error {
 	for _, w := range workloads {
 		// A workload is rolled once for each stamp.
 		stamp := r.config.ShapeOf(w.component) + "/" + install
+		if err := r.vet(ctx, w); err != nil {
+			faults = append(faults, err)
+			continue
+		}
 		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
 			faults = append(faults, r.unblock(ctx, w))
 			continue

@@ -1,6 +1,8 @@
 package injector
 
 import (
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,11 +67,21 @@ func replica(name, document string) *corev1.Pod {
 	}
 }
 
+// admitAs answers dry runs, which the fake client would otherwise store.
+func admitAs(client *fake.Clientset, admit func(*corev1.Pod) error) {
+	client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		create, _ := action.(clienttesting.CreateAction)
+		pod, _ := create.GetObject().(*corev1.Pod)
+		return true, pod, admit(pod)
+	})
+}
+
 // rolled syncs twice, and names each workload that was patched.
 func rolled(t *testing.T, client *fake.Clientset) []string {
 	t.Helper()
 	client.ClearActions()
-	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}}
+	admitAs(client, func(*corev1.Pod) error { return nil })
+	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
 	require.NoError(t, r.sync(t.Context()))
 	require.NoError(t, r.sync(t.Context()))
 	var patched []string
@@ -163,4 +176,27 @@ func TestVerifyNamesEachFault(t *testing.T) {
 	require.ErrorContains(t, err, "Deployment/executor has no ready pod")
 	assert.NotContains(t, err.Error(), "timer")
 	require.ErrorContains(t, verifyWorkloads(configOf(t, document), "faas", nil), "holds no Fission")
+}
+
+func TestAWorkloadWhoseNextPodWouldBeRefusedIsNotRolled(t *testing.T) {
+	client := fake.NewSimpleClientset(webhookConfiguration(), replica("a", document),
+		deploymentOf(stockPod(fission.Timer)), stockPod(fission.Timer),
+		deploymentOf(stockPod(fission.Executor)), injectedPod(t, fission.Executor, "image: older"))
+	admitAs(client, func(pod *corev1.Pod) error {
+		if pod.Labels[inject.OptOutLabel] == "false" {
+			return nil
+		}
+		return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("must specify limits.cpu for: nswatcher"))
+	})
+	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+
+	require.ErrorContains(t, r.sync(t.Context()), "set sidecar.resources.limits.cpu")
+
+	assert.False(t, slices.ContainsFunc(client.Actions(), func(action clienttesting.Action) bool { return action.GetVerb() == "patch" }))
+	assert.True(t, r.refusals.keepsStock(fission.Timer))
+	assert.False(t, r.refusals.keepsStock(fission.Executor), "it would lose its sidecar")
+
+	admitAs(client, func(*corev1.Pod) error { return nil })
+	require.NoError(t, r.sync(t.Context()))
+	assert.False(t, r.refusals.keepsStock(fission.Timer))
 }

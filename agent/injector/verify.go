@@ -44,7 +44,7 @@ func verifyWorkloads(config inject.Config, namespace string, workloads []*worklo
 			case state == inject.OptedOut:
 				faults = append(faults, fmt.Errorf("pod %s has opted out: take the label %s off the template of %s", pod.Name, inject.OptOutLabel, w))
 			case state.Outdated():
-				faults = append(faults, fmt.Errorf("the sidecar of pod %s is %s: if no rollout is under way, run kubectl -n %s rollout restart %s", pod.Name, state, namespace, w))
+				faults = append(faults, fmt.Errorf("the sidecar of pod %s is %s: if no rollout is under way, run nswatcher check, and then kubectl -n %s rollout restart %s", pod.Name, state, namespace, w))
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"nswatcher/agent/inject"
 )
@@ -25,7 +26,11 @@ var admissions = promauto.NewCounterVec(prometheus.CounterOpts{
 }, []string{"result"})
 
 // webhook refuses a pod that it cannot inject: a router without its sidecar answers 404 silently.
-type webhook struct{ config inject.Config }
+type webhook struct {
+	config inject.Config
+	// refusals may be nil.
+	refusals *refusals
+}
 
 func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
@@ -34,7 +39,7 @@ func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	switch patch, err := h.patch(review.Request.Object.Raw); {
+	switch patch, err := h.patch(review.Request.Object.Raw, ptr.Deref(review.Request.DryRun, false)); {
 	case err != nil:
 		admissions.WithLabelValues("refused").Inc()
 		slog.Warn("refused a pod", "error", err)
@@ -52,7 +57,7 @@ func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // patch compares two encodings of our own, so that it never removes a field newer than this build.
-func (h webhook) patch(raw []byte) ([]byte, error) {
+func (h webhook) patch(raw []byte, dryRun bool) ([]byte, error) {
 	var pod corev1.Pod
 	if err := json.Unmarshal(raw, &pod); err != nil {
 		return nil, fmt.Errorf("reading the pod: %w", err)
@@ -60,6 +65,10 @@ func (h webhook) patch(raw []byte) ([]byte, error) {
 	injected, err := h.config.Admit(&pod)
 	if err != nil {
 		return nil, err
+	}
+	// A dry run always gets the sidecar, because that is how a refusal is found to have ended.
+	if component, _ := inject.HostOf(&pod); !dryRun && h.refusals != nil && h.refusals.keepsStock(component) {
+		injected = inject.WithoutSidecar(&pod)
 	}
 	before, err := json.Marshal(&pod)
 	if err != nil {

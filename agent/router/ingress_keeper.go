@@ -129,7 +129,7 @@ func (k *ingressKeeper) removeIfLost(ctx context.Context, ingress *networkingv1.
 	if owner != nil && owner.Namespace == ingress.Labels[fission.TriggerNamespaceLabel] {
 		return nil
 	}
-	if err := k.deleteIngress(ctx, ingress); err != nil || owner == nil || !k.Namespaces.IsStatic(owner.Namespace) {
+	if err := deleteIngress(ctx, k.Client, ingress); err != nil || owner == nil || !k.Namespaces.IsStatic(owner.Namespace) {
 		return err
 	}
 	_, err := k.Client.NetworkingV1().Ingresses(k.Pod.Namespace).Create(ctx, fission.IngressOf(owner), metav1.CreateOptions{})

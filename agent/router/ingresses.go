@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/fission"
@@ -54,7 +55,7 @@ func (r *routes) deleteIngresses(ctx context.Context, selector string, unwanted 
 	}
 	for _, ingress := range list.Items {
 		if isTriggers(&ingress) && unwanted(&ingress) {
-			if err := r.deleteIngress(ctx, &ingress); err != nil {
+			if err := deleteIngress(ctx, r.Client, &ingress); err != nil {
 				return err
 			}
 		}
@@ -67,8 +68,8 @@ func isTriggers(ingress *networkingv1.Ingress) bool {
 	return ingress.Labels[fission.TriggerNameLabel] == ingress.Name
 }
 
-func (r *routes) deleteIngress(ctx context.Context, ingress *networkingv1.Ingress) error {
-	err := r.Client.NetworkingV1().Ingresses(ingress.Namespace).Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
+func deleteIngress(ctx context.Context, client kubernetes.Interface, ingress *networkingv1.Ingress) error {
+	err := client.NetworkingV1().Ingresses(ingress.Namespace).Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("deleting Ingress %s: %w", ingress.Name, err)
 	}

@@ -25,13 +25,13 @@ func NewInstall(client kubernetes.Interface, namespace string) Install {
 
 // Components lists those that are installed and not scaled to zero, in the order of fission.Components.
 func (i Install) Components() []fission.Component {
-	running := map[string]bool{fission.Executor.Svc: true, fission.Router.Svc: true}
+	running := map[fission.Component]bool{fission.Executor: true, fission.Router: true}
 	for _, deployment := range i.All() {
-		if ptr.Deref(deployment.Spec.Replicas, 1) > 0 {
-			running[deployment.Labels[fission.SvcLabel]] = true
+		if component, known := fission.ComponentOfDeployment(deployment); known && ptr.Deref(deployment.Spec.Replicas, 1) > 0 {
+			running[component] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(fission.Components), func(c fission.Component) bool { return !running[c.Svc] })
+	return slices.DeleteFunc(slices.Clone(fission.Components), func(c fission.Component) bool { return !running[c] })
 }
 
 // nextStatic lists the namespaces that the component's next pod will serve as static.
@@ -39,7 +39,7 @@ func (i Install) nextStatic(c fission.Component) []string {
 	for _, deployment := range i.All() {
 		containers := deployment.Spec.Template.Spec.Containers
 		host := slices.IndexFunc(containers, func(container corev1.Container) bool { return container.Name == c.Container })
-		if host >= 0 && deployment.Labels[fission.SvcLabel] == c.Svc {
+		if component, _ := fission.ComponentOfDeployment(deployment); host >= 0 && component == c {
 			return fission.ContainerEnv(&containers[host]).StaticNamespaces()
 		}
 	}

@@ -51,8 +51,8 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
   4. create an Environment, a Function and an HTTPTrigger in it;
   5. call the function through the router's Service.
 
-It then deletes the namespace. The call goes through the API server's proxy, which drops credentials:
-if Fission's authentication is on, give --router-url and set ` + tokenEnv + `.`,
+It then deletes the namespace. The call goes through a forwarded port, or else through the API server's proxy.
+If Fission's authentication is on, set ` + tokenEnv + `.`,
 		Example: `  nswatcher smoke
   nswatcher smoke --image registry.example.com/fission/node-env-22 --pull-secret registry-login`,
 		Args: cobra.NoArgs,

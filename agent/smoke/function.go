@@ -15,9 +15,13 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/install"
+	"nswatcher/internal/names"
+	"nswatcher/internal/podhttp"
 )
 
 const (
@@ -138,17 +142,15 @@ func (t *test) call(ctx context.Context) (string, error) {
 
 // functionRequest sends the cluster's credentials to the API server only, and Fission's token to the router only.
 func (t *test) functionRequest(ctx context.Context) (*http.Client, *http.Request, error) {
-	if t.routerURL == "" {
-		client, err := rest.HTTPClientFor(t.config)
-		if err != nil {
-			return nil, nil, err
+	client, base := http.DefaultClient, t.routerURL
+	if base == "" {
+		var err error
+		if base, err = t.forwardToRouter(ctx); err != nil {
+			return t.proxiedRequest(ctx)
 		}
-		target := t.core.RESTClient().Get().Namespace(t.fissionNamespace).
-			Resource("services").Name("router:80").SubResource("proxy").Suffix(t.path()).URL()
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
-		return client, request, err
+		client = podhttp.Client
 	}
-	target, err := url.JoinPath(t.routerURL, t.path())
+	target, err := url.JoinPath(base, t.path())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -156,7 +158,36 @@ func (t *test) functionRequest(ctx context.Context) (*http.Client, *http.Request
 	if err == nil && t.token != "" {
 		request.Header.Set("Authorization", "Bearer "+t.token)
 	}
-	return http.DefaultClient, request, err
+	return client, request, err
+}
+
+// forwardToRouter picks a ready pod of the router's Service, as kubectl port-forward does.
+func (t *test) forwardToRouter(ctx context.Context) (string, error) {
+	service, err := t.core.Services(t.fissionNamespace).Get(ctx, "router", metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	pods, err := t.core.Pods(t.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(service.Spec.Selector).String()})
+	if err != nil {
+		return "", err
+	}
+	for _, pod := range pods.Items {
+		if install.IsReady(&pod) {
+			return podhttp.Forward(ctx, t.config, pod.Namespace, pod.Name, names.FissionPort)
+		}
+	}
+	return "", errors.New("the router has no ready pod")
+}
+
+// proxiedRequest is for a user who may not forward ports.
+func (t *test) proxiedRequest(ctx context.Context) (*http.Client, *http.Request, error) {
+	client, err := rest.HTTPClientFor(t.config)
+	if err != nil {
+		return nil, nil, err
+	}
+	target := t.core.RESTClient().Get().Namespace(t.fissionNamespace).Resource("services").Name("router:80").SubResource("proxy").Suffix(t.path()).URL()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	return client, request, err
 }
 
 // ask makes one call. Its error is permanent if waiting cannot help.
@@ -177,9 +208,9 @@ func ask(client *http.Client, request *http.Request) (string, error) {
 	case status == http.StatusOK:
 		return "", backoff.Permanent(fmt.Errorf("%s\nthe reply does not contain %q", reply, greeting))
 	case status == http.StatusUnauthorized:
-		return "", backoff.Permanent(fmt.Errorf("%s\nFission wants a token: give --router-url, and set %s from 'fission token create'", reply, tokenEnv))
+		return "", backoff.Permanent(fmt.Errorf("%s\nFission wants a token: set %s from 'fission token create', and give --router-url if you may not forward ports", reply, tokenEnv))
 	case status == http.StatusForbidden:
-		return "", backoff.Permanent(fmt.Errorf("%s\nget the right to services/proxy in Fission's namespace, or give --router-url", reply))
+		return "", backoff.Permanent(fmt.Errorf("%s\nget permission for pods/portforward or services/proxy in Fission's namespace, or give --router-url", reply))
 	default:
 		return "", errors.New(reply)
 	}

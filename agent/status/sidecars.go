@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"nswatcher/internal/fission"
 	"nswatcher/internal/install"
 	"nswatcher/internal/names"
+	"nswatcher/internal/podhttp"
 	"nswatcher/internal/usage"
 )
 
@@ -39,7 +39,7 @@ func (c *cluster) askSidecars(ctx context.Context) ([]answer, error) {
 	for i := range running {
 		a := &answers[i]
 		a.pod = running[i].Name
-		if a.component, _ = fission.ComponentOf(running[i].Labels); names.IsShardPod(running[i].Labels) {
+		if a.component, _ = fission.ComponentLabelled(running[i].Labels); names.IsShardPod(running[i].Labels) {
 			a.component = fission.Executor
 		}
 		asking.Go(func() error { return ask(ctx, c, a.pod, names.ShardsPath, &a.shards) })
@@ -61,19 +61,19 @@ func (c *cluster) askSidecars(ctx context.Context) ([]answer, error) {
 
 // runsShards is false while a sidecar is down, since its shards die with it.
 func runsShards(pod *corev1.Pod) bool {
-	component, _ := fission.ComponentOf(pod.Labels)
+	component, _ := fission.ComponentLabelled(pod.Labels)
 	return component.Sharded && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.Name == names.Product && s.Started != nil && *s.Started
 	})
 }
 
 func ask[T any](ctx context.Context, c *cluster, pod, path string, into *T) error {
-	body, err := c.client.CoreV1().Pods(c.fissionNamespace).ProxyGet("http", pod, strconv.Itoa(names.AdminPort), path, nil).DoRaw(ctx)
+	body, err := podhttp.Get(ctx, c.config, c.fissionNamespace, pod, names.AdminPort, path)
 	if err == nil {
 		err = json.Unmarshal(body, into)
 	}
 	if err != nil {
-		return fmt.Errorf("asking pod %s through pods/proxy: %w", pod, err)
+		return fmt.Errorf("asking pod %s: %w", pod, err)
 	}
 	return nil
 }

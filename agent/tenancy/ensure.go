@@ -1,16 +1,17 @@
 package tenancy
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
@@ -29,21 +30,37 @@ const (
 )
 
 // Ensure provisions first: the chart's policy lets the executor make a tenant only where it is bound.
+// In an onboarding, the other components are bound while Fission's controller works.
 func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error) {
-	result, err := b.Backend.Ensure(ctx, namespace, components)
-	if err != nil || result.Terminating {
+	first := components
+	if b.tenantOf(namespace) == nil {
+		first = nil
+	}
+	var meanwhile errgroup.Group
+	hasWorkloads := true
+	meanwhile.Go(func() error { hasWorkloads = b.hasWorkloads(ctx, namespace.Name); return nil })
+	result, err := b.Backend.Ensure(ctx, namespace, first)
+	if _ = meanwhile.Wait(); err != nil || result.Terminating {
 		return result, err
+	}
+	var rest provisioner.Result
+	if len(first) < len(components) {
+		meanwhile.Go(func() (err error) { rest, err = b.Backend.Ensure(ctx, namespace, components); return err })
 	}
 	var created, repaired []string
 	err = report.Step(ctx, "ensure tenant", func(ctx context.Context) (err error) {
-		if err := b.refillPools(ctx, namespace.Name); err != nil {
-			return err
+		if hasWorkloads {
+			if err := b.prepareWorkloads(ctx, namespace); err != nil {
+				return err
+			}
 		}
 		if created, repaired, err = b.ensureTenant(ctx, namespace); err != nil {
 			return err
 		}
 		return b.keyPools(ctx, namespace.Name)
 	}, attribute.String("object", tenantKind+"/"+namespace.Name))
+	err = cmp.Or(meanwhile.Wait(), err)
+	result.Created, result.Repaired = append(result.Created, rest.Created...), append(result.Repaired, rest.Repaired...)
 	result.Created, result.Repaired = append(result.Created, created...), append(result.Repaired, repaired...)
 	if len(created) > 0 {
 		b.reporter.Normal(ctx, report.About(namespace), ReasonTenantCreated, "Created "+created[0]+", so Fission serves the namespace itself.")
@@ -90,11 +107,6 @@ func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace)
 		return nil, report.Problemf(ReasonTenantConflict,
 			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
 	}
-	if !b.isStatic(namespace.Name) {
-		if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.retireOldFetchers(ctx, namespace.Name) }); err != nil {
-			return nil, err
-		}
-	}
 	t, err := b.tenantAPI.create(ctx, namespace)
 	if err != nil {
 		return nil, explain("create "+t.String(), err)
@@ -129,7 +141,7 @@ func (b *backend) repair(ctx context.Context, t *tenant) (current *tenant, repai
 // awaitTenant waits for the caches, so that the next turn does not work from older news than this one.
 func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*tenant) bool) (*tenant, error) {
 	t := written
-	if await(ctx, func() bool {
+	if b.awaitTurn(ctx, func() bool {
 		cached, found := b.tenants.Get("", written.Name)
 		if !found || cached.UID != written.UID || cached.Generation < written.Generation {
 			return false
@@ -145,9 +157,23 @@ func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*t
 	return nil, report.Problemf(ReasonTenantNotReady, "Fission has not set up %s. %s", t, controllerCure)
 }
 
+// progress is the last tenant that Fission's controller has made ready.
+type progress struct{ at, created time.Time }
+
+// awaitTurn is await, but it waits on while Fission's controller finishes the tenants that were in line before this one.
+func (b *backend) awaitTurn(ctx context.Context, done func() bool) bool {
+	joined := time.Now()
+	for began := joined; !await(ctx, done); began = time.Now() {
+		if last := b.progress.Load(); ctx.Err() != nil || last == nil || last.at.Before(began) || last.created.After(joined) {
+			return false
+		}
+	}
+	return true
+}
+
 // await polls a cache for at most patience.
 func await(ctx context.Context, done func() bool) bool {
-	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+	return wait.PollUntilContextTimeout(ctx, 4*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }
 
 func explain(doing string, err error) error {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -98,6 +100,8 @@ type backend struct {
 	bindings    *mirror.Mirror[*rbacv1.RoleBinding]
 	functions   *mirror.Mirror[*function]
 
+	progress atomic.Pointer[progress]
+
 	mu    sync.Mutex
 	notes map[string]note
 }
@@ -114,10 +118,12 @@ func newBackend(inner executor.Backend, o options) (*backend, error) {
 	if b.functions, err = functions.Mirror(o.config); err != nil {
 		return nil, fmt.Errorf("watching Functions' finalizers: %w", err)
 	}
-	b.tenants = mirror.New(mirror.Select(b.tenantAPI, tenantResource, "", "", ""), &tenant{}, nil)
+	b.tenants = mirror.New(mirror.Select(b.tenantAPI, fission.TenantResource, "", "", ""), &tenant{}, nil)
 	b.tenants.OnChange(func(before, after *tenant) {
 		if after == nil {
 			after = before
+		} else if after.isReady() && (before == nil || !before.isReady()) {
+			b.progress.Store(&progress{at: time.Now(), created: after.CreationTimestamp.Time})
 		}
 		o.changed(after.Spec.Namespace)
 	})

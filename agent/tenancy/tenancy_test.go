@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,6 +35,7 @@ func TestATenantIsReadyOnlyByWhatWasSaidOfItsPresentSpec(t *testing.T) {
 		"woken, and not yet heard":  {[]metav1.Condition{ready(1)}, false, false},
 		"failing after being ready": {[]metav1.Condition{ready(1), failed(2)}, false, true},
 		"failing after a restart":   {[]metav1.Condition{ready(2), failed(2)}, false, true},
+		"an unknown condition":      {[]metav1.Condition{ready(2), {Type: "WatchActive", Status: metav1.ConditionFalse, ObservedGeneration: 2}}, true, false},
 		"an old failure":            {[]metav1.Condition{failed(1)}, false, false},
 	} {
 		subject := &tenant{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: tenantStatus{c.conditions}}
@@ -108,5 +111,22 @@ func TestWakingChangesTheSpecAndNotItsMeaning(t *testing.T) {
 			"metadata": {"uid": "1", "labels": {"app.kubernetes.io/managed-by": "nswatcher"}, "annotations": {"nswatcher.fission.io/owned": "true"}},
 			"spec": {"functionNamespace": `+after+`}
 		}`, <-patches)
+	}
+}
+
+func TestWaitingInLineIsNoFault(t *testing.T) {
+	for name, c := range map[string]struct {
+		// others is when the tenants that become ready meanwhile were created.
+		others time.Duration
+		served bool
+	}{"behind earlier tenants": {-time.Second, true}, "passed over by later ones": {time.Second, false}} {
+		synctest.Test(t, func(t *testing.T) {
+			b, began := &backend{}, time.Now()
+			served := b.awaitTurn(t.Context(), func() bool {
+				b.progress.Store(&progress{at: time.Now(), created: began.Add(c.others)})
+				return time.Since(began) > time.Minute
+			})
+			assert.Equal(t, c.served, served, name)
+		})
 	}
 }

@@ -18,10 +18,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-const (
-	tenantKind     = "FissionTenant"
-	tenantResource = "fissiontenants"
-)
+const tenantKind = "FissionTenant"
 
 // tenant is a FissionTenant, cut down to the fields that we read or create it with.
 type tenant struct {
@@ -82,10 +79,13 @@ func (t *tenant) isGoing(namespace *corev1.Namespace) bool {
 	})
 }
 
+// provisioningConditions are those that decide whether a tenant works. A later Fission may add others that are False in good health.
+var provisioningConditions = []string{"Ready", "RBACProvisioned", "ServiceAccountsReady", "AuthKeyProvisioned"}
+
 // failure is what Fission's controller says against the tenant, or nil.
 func (t *tenant) failure() *metav1.Condition {
 	for i, c := range t.Status.Conditions {
-		if c.Status == metav1.ConditionFalse && c.ObservedGeneration == t.Generation {
+		if c.Status == metav1.ConditionFalse && c.ObservedGeneration == t.Generation && slices.Contains(provisioningConditions, c.Type) {
 			return &t.Status.Conditions[i]
 		}
 	}
@@ -117,7 +117,7 @@ func newTenantClient(config *rest.Config) (tenantClient, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
-		return tenantClient{}, fmt.Errorf("making a client for %s: %w", tenantResource, err)
+		return tenantClient{}, fmt.Errorf("making a client for %s: %w", fission.TenantResource, err)
 	}
 	return tenantClient{client}, nil
 }
@@ -132,12 +132,12 @@ func (c tenantClient) create(ctx context.Context, namespace *corev1.Namespace) (
 		},
 		Spec: tenantSpec{Namespace: namespace.Name},
 	}
-	return t, c.Post().Resource(tenantResource).Body(t).Do(ctx).Into(t)
+	return t, c.Post().Resource(fission.TenantResource).Body(t).Do(ctx).Into(t)
 }
 
 func (c tenantClient) remove(ctx context.Context, t *tenant) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &t.UID}}
-	return c.Delete().Resource(tenantResource).Name(t.Name).Body(options).Do(ctx).Error()
+	return c.Delete().Resource(fission.TenantResource).Name(t.Name).Body(options).Do(ctx).Error()
 }
 
 // tenantPatch is a merge patch, in which nil removes a key.
@@ -175,5 +175,5 @@ func (c tenantClient) patch(ctx context.Context, t *tenant, label, annotation *s
 		return nil, err
 	}
 	patched := &tenant{}
-	return patched, c.Patch(types.MergePatchType).Resource(tenantResource).Name(t.Name).Body(body).Do(ctx).Into(patched)
+	return patched, c.Patch(types.MergePatchType).Resource(fission.TenantResource).Name(t.Name).Body(body).Do(ctx).Into(patched)
 }

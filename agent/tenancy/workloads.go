@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/names"
@@ -26,6 +27,20 @@ const (
 	// keySchemeAnnotation on a pod has the executor sign with the tenant's key, and not with the master's.
 	keySchemeAnnotation = "fission.io/auth-key-scheme"
 )
+
+// hasWorkloads spares a new namespace the requests of prepareWorkloads. It is true if that cannot be told.
+func (b *backend) hasWorkloads(ctx context.Context, namespace string) bool {
+	deployments, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+	return err != nil || len(deployments.Items) > 0
+}
+
+// prepareWorkloads makes what an offboarding or an earlier Fission has left fit for a tenant.
+func (b *backend) prepareWorkloads(ctx context.Context, namespace *corev1.Namespace) error {
+	if err := b.refillPools(ctx, namespace.Name); err != nil || b.tenantOf(namespace) != nil || b.isStatic(namespace.Name) {
+		return err
+	}
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.retireOldFetchers(ctx, namespace.Name) })
+}
 
 // parkPools empties the pools and keeps their Deployments. The executor remembers a pool for as long as
 // it runs and never makes its Deployment twice, so a deleted one would stay dead when the label is back.

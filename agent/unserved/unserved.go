@@ -51,7 +51,7 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 		namespaces: mirror.New(mirror.Select(client.CoreV1().RESTClient(), "namespaces", metav1.NamespaceAll, s.Selector, ""),
 			&corev1.Namespace{}, func(n *corev1.Namespace) { n.Annotations, n.Status = nil, corev1.NamespaceStatus{} }),
 		deployments: mirror.New(mirror.Select(client.AppsV1().RESTClient(), "deployments", fissionNamespace, fission.SvcLabel, ""),
-			&appsv1.Deployment{}, func(d *appsv1.Deployment) { d.Spec.Template = corev1.PodTemplateSpec{} }),
+			&appsv1.Deployment{}, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers = nil }),
 		warnings: Warnings{Reporter: report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: names.Product + "-injector"})},
 		changed:  make(chan struct{}, 1),
 	}

@@ -25,7 +25,7 @@ type installation struct {
 func newInstallation(deployments []*appsv1.Deployment, lacksKEDA bool) installation {
 	in := installation{deployments: map[fission.Component]*appsv1.Deployment{}, lacksKEDA: lacksKEDA}
 	for _, deployment := range deployments {
-		if component, ok := fission.ComponentOf(deployment.Labels); ok {
+		if component, ok := fission.ComponentOfDeployment(deployment); ok {
 			in.deployments[component] = deployment
 		}
 	}

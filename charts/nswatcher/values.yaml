@@ -145,11 +145,9 @@ injector:
       memory: 32Mi
     limits:
       memory: 256Mi
-  # Security context of their pods. On OpenShift, set runAsUser and runAsGroup to null.
+  # Security context of their pods. They run as the image's user 65532, or as the one that OpenShift assigns.
   podSecurityContext:
     runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
     seccompProfile:
       type: RuntimeDefault
   # Security context of their containers.

@@ -73,6 +73,16 @@ func (k Kind[Spec]) List(ctx context.Context, config *rest.Config, namespace str
 	return objects, nil
 }
 
+// Get reads one object.
+func (k Kind[Spec]) Get(ctx context.Context, config *rest.Config, namespace, name string) (*Object[Spec], error) {
+	client, err := k.Client(config)
+	if err != nil {
+		return nil, err
+	}
+	object := &Object[Spec]{}
+	return object, client.Get().Namespace(namespace).Resource(k.Resource).Name(name).Do(ctx).Into(object)
+}
+
 // Reference addresses an Event to an object of this kind.
 func (k Kind[Spec]) Reference(o *Object[Spec]) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: GroupVersion.String(), Kind: k.Name, Namespace: o.Namespace, Name: o.Name, UID: o.UID}

@@ -3,6 +3,7 @@ package fission
 import (
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -54,12 +55,26 @@ func ComponentNamed(name string) (Component, bool) {
 	return Component{}, false
 }
 
-// ComponentOf finds the component that a pod or a Deployment with these labels belongs to.
-func ComponentOf(set labels.Set) (Component, bool) {
+// ComponentOf finds the component that a pod with these labels and this ServiceAccount belongs to.
+// The label is not enough, because later versions of Fission give it to new components too.
+func ComponentOf(set labels.Set, serviceAccount string) (Component, bool) {
+	if c, known := ComponentLabelled(set); known && c.Account() == serviceAccount {
+		return c, true
+	}
+	return Component{}, false
+}
+
+// ComponentLabelled is ComponentOf for a pod that is known to have the sidecar.
+func ComponentLabelled(set labels.Set) (Component, bool) {
 	for _, c := range Components {
 		if c.Svc == set[SvcLabel] {
 			return c, true
 		}
 	}
 	return Component{}, false
+}
+
+// ComponentOfDeployment is ComponentOf the Deployment's pods.
+func ComponentOfDeployment(deployment *appsv1.Deployment) (Component, bool) {
+	return ComponentOf(deployment.Labels, deployment.Spec.Template.Spec.ServiceAccountName)
 }

@@ -1,6 +1,8 @@
 package fission
 
 import (
+	"cmp"
+
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -11,12 +13,26 @@ const (
 	TriggerNameLabel      = "triggerName"
 )
 
+// WantsIngress reports whether Fission's router makes an Ingress for the trigger.
+func (s HTTPTriggerSpec) WantsIngress() bool {
+	if s.Route != nil {
+		return s.Route.Provider == "ingress"
+	}
+	return s.CreateIngress
+}
+
 // IngressOf is the Ingress that Fission's router makes for a trigger, in its own namespace.
 func IngressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
 	config := trigger.Spec.Ingress
 	host, path := trigger.Spec.Host, trigger.Spec.Path()
 	if config.Host != "" && config.Path != "" {
 		host, path = config.Host, config.Path
+	}
+	if route := trigger.Spec.Route; route != nil {
+		if len(route.Hostnames) > 0 {
+			host, config.Host = route.Hostnames[0], route.Hostnames[0]
+		}
+		path, config.TLS, config.Annotations = cmp.Or(route.Path, path), route.TLS, route.Annotations
 	}
 	rule := networkingv1.IngressRule{}
 	if host != "*" {

@@ -71,6 +71,17 @@ type HTTPTriggerSpec struct {
 	Function      FunctionReference `json:"functionref"`
 	CreateIngress bool              `json:"createingress"`
 	Ingress       IngressConfig     `json:"ingressconfig"`
+	// Route exists from Fission 1.27 on, and wins over CreateIngress and Ingress.
+	Route *RouteConfig `json:"routeConfig,omitempty"`
+}
+
+// RouteConfig says how a trigger is exposed outside the cluster.
+type RouteConfig struct {
+	Provider    string            `json:"provider"`
+	Hostnames   []string          `json:"hostnames,omitempty"`
+	Path        string            `json:"path,omitempty"`
+	TLS         string            `json:"tls,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // FunctionReference names one function, or several by weight.

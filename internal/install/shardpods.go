@@ -8,9 +8,12 @@ import (
 	"nswatcher/internal/names"
 )
 
-// IsReadyShardPod is false for one on a lost node, whose containers still count as running.
-func IsReadyShardPod(pod *corev1.Pod) bool {
-	return names.IsShardPod(pod.Labels) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+// IsReady is false for a pod on a lost node, whose containers still count as running, and for one that is stopping.
+func IsReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
+
+// IsReadyShardPod reports whether the pod can be asked for its shards.
+func IsReadyShardPod(pod *corev1.Pod) bool { return names.IsShardPod(pod.Labels) && IsReady(pod) }

@@ -49,7 +49,7 @@ func (r *reader) findSources(ctx context.Context) (map[types.UID]*source, error)
 }
 
 func ourContainer(pod *corev1.Pod) (string, bool) {
-	_, isFissions := fission.ComponentOf(pod.Labels)
+	_, isFissions := fission.ComponentLabelled(pod.Labels)
 	isInjector := pod.Labels["app.kubernetes.io/name"] == names.Product && pod.Labels["app.kubernetes.io/component"] == injector
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if ((isFissions || names.IsShardPod(pod.Labels)) && c.Name == names.Product) || (isInjector && c.Name == injector) {

@@ -100,3 +100,11 @@ func ShardPodLabels() map[string]string {
 func IsShardPod(set map[string]string) bool {
 	return labels.SelectorFromSet(ShardPodLabels()).Matches(labels.Set(set))
 }
+
+// WebhookPort is where the injector's pods take the API server's requests.
+const WebhookPort = 9443
+
+// InjectorLabels select the injector's pods.
+func InjectorLabels() labels.Set {
+	return labels.Set{"app.kubernetes.io/name": Product, "app.kubernetes.io/component": "injector"}
+}

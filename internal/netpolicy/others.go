@@ -25,7 +25,7 @@ const (
 
 // IsOurs reports whether a policy has one of the names that the injector writes.
 func IsOurs(policy *networkingv1.NetworkPolicy) bool {
-	return policy.Name == Functions || policy.Name == Builders || policy.Name == forShardPods ||
+	return policy.Name == Functions || policy.Name == Builders || policy.Name == forShardPods || policy.Name == forInjector ||
 		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
 }
 

@@ -26,6 +26,9 @@ const (
 // forShardPods names their policy. It stays when they are scaled to zero, since they may still be draining.
 const forShardPods = names.Product + "-ingress-shards"
 
+// forInjector names the policy that admits the API server to the webhook where another policy has closed its pods.
+const forInjector = names.Product + "-ingress-injector"
+
 // Guarded are the components that may get a policy.
 var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
 
@@ -61,8 +64,12 @@ func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.
 
 		wanted.guard(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
 	}
-	gateway := []int32{names.GatewayPort}
+	gateway, injector := []int32{names.GatewayPort}, names.InjectorLabels()
 	wanted.guard(forShardPods, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
+	if isIsolated([]labels.Set{injector}, others) {
+		// No selector matches the API server, and without it none of Fission's pods can be created.
+		wanted[forInjector] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
+	}
 	return wanted
 }
 

@@ -114,3 +114,17 @@ func TestFissionsCollectorIsTheDefault(t *testing.T) {
 		assert.Equal(t, "parentbased_always_on", os.Getenv("OTEL_TRACES_SAMPLER"))
 	}
 }
+
+func TestAnotherCollectorGetsNoneOfFissionsCredentials(t *testing.T) {
+	credentials := []string{"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_CLIENT_KEY"}
+	for _, override := range []string{endpointEnv, tracesEndpointEnv} {
+		for _, name := range append(credentials, endpointEnv, tracesEndpointEnv) {
+			t.Setenv(name, "fissions")
+		}
+		require.NoError(t, adoptEnvironment(map[string]string{override: "https://ours:4317"}))
+		for _, name := range credentials {
+			assert.Empty(t, os.Getenv(name), "%s with %s", name, override)
+		}
+		assert.Equal(t, "https://ours:4317", os.Getenv(endpointEnv)+os.Getenv(tracesEndpointEnv))
+	}
+}

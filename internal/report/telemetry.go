@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -23,8 +24,9 @@ import (
 )
 
 const (
-	endpointEnv = "OTEL_EXPORTER_OTLP_ENDPOINT"
-	insecureEnv = "OTEL_EXPORTER_OTLP_INSECURE"
+	endpointEnv       = "OTEL_EXPORTER_OTLP_ENDPOINT"
+	tracesEndpointEnv = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+	insecureEnv       = "OTEL_EXPORTER_OTLP_INSECURE"
 	// flushTimeout is all that an absent collector can add to a shutdown.
 	flushTimeout = 500 * time.Millisecond
 )
@@ -117,14 +119,23 @@ func adoptEnvironment(overrides map[string]string) error {
 		"OTEL_BSP_MAX_QUEUE_SIZE": "8192",
 		"OTEL_SERVICE_NAME":       "",
 	}
-	if overrides[endpointEnv] != "" {
-		// Fission's credentials are for Fission's collector.
-		variables["OTEL_EXPORTER_OTLP_HEADERS"], variables[insecureEnv] = "", ""
+	insecure := cmp.Or(overrides[insecureEnv], os.Getenv(insecureEnv))
+	if overrides[endpointEnv] != "" || overrides[tracesEndpointEnv] != "" {
+		// Fission's headers, certificates and endpoints are for Fission's collector.
+		for _, variable := range os.Environ() {
+			if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") {
+				variables[name] = ""
+			}
+		}
+	} else {
+		variables[endpointEnv] = os.Getenv(endpointEnv)
 	}
-	for name, value := range overrides {
-		variables[name] = value
+	maps.Copy(variables, overrides)
+	for _, name := range []string{endpointEnv, tracesEndpointEnv} {
+		if endpoint := variables[name]; endpoint != "" {
+			variables[name] = endpointURL(endpoint, insecure)
+		}
 	}
-	variables[endpointEnv] = endpointURL(cmp.Or(overrides[endpointEnv], os.Getenv(endpointEnv)), cmp.Or(overrides[insecureEnv], os.Getenv(insecureEnv)))
 	for name, value := range variables {
 		if err := os.Setenv(name, value); err != nil {
 			return err
@@ -135,7 +146,7 @@ func adoptEnvironment(overrides map[string]string) error {
 
 // newExporter returns nil when no collector is named. The protocol defaults to Fission's, gRPC.
 func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	if cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv(endpointEnv)) == "" ||
+	if cmp.Or(os.Getenv(tracesEndpointEnv), os.Getenv(endpointEnv)) == "" ||
 		os.Getenv("OTEL_TRACES_EXPORTER") == "none" || os.Getenv("OTEL_SDK_DISABLED") == "true" {
 		return nil, nil //nolint:nilnil // No exporter is a valid choice.
 	}

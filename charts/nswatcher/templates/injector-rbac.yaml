@@ -72,6 +72,10 @@ rules:
     resourceNames: [nswatcher-injector-tls]
     verbs: [get, list, watch, update]
   {{- if .Values.injector.rollFission }}
+  # Submit each new pod as a dry run first. The policy nswatcher-dry-runs refuses any other create.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   # Roll Fission's pods.
   - apiGroups: [apps]
     resources: [deployments, daemonsets]

@@ -25,9 +25,9 @@ spec:
         {{- with $injector.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with $injector.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- /* The API server is in no mesh, so strict mutual TLS would keep it from the webhook. */}}
+      {{- $unmeshedPort := dict "traffic.sidecar.istio.io/excludeInboundPorts" "9443" "config.linkerd.io/skip-inbound-ports" "9443" }}
+      annotations: {{- merge dict (default dict $injector.podAnnotations) $unmeshedPort | toYaml | nindent 8 }}
     spec:
       serviceAccountName: nswatcher-injector
       # The webhook serves for 5 s after SIGTERM, and then gives open requests 3 s.

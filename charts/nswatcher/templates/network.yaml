@@ -29,7 +29,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    resourceNames: [nswatcher-ingress-executor, nswatcher-ingress-router, nswatcher-ingress-storagesvc, nswatcher-ingress-shards]
+    resourceNames: [nswatcher-ingress-executor, nswatcher-ingress-router, nswatcher-ingress-storagesvc, nswatcher-ingress-shards, nswatcher-ingress-injector]
     verbs: [create, update, patch, delete]
 {{ include "nswatcher.binding" (merge (dict "kind" "Role" "name" "nswatcher-network") $injector) }}
 {{- if $tenants }}

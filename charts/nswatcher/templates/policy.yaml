@@ -202,7 +202,33 @@ spec:
       # Fission 1.27 has a Lease of its own.
       expression: >-
         request.name in ['nswatcher-executor', 'fission-executor'] || request.name.startsWith('nswatcher-shards-')
-{{- range list "provisioning" "conditions" "tenants" "leases" }}
+---
+# RBAC cannot tell a dry run from a real request.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-dry-runs
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ $home | quote }}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    - name: by-the-injector
+      expression: request.userInfo.username == {{ first $writers | toJson }}
+  validations:
+    - reason: Forbidden
+      message: the injector creates pods only as dry runs
+      expression: request.?dryRun.orValue(false)
+{{- range list "provisioning" "conditions" "tenants" "leases" "dry-runs" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -12,12 +12,15 @@ rules:
     operations: [CREATE]
     resources: [pods]
     scope: Namespaced
-namespaceSelector:
-  matchLabels:
-    kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+# AKS and GKE Autopilot rewrite a namespaceSelector, and Helm 4 would then report a conflict. So the chart sets none.
+matchConditions:
+  - name: in-fissions-namespace
+    expression: request.namespace == {{ toJson .Release.Namespace }}
 {{- end -}}
 
 {{- if .Values.injector.webhook.enabled -}}
+{{- $accounts := list }}
+{{- range (.Files.Get "files/contract.yaml" | fromYaml).components }}{{ $accounts = append $accounts .account }}{{ end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -49,15 +52,15 @@ webhooks:
     # A mesh may inject after us.
     reinvocationPolicy: IfNeeded
     timeoutSeconds: {{ .Values.injector.webhook.timeoutSeconds }}
-    {{- include "nswatcher.webhookTarget" . | nindent 4 }}
     objectSelector:
       matchExpressions:
         - key: svc
           operator: In
           values: {{ include "nswatcher.injectedServices" . | splitList "," | toJson }}
-    matchConditions:
+    {{- include "nswatcher.webhookTarget" . | nindent 4 }}
       - name: runs-as-fission
-        expression: has(object.spec.serviceAccountName) && object.spec.serviceAccountName.startsWith('fission-')
+        expression: >-
+          object.spec.?serviceAccountName.orValue('') in {{ toJson $accounts }}
       # The API server judges the emergency exit, so it works with the injector dead.
       - name: has-not-opted-out
         expression: >-

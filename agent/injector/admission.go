@@ -1,0 +1,80 @@
+package injector
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nswatcher/agent/inject"
+	"nswatcher/agent/unserved"
+	"nswatcher/internal/dryrun"
+	"nswatcher/internal/fission"
+)
+
+const (
+	reasonInjectionRefused = "InjectionRefused"
+	// refusalDelay holds the Warning back while the API server may still be finding a new replica of the webhook.
+	refusalDelay = 10 * time.Second
+)
+
+// refusals holds the workloads whose injected pods the cluster would not admit.
+type refusals struct {
+	warnings unserved.Warnings
+
+	mu    sync.Mutex
+	since map[fission.Component]time.Time
+	// stayStock has those that have no sidecar yet, and whose stock pods are admitted.
+	stayStock map[fission.Component]bool
+}
+
+// vet returns an error unless the workload's next pod would be admitted.
+func (r roller) vet(ctx context.Context, w *workload) error {
+	pod := inject.PodOf(&w.Spec.Template)
+	refusal, err := dryrun.Submit(ctx, r.client.CoreV1().Pods(r.namespace), w.Name, pod, inject.Stock(pod))
+	if err != nil {
+		return fmt.Errorf("submitting a pod of %s as a dry run: %w", w, err)
+	}
+	if refusal == nil {
+		r.refusals.clear(ctx, w.component)
+		return nil
+	}
+	message := fmt.Sprintf("The pods are not replaced, because a pod with the nswatcher sidecar would be refused: %s. To fix this, %s.", refusal.Cause, refusal.Fix())
+	neverInjected := !slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
+	if r.refusals.note(w.component, neverInjected && !refusal.StockToo) >= refusalDelay {
+		r.refusals.warnings.Set(ctx, w.component.Name, []unserved.Warning{{About: *w.reference(), Reason: reasonInjectionRefused, Message: message}})
+	}
+	return fmt.Errorf("%s: %s", w, message)
+}
+
+// note returns how long the component has been refused.
+func (r *refusals) note(component fission.Component, stayStock bool) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.since == nil {
+		r.since, r.stayStock = map[fission.Component]time.Time{}, map[fission.Component]bool{}
+	}
+	if _, known := r.since[component]; !known {
+		r.since[component] = time.Now()
+	}
+	r.stayStock[component] = stayStock
+	return time.Since(r.since[component])
+}
+
+func (r *refusals) clear(ctx context.Context, component fission.Component) {
+	r.warnings.Set(ctx, component.Name, nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.since, component)
+	delete(r.stayStock, component)
+}
+
+// keepsStock tells the webhook to leave the sidecar out, so that Fission can still replace a pod that it loses.
+func (r *refusals) keepsStock(component fission.Component) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stayStock[component]
+}

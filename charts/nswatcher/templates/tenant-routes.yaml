@@ -1,0 +1,114 @@
+{{- /*
+On Fission 1.27 no request passes through the sidecar, so admission enforces the rules for routes.
+The chart cannot know Fission's version. These policies ask the authorizer whether Fission has a tenant controller.
+routerbridge/rules.go has the same rules of confinement.
+*/}}
+{{- if .Values.admissionPolicy.enabled }}
+{{- $home := toJson .Release.Namespace }}
+{{- $hasTenants := printf "authorizer.serviceAccount(%s, 'fission-tenant-controller').group('fission.io').resource('fissiontenants').check('watch').allowed()" $home }}
+{{- $confined := or .Values.routes.confine (include "nswatcher.isolates" (list . "routes")) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-routes
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [fission.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [httptriggers]
+  matchConditions:
+    - name: fission-has-tenants
+      expression: {{ $hasTenants | quote }}
+    # A trigger from before the confinement can still get a label or lose a finalizer.
+    - name: changes-the-spec
+      expression: request.operation == 'CREATE' || dyn(object).spec != dyn(oldObject).spec
+  variables:
+    - name: annotations
+      expression: namespaceObject.metadata.?annotations.orValue({})
+    # Fission's router serves the triggers of unlabelled namespaces too. Its chart lets it delete triggers only in static ones.
+    - name: isFree
+      expression: >-
+        variables.annotations[?'nswatcher.fission.io/confine'].orValue('{{ if $confined }}true{{ else }}false{{ end }}') == 'false' ||
+        authorizer.serviceAccount({{ $home }}, 'fission-router').group('fission.io').resource('httptriggers').namespace(request.namespace).check('delete').allowed()
+    - name: listed
+      expression: variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, host.trim())
+    - name: spec
+      expression: dyn(object).spec
+    - name: trigger
+      expression: >-
+        {'host': string(variables.spec.?host.orValue('')),
+         'path': string(variables.spec.?prefix.orValue('') != '' ? variables.spec.prefix : variables.spec.?relativeurl.orValue(''))}
+    - name: ingress
+      expression: >-
+        variables.spec.?ingressconfig.?host.orValue('') != '' && variables.spec.?ingressconfig.?path.orValue('') != '' ?
+          {'host': string(variables.spec.ingressconfig.host), 'path': string(variables.spec.ingressconfig.path)} : variables.trigger
+    # What routeConfig leaves out comes from the trigger for an Ingress, and means everything for a Gateway.
+    - name: base
+      expression: >-
+        variables.spec.?routeConfig.?provider.orValue('ingress') == 'ingress' ? variables.ingress : {'host': '', 'path': '/'}
+    - name: exposed
+      expression: >-
+        !has(variables.spec.routeConfig) && variables.spec.?createingress.orValue(false) != true ? [] :
+        (size(variables.spec.?routeConfig.?hostnames.orValue([])) > 0 ? variables.spec.routeConfig.hostnames : dyn([variables.base.host])).map(host, {
+          'host': host == '*' ? '' : string(host),
+          'path': variables.spec.?routeConfig.?path.orValue('') != '' ? string(variables.spec.routeConfig.path) : variables.base.path})
+    - name: claims
+      expression: "[variables.trigger] + variables.exposed"
+  validations:
+    - reason: Forbidden
+      message: "this namespace is confined, and the trigger names a host that is not listed: have it added to the namespace's annotation nswatcher.fission.io/hosts"
+      expression: >-
+        variables.isFree || variables.claims.all(claim, claim.host == '' || variables.listed.exists(host,
+          host == claim.host || (host.startsWith('*.') && claim.host.endsWith(host.substring(1)))))
+    - reason: Forbidden
+      messageExpression: >-
+        'this namespace is confined, and the trigger has a path outside /' + request.namespace +
+        '/: move it there, or use a host from the annotation nswatcher.fission.io/hosts'
+      expression: >-
+        variables.isFree || variables.claims.all(claim, claim.host != '' || (claim.path + '/').startsWith('/' + request.namespace + '/'))
+    - reason: Forbidden
+      message: "this namespace is confined, and an Ingress path with | could reach outside it: remove the alternatives"
+      expression: variables.isFree || variables.exposed.all(claim, claim.host != '' || !claim.path.contains('|'))
+---
+# The router's sidecar shares Fission's ServiceAccount. Only its requests name a field manager or a UID.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-ingresses
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE, DELETE]
+        resources: [ingresses]
+  matchConditions:
+    - name: by-the-router
+      expression: request.userInfo.username == {{ printf "system:serviceaccount:%s:fission-router" .Release.Namespace | toJson }}
+    - name: fission-has-tenants
+      expression: {{ $hasTenants | quote }}
+  validations:
+    - reason: Forbidden
+      message: another namespace's trigger may own this Ingress, so nswatcher's sidecar changes and deletes it
+      expression: >-
+        request.options.?fieldManager.orValue('') == 'nswatcher' || request.options.?preconditions.?uid.hasValue() ||
+        (request.operation == 'UPDATE' && object.spec == oldObject.spec &&
+          object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}))
+{{- range list "routes" "ingresses" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatcher-{{ . }}
+  labels: {{- include "nswatcher.labels" $ | nindent 4 }}
+spec:
+  policyName: nswatcher-{{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,56 @@
+// Package dryrun asks the API server whether it would admit one of Fission's pods with the sidecar in it.
+// The injector does so before it rolls a workload, and `nswatcher check` does so for each workload.
+package dryrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// Refusal is the API server's answer to an injected pod that it would not create.
+type Refusal struct {
+	// Cause is the API server's own message.
+	Cause string
+	// StockToo says that the pod is refused without the sidecar as well.
+	StockToo bool
+}
+
+// Submit returns nil if the injected pod would be admitted. stock is the same pod without the sidecar.
+// An error means that admission was never asked.
+func Submit(ctx context.Context, pods clientcorev1.PodInterface, workload string, injected, stock *corev1.Pod) (*Refusal, error) {
+	cause, err := submit(ctx, pods, workload, injected)
+	if err != nil || cause == "" {
+		return nil, err
+	}
+	stockCause, err := submit(ctx, pods, workload, stock)
+	return &Refusal{Cause: cause, StockToo: stockCause != ""}, err
+}
+
+func submit(ctx context.Context, pods clientcorev1.PodInterface, workload string, pod *corev1.Pod) (cause string, _ error) {
+	pod = pod.DeepCopy()
+	// A fixed name keeps the message the same from one attempt to the next.
+	pod.Name, pod.GenerateName, pod.Namespace = workload+"-dry-run", "", ""
+	_, err := pods.Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if isRefusal(err) {
+		return strings.TrimPrefix(err.Error(), fmt.Sprintf("pods %q is forbidden: ", pod.Name)), nil
+	}
+	return "", err
+}
+
+// isRefusal tells admission's answers from those of authorization and from an API server in trouble.
+func isRefusal(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return false
+	}
+	message := status.ErrStatus.Message
+	return strings.Contains(message, "webhook \"") || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		(apierrors.IsForbidden(err) && !strings.Contains(message, `cannot create resource "pods"`))
+}
