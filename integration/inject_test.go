@@ -139,7 +139,8 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 			}
 			router := pods["router"].Spec.Containers[0]
 			assert.Equal(t, test.routerPort, router.Args[1])
-			assert.Equal(t, test.routerPort, router.ReadinessProbe.HTTPGet.Port.String())
+			assert.Equal(t, test.routerPort, router.LivenessProbe.HTTPGet.Port.String())
+			assert.Equal(t, "8888", router.ReadinessProbe.HTTPGet.Port.String())
 			assert.Equal(t, "false", injectEnv(&pods["storagesvc"].Spec.Containers[0], "PRUNE_ENABLED"))
 		})
 	}
@@ -172,7 +173,8 @@ func TestInjectAndTheInjectorMeetRestrictedPodSecurity(t *testing.T) {
 	injector := injectPodOf(installDeployment(t, "nswatcher-injector"))
 	lab.Eventually(t, "the injector's pod to be admitted", func() error { return admit(injector) })
 
-	router := injectPods(t, lab.Command{Args: []string{"nswatcher", "inject"}, Stdin: injectRender(t, "helm", "1.22", "").Run(t)}.Run(t))["router"]
+	stock := injectRender(t, "helm", "1.22", "router: {securityContext: {seccompProfile: {type: RuntimeDefault}}}").Run(t)
+	router := injectPods(t, lab.Command{Args: []string{"nswatcher", "inject"}, Stdin: stock}.Run(t))["router"]
 	require.ErrorContains(t, admit(router), "PodSecurity", "Fission's own container does not meet it")
 	router.Spec.Containers[0].SecurityContext = injectSidecar(router).SecurityContext
 	require.NoError(t, admit(router))

@@ -221,6 +221,11 @@ func TestOurNetworkPoliciesOpenNothingThatADefaultDenyClosed(t *testing.T) {
 		}
 		t.Cleanup(remove)
 		waitReach("the default to close the pod", false, target, "8888")
+		if namespace == lab.FissionNamespace() {
+			injector := lab.Pods(t, namespace, "app.kubernetes.io/component=injector")[0].Status.PodIP
+			waitReach("the injector's other port to close", false, injector, "8891")
+			waitReach("the webhook to be open to the API server, which no selector matches", true, injector, "9443")
+		}
 		remove()
 		waitReach("the pod to be open again", true, target, "8888")
 	}

@@ -138,7 +138,10 @@ func TestVersion127(t *testing.T) {
 		"deletion":     checkTenantDeletion,
 		"others":       checkOthersTenants,
 		"blocked":      checkBlockedTenant,
+		"confinement":  checkTenantConfinement,
+		"ingresses":    checkTenantIngresses,
 	})
+	t.Run("strict isolation", checkStrictTenants)
 
 	t.Run("archives in a shared bucket", func(t *testing.T) {
 		lab.StartS3(t)

@@ -153,7 +153,7 @@ func step(title string, do func() error) error {
 	return err
 }
 
-// FissionChart is the directory of the stock chart of Fission "1.22" or "1.27".
+// FissionChart is the directory of the stock chart of a version of Fission, such as "1.22".
 func FissionChart(version string) string { return fissionFile(version, "source/charts/fission-all") }
 
 func fissionFile(version, name string) string { return Path("bin", "fission-"+version+".d", name) }

@@ -54,6 +54,9 @@ func loadNswatcherImage(install Install) (string, error) {
 
 func loadFissionImages(version string) error {
 	tag := ":v" + version + ".0"
+	if version == "1.20" {
+		tag = ":v1.20.5"
+	}
 	return errors.Join(
 		loadImage("ghcr.io/fission/fission-bundle"+tag, "", "", fissionFile(version, "fission-bundle"), "/fission-bundle"),
 		loadImage("ghcr.io/fission/fetcher"+tag, "", "", fissionFile(version, "fetcher"), "/fetcher"),

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"cmp"
+	"os"
 	"sync"
 	"testing"
 
@@ -11,7 +12,7 @@ import (
 // Install says what is installed. The zero value is the default: Fission 1.22 with integration/values/fission.yaml,
 // and this checkout's nswatcher with integration/values/nswatcher.yaml.
 type Install struct {
-	// Fission is "1.22" or "1.27".
+	// Fission is "1.20", "1.22" or "1.27". The variable FISSION may name another default than 1.22.
 	Fission string
 	// FissionValues and Values are YAML, laid over the default values of Fission and of nswatcher.
 	FissionValues, Values string
@@ -25,7 +26,7 @@ type Install struct {
 }
 
 func (i Install) withDefaults() Install {
-	i.Fission = cmp.Or(i.Fission, "1.22")
+	i.Fission = cmp.Or(i.Fission, os.Getenv("FISSION"), "1.22")
 	i.Namespace = cmp.Or(i.Namespace, "fission")
 	i.FissionRelease = cmp.Or(i.FissionRelease, "fission")
 	return i

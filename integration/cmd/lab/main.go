@@ -9,7 +9,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
-const usage = `usage: lab install 1.22|1.27   install Fission and this checkout's nswatcher
+const usage = `usage: lab install VERSION     install Fission and this checkout's nswatcher
        lab trace NAMESPACE     draw the trace of a namespace's onboarding
        lab targets ADDRESS     serve Prometheus its scrape targets
        lab jaeger-ui ADDRESS   serve Jaeger to a browser
