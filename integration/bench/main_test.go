@@ -26,6 +26,7 @@ var benchmarks = []struct {
 }{
 	{name: "single", measure: single},
 	{name: "burst", measure: burst},
+	{name: "on-1.27", measure: onFission127},
 	{name: "failing", measure: besideFailures},
 	{name: "first-call", measure: firstCall},
 	{name: "add-tenant", measure: addTenant},

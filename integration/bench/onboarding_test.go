@@ -17,13 +17,12 @@ import (
 const burstSize = 200
 
 func single(t *testing.T, r *result) {
-	ours, peer, both := r.series("nswatcher", "ms"), r.series("Fission 1.27", "ms"), r.series("nswatcher on Fission 1.27", "ms")
+	ours, peer := r.series("nswatcher", "ms"), r.series("Fission 1.27", "ms")
 	// Taking turns spreads the machine's changes of pace over both.
 	for range *repeats {
 		on(t, "nswatcher", withNswatcher, func(t *testing.T) { nswatcher.watch(t).oneByOne(ours) })
 		on(t, "tenancy", stockTenancy, func(t *testing.T) { tenancy.watch(t).oneByOne(peer) })
 	}
-	on(t, "both", onTenancy, func(t *testing.T) { nswatcher.watch(t).oneByOne(both) })
 	r.ratioAtMost(ours, peer, 0.5)
 }
 

@@ -3,6 +3,7 @@ package bench
 import (
 	"testing"
 
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,7 +17,7 @@ func onFission127(t *testing.T, r *result) {
 	on(t, "tenancy", stockTenancy, func(t *testing.T) { tenancy.watch(t).oneByOne(peer) })
 	on(t, "nswatcher", onTenancy, func(t *testing.T) {
 		nswatcher.watch(t).oneByOne(ours)
-		measureInTurn(t, static.serve(lab.Static(t), lab.Function{}), tenant.serve(lab.Managed(t), lab.Function{}))
+		measureInTurn(t, static.serve(lab.Static(t), fv1.ExecutorTypePoolmgr), tenant.serve(lab.Managed(t), fv1.ExecutorTypePoolmgr))
 		r.series("a burst of 100", "s").add(nswatcher.watch(t).onboard(createNamespaces(t, 100)...).Seconds())
 		warnings, err := lab.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=TenantNotReady"})
 		require.NoError(t, err)
