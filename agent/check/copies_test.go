@@ -26,7 +26,9 @@ func TestCopiesFailOnlyInANamespaceThatWasNamed(t *testing.T) {
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "fission", Name: "fission-executor"}},
 		})
 	}
-	c := &cluster{options: options{tenants: []string{"named"}}, client: fake.NewSimpleClientset(objects...)}
+	planned, err := plannedInjection("")
+	require.NoError(t, err)
+	c := &cluster{options: options{tenants: []string{"named"}, planned: planned}, client: fake.NewSimpleClientset(objects...)}
 	c.load(t.Context())
 
 	findings := c.copies(t.Context())

@@ -18,7 +18,7 @@ import (
 func deployment(c fission.Component, replicas int32) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "fission", Name: c.Svc, Labels: map[string]string{fission.SvcLabel: c.Svc}},
-		Spec:       appsv1.DeploymentSpec{Replicas: &replicas},
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{ServiceAccountName: c.Account()}}},
 	}
 }
 
