@@ -44,7 +44,8 @@ func TestRandomHistoriesOfShardPodsKeepOneExecutorAtWork(t *testing.T) {
 		var pods []corev1.Pod
 		lab.Eventually(t, "a pod to strike", func() error {
 			pods = slices.DeleteFunc(lab.ShardPods(t), func(pod corev1.Pod) bool {
-				return silent[pod.Name] != nil || !lab.IsReady(&pod) || strings.HasPrefix(pod.Status.PodIP, lab.SecondNodePods) != (fault == "cut")
+				return silent[pod.Name] != nil || !lab.IsReady(&pod) || strings.HasPrefix(pod.Status.PodIP, lab.SecondNodePods) != (fault == "cut") ||
+					!slices.ContainsFunc(lab.Processes(t, &pod, lab.Sidecar), lab.Process.IsAgent) // It has just crashed.
 			})
 			if len(pods) == 0 {
 				return fmt.Errorf("none is ready for the fault %q", fault)

@@ -126,11 +126,14 @@ func Shards(t testing.TB, pod *corev1.Pod, namespace string) []Process {
 	})
 }
 
+// IsAgent tells the sidecar's own process from its shards.
+func (p Process) IsAgent() bool { return slices.Contains(p.Args, "agent") }
+
 // Agent is the sidecar's own process.
 func Agent(t testing.TB, pod *corev1.Pod) Process {
 	t.Helper()
 	processes := Processes(t, pod, Sidecar)
-	index := slices.IndexFunc(processes, func(p Process) bool { return slices.Contains(p.Args, "agent") })
+	index := slices.IndexFunc(processes, Process.IsAgent)
 	require.GreaterOrEqual(t, index, 0, "no agent runs in pod %s", pod.Name)
 	return processes[index]
 }
