@@ -40,7 +40,9 @@ func Audit(ctx context.Context, client kubernetes.Interface, c fission.Component
 		case Home:
 			rights, err = notHeld(ctx, client, rights, fissionNamespace, fissionNamespace)
 		case Tenant:
-			rights, err = notInTenantRole(ctx, client, rights, c)
+			if rights, err = NotInTenantRole(ctx, client, rights, c); apierrors.IsForbidden(err) {
+				err = nil // Reading the role is in the contract too, so this is reported with the Cluster scope.
+			}
 		}
 		if err != nil {
 			return nil, fmt.Errorf("auditing the rights of %s: %w", c.Account(), err)
@@ -82,15 +84,14 @@ func notHeld(ctx context.Context, client kubernetes.Interface, rights []Right, r
 	return lacking, nil
 }
 
-func notInTenantRole(ctx context.Context, client kubernetes.Interface, rights []Right, c fission.Component) ([]Right, error) {
+// NotInTenantRole returns those of the permissions that the component's ClusterRole for managed namespaces lacks.
+// It reads the role, because there may be no managed namespace to ask about yet.
+func NotInTenantRole(ctx context.Context, client kubernetes.Interface, rights []Right, c fission.Component) ([]Right, error) {
 	if len(rights) == 0 {
 		return nil, nil
 	}
 	role, err := client.RbacV1().ClusterRoles().Get(ctx, TenantRoleName(c), metav1.GetOptions{})
 	switch {
-	case apierrors.IsForbidden(err):
-		// The right to read the role is in the contract, so this is reported with the Cluster scope.
-		return nil, nil
 	case apierrors.IsNotFound(err):
 		return rights, nil
 	case err != nil:

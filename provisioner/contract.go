@@ -59,9 +59,12 @@ var Delegates = []Delegate{
 }
 
 // TenantControllerBindings are the RoleBindings that Fission 1.27 makes in a tenant.
-var TenantControllerBindings = []string{
-	"fission-fetcher", "fission-builder", "fission-fetcher-websocket", "fission-executor-workload", "fission-buildermgr-workload",
-}
+var TenantControllerBindings = func() (bindings []string) {
+	for _, binding := range fission.TenantBindings {
+		bindings = append(bindings, binding.Name)
+	}
+	return bindings
+}()
 
 const (
 	notDelegable = `onboarding stops at "attempting to grant RBAC permissions not currently held"`

@@ -17,6 +17,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the files that follow from the contract")
 
+var injectorFeatures = []InjectorFeature{InjectorCore, InjectorWebhook, InjectorRolling}
+
 func requireCurrent(t *testing.T, path, wanted string) {
 	t.Helper()
 	if *update {
@@ -42,10 +44,14 @@ func TestTheChartFollowsTheContract(t *testing.T) {
 		return h
 	}
 	contract := struct {
-		Components               []holder `json:"components"`
-		Delegates                []holder `json:"delegates"`
-		TenantControllerBindings []string `json:"tenantControllerBindings"`
-	}{TenantControllerBindings: TenantControllerBindings}
+		Components               []holder                                          `json:"components"`
+		Delegates                []holder                                          `json:"delegates"`
+		TenantControllerBindings []string                                          `json:"tenantControllerBindings"`
+		Injector                 map[InjectorFeature]map[Scope][]rbacv1.PolicyRule `json:"injector"`
+	}{TenantControllerBindings: TenantControllerBindings, Injector: map[InjectorFeature]map[Scope][]rbacv1.PolicyRule{}}
+	for _, feature := range injectorFeatures {
+		contract.Injector[feature] = holderOf(InjectorAccount, InjectorAccount, InjectorContract(feature)).Rules
+	}
 	for _, c := range fission.Components {
 		h := holderOf(c.Account(), RoleName(c), Contract(c))
 		if IsBound(c) {
@@ -64,7 +70,7 @@ func TestTheChartFollowsTheContract(t *testing.T) {
 
 func TestTheDocsListEachRight(t *testing.T) {
 	const (
-		path   = "../docs/security.md"
+		path   = "../docs/reference/permissions.md"
 		marker = "<!-- Generated from here on by `go test ./provisioner -update`. -->\n"
 	)
 	page, err := os.ReadFile(path)
@@ -94,5 +100,10 @@ func TestTheDocsListEachRight(t *testing.T) {
 	for _, d := range Delegates {
 		table(d.Account, d.Grants)
 	}
+	var injector Grants
+	for _, feature := range injectorFeatures {
+		injector = append(injector, InjectorContract(feature)...)
+	}
+	table(InjectorAccount, injector)
 	requireCurrent(t, path, prose+marker+tables.String())
 }

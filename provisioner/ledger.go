@@ -2,7 +2,6 @@ package provisioner
 
 import (
 	"maps"
-	"strconv"
 	"sync"
 	"time"
 	"unique"
@@ -10,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"nswatcher/internal/mirror"
 )
 
 // Standing is how an object with one of our names compares with the contract.
@@ -34,7 +35,7 @@ func (s Standing) isOurs() bool { return s == Sound || s == Drifted }
 // entry is all that is remembered of an object, so that ten thousand namespaces cost a few megabytes.
 type entry struct {
 	standing Standing
-	version  uint64
+	version  mirror.Version
 	created  int64
 	// madeFor is shared by all the entries of a namespace.
 	madeFor unique.Handle[types.UID]
@@ -61,7 +62,7 @@ type ledger struct {
 
 	mu      sync.RWMutex
 	entries map[string]entry
-	watched uint64
+	watched mirror.Version
 	synced  bool
 }
 
@@ -92,7 +93,7 @@ func (l *ledger) saw(object metav1.Object) Standing {
 }
 
 // forget notes that the object is gone, unless a newer one has been heard of.
-func (l *ledger) forget(namespace string, version uint64) {
+func (l *ledger) forget(namespace string, version mirror.Version) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.entries[namespace].version <= version {
@@ -108,15 +109,10 @@ func (l *ledger) summarize(item any) *summary {
 	return &summary{
 		ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName()},
 		entry: entry{
-			standing: l.judge(object), version: versionOf(object.GetResourceVersion()),
+			standing: l.judge(object), version: mirror.VersionOf(object.GetResourceVersion()),
 			created: object.GetCreationTimestamp().Unix(), madeFor: unique.Make(madeFor(object)),
 		},
 	}
-}
-
-func versionOf(resourceVersion string) uint64 {
-	version, _ := strconv.ParseUint(resourceVersion, 10, 64)
-	return version
 }
 
 func (l *ledger) createdAt(namespace string) time.Time {
@@ -183,7 +179,7 @@ func (l *ledger) Replace(items []any, resourceVersion string) error {
 	}
 	l.mu.Lock()
 	old := l.entries
-	l.entries, l.watched, l.synced = maps.Clone(fresh), versionOf(resourceVersion), true
+	l.entries, l.watched, l.synced = maps.Clone(fresh), mirror.VersionOf(resourceVersion), true
 	l.mu.Unlock()
 
 	for namespace, before := range old {

@@ -230,6 +230,6 @@ func (s *typedSlot[T, List]) delete(ctx context.Context, object T) error {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	s.forget(object.GetNamespace(), versionOf(version))
+	s.forget(object.GetNamespace(), mirror.VersionOf(version))
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/fission"
@@ -37,7 +36,7 @@ func (c *cluster) audit(ctx context.Context, component fission.Component) audit 
 		rights := grants.In(scope).Rights()
 		var err error
 		if scope == provisioner.Tenant {
-			rights, err = c.notInTenantRole(ctx, component, rights)
+			rights, err = provisioner.NotInTenantRole(ctx, c.client, rights, component)
 		} else {
 			rights, err = c.denied(ctx, a.account, rights, c.namespaceOf(scope))
 		}
@@ -96,21 +95,6 @@ func (c *cluster) review(ctx context.Context, spec authorizationv1.SubjectAccess
 	}
 	answer, err := reviews.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 	return err == nil && answer.Status.Allowed, err
-}
-
-// notInTenantRole reads the role, because there may be no managed namespace to ask about yet.
-func (c *cluster) notInTenantRole(ctx context.Context, component fission.Component, rights []provisioner.Right) ([]provisioner.Right, error) {
-	if len(rights) == 0 {
-		return nil, nil
-	}
-	role, err := c.client.RbacV1().ClusterRoles().Get(ctx, provisioner.TenantRoleName(component), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return rights, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(rights, func(right provisioner.Right) bool { return right.CoveredBy(role.Rules) }), nil
 }
 
 func (c *cluster) accountRights(context.Context) []finding {

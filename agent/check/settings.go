@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"nswatcher/internal/install"
 	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
 )
@@ -14,15 +15,13 @@ const annotationsCheck check = "annotations"
 
 // readSettings follows the sidecars: the ConfigMap's settings, or else its last good ones. The injector decides a pod's shape.
 func (c *cluster) readSettings(configMap *corev1.ConfigMap) {
-	var live settings.Settings
-	if live, c.settingsErr = settings.Read(configMap); c.settingsErr != nil {
-		lastGood := configMap.Annotations[settings.LastGoodAnnotation]
-		var err error
-		if live, err = settings.Parse([]byte(lastGood)); err != nil || lastGood == "" {
-			return
-		}
+	_, c.settingsErr = settings.Read(configMap)
+	if c.settingsErr != nil && configMap.Annotations[settings.LastGoodAnnotation] == "" {
+		return
 	}
-	c.injected.Settings = live.WithShapeOf(c.injected.Settings)
+	if live, err := settings.Parse(install.SettingsInForce(configMap)); err == nil {
+		c.injected.Settings = live.WithShapeOf(c.injected.Settings)
+	}
 }
 
 func (c *cluster) validSettings(context.Context) []finding {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,23 +30,28 @@ func (r *role) holdsOwn(namespace *corev1.Namespace) bool {
 	return r.provisioner.HoldsOwn(namespace) || (ok && backend.HoldsOwn(namespace))
 }
 
-// writeConditions ties FissionProvisioned to the namespace, and returns the conditions that have changed in more than that.
-func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace, conditions ...condition.Condition) ([]condition.Condition, error) {
-	conditions = slices.Clone(conditions)
-	for i, c := range conditions {
-		if c.Type == condition.Provisioned {
-			conditions[i] = sidecar.WithUID(c, namespace.UID)
-		}
+// writeConditions writes FissionProvisioned, tied to the namespace and to its trace, with the other conditions.
+// It returns those that have changed in more than these ties.
+func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace, id trace.TraceID, provisioned condition.Condition, others ...condition.Condition) ([]condition.Condition, error) {
+	stored := sidecar.WithUID(provisioned, namespace.UID)
+	stored.Message, provisioned.Message = condition.WithTrace(stored.Message, id), condition.WithTrace(provisioned.Message, id)
+	conditions := append([]condition.Condition{stored}, others...)
+	if id.IsValid() {
+		conditions = append(conditions, condition.ForTrace(id))
 	}
 	writer := r.writer
 	if placement.Of(namespace) != placement.Sidecar {
-		writer.Owns = []corev1.NamespaceConditionType{condition.Provisioned, condition.Workloads} // The shard pod reports on the shard.
+		writer.Owns = ownConditions // The shard pod reports on the shard.
 	}
 	news, err := writer.Write(ctx, namespace, conditions...)
 	for i := range news {
-		news[i] = sidecar.WithoutUID(news[i])
+		if news[i].Type == condition.Provisioned {
+			news[i].Message = provisioned.Message
+		}
 	}
-	return slices.DeleteFunc(news, func(c condition.Condition) bool { return c == condition.Find(namespace, c.Type) }), err
+	return slices.DeleteFunc(news, func(c condition.Condition) bool {
+		return c.Type == condition.OnboardingTrace || c == condition.Find(namespace, c.Type)
+	}), err
 }
 
 // removeCopiedConditions needs a patch, because an apply does not remove what another field manager wrote.

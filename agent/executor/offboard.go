@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -38,24 +39,23 @@ func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace)
 	if keeps {
 		message = fmt.Sprintf("The label %s is gone. %s In %s nswatcher removes only its own objects.", selector, workloadsStay, grace)
 	}
-	news, err := r.writeConditions(ctx, namespace, leaving(namespace, message))
+	news, err := r.writeConditions(ctx, namespace, condition.TraceOf(namespace), leaving(message))
 	if len(news) > 0 {
-		r.Reporter.Normal(report.Join(ctx, report.Onboarding(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
+		r.Reporter.Normal(report.Join(ctx, condition.TraceOf(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
 	}
 	return err
 }
 
-// leaving keeps the onboarding's trace id, for the offboarding's trace to link to.
-func leaving(namespace *corev1.Namespace, message string) condition.Condition {
-	return condition.False(condition.Provisioned, sidecar.ReasonOffboarding, condition.WithTrace(message, report.Onboarding(namespace)))
+func leaving(message string) condition.Condition {
+	return condition.False(condition.Provisioned, sidecar.ReasonOffboarding, message)
 }
 
 // paused is the condition of a namespace that is kept although its label is gone. Nothing can be
 // repaired in it, since the admission policy allows that only under the label.
 func (r *role) paused(namespace *corev1.Namespace, inPlace bool) condition.Condition {
-	paused := condition.True(condition.Provisioned, sidecar.ReasonPaused, condition.WithTrace(fmt.Sprintf(
+	paused := condition.True(condition.Provisioned, sidecar.ReasonPaused, fmt.Sprintf(
 		"Many namespaces have lost the label %s at once, so offboarding is paused. Put the label or the selector right, or confirm with: kubectl annotate namespace %s %s=%s.",
-		r.Live.Get().Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed), report.Onboarding(namespace)))
+		r.Live.Get().Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed))
 	if !inPlace {
 		paused.Status = corev1.ConditionFalse
 	}
@@ -70,7 +70,7 @@ func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err e
 		if latest, _ := r.Namespaces.Get(namespace.Name); latest == nil {
 			return nil
 		}
-		if writeErr := r.write(ctx, namespace, leaving(namespace, "Offboarding is held up, and is being retried: "+err.Error())); writeErr != nil {
+		if writeErr := r.write(ctx, namespace, condition.TraceOf(namespace), leaving("Offboarding is held up, and is being retried: "+err.Error())); writeErr != nil {
 			return writeErr
 		}
 		return err
@@ -112,7 +112,7 @@ func (r *role) dismantle(ctx context.Context, namespace *corev1.Namespace) error
 
 // refuse takes back whatever the namespace got before it was protected.
 func (r *role) refuse(ctx context.Context, namespace *corev1.Namespace) error {
-	if err := r.write(ctx, namespace, condition.False(condition.Provisioned, sidecar.ReasonProtected,
+	if err := r.write(ctx, namespace, trace.TraceID{}, condition.False(condition.Provisioned, sidecar.ReasonProtected,
 		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Live.Get().Selector+".")); err != nil {
 		return err
 	}

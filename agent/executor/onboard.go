@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -29,19 +30,19 @@ const (
 // is ready for the day that it leaves Fission's list.
 func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
 	if r.Serving == fission.NotServed {
-		return r.write(ctx, namespace, condition.False(condition.Provisioned, ReasonUnsupported, r.Unsupported+"."))
+		return r.write(ctx, namespace, trace.TraceID{}, condition.False(condition.Provisioned, ReasonUnsupported, r.Unsupported+"."))
 	}
 	components := r.componentsFor(namespace.Name)
 	inPlace := r.backend.InPlace(namespace, components)
 	if !r.Namespaces.IsSelected(namespace) {
-		return r.conclude(ctx, namespace, phase, r.paused(namespace, inPlace))
+		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), r.paused(namespace, inPlace))
 	}
 	if r.provisioner.NeedsClaim(namespace) {
 		r.unclaimed.Add(namespace.Name)
 	}
 	if inPlace && condition.IsTrue(namespace, condition.Provisioned) {
 		r.replacePodsOf(ctx, namespace, nil)
-		return r.conclude(ctx, namespace, phase, provisioned(phase, report.Onboarding(namespace)))
+		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), provisioned(phase))
 	}
 	return r.provision(ctx, namespace, phase, components)
 }
@@ -49,9 +50,9 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, components []fission.Component) (err error) {
 	if wait := r.repairPause(namespace); wait > 0 {
 		r.Queue.AddAfter(namespace.Name, wait)
-		return r.conclude(ctx, namespace, phase, condition.False(condition.Provisioned, ReasonContested, condition.WithTrace(fmt.Sprintf(
+		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), condition.False(condition.Provisioned, ReasonContested, fmt.Sprintf(
 			"Something keeps undoing the repair of nswatcher's accounts, Roles or RoleBindings, so they are now repaired once in %s. Have that controller leave objects labelled %s=%s alone.",
-			repairInterval, names.ManagedByLabel, names.Product), report.Onboarding(namespace))))
+			repairInterval, names.ManagedByLabel, names.Product)))
 	}
 
 	ctx, span, traceID := r.beginAttempt(ctx, namespace)
@@ -66,14 +67,14 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 		r.noteRepair(namespace)
 	}
 
-	outcome := provisioned(phase, traceID)
+	outcome := provisioned(phase)
 	if failure != nil {
-		outcome = condition.False(condition.Provisioned, report.ReasonOf(failure, ReasonFailed), condition.WithTrace(failure.Error(), traceID))
+		outcome = condition.False(condition.Provisioned, report.ReasonOf(failure, ReasonFailed), failure.Error())
 	} else if condition.IsTrue(namespace, condition.Provisioned) {
-		outcome = provisioned(phase, report.Onboarding(namespace))
+		traceID = condition.TraceOf(namespace)
 	}
 	r.replacePodsOf(ctx, namespace, result.NewAccounts)
-	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.conclude(ctx, namespace, phase, outcome) })
+	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.conclude(ctx, namespace, phase, traceID, outcome) })
 	if failure != nil {
 		return failure
 	}
@@ -84,7 +85,7 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (context.Context, trace.Span, trace.TraceID) {
 	turn := sidecar.Turn(ctx)
 	before := condition.Find(namespace, condition.Provisioned)
-	earlier := condition.Trace(before)
+	earlier := condition.TraceOf(namespace)
 	repairing := isRepair(namespace)
 
 	if !repairing && before.Reason != sidecar.ReasonOffboarding && earlier.IsValid() {
@@ -122,18 +123,18 @@ func isRepair(namespace *corev1.Namespace) bool {
 	return before.Status == corev1.ConditionTrue || before.Reason == ReasonContested
 }
 
-func provisioned(phase sidecar.Phase, id trace.TraceID) condition.Condition {
+func provisioned(phase sidecar.Phase) condition.Condition {
 	if phase == sidecar.Static {
-		return condition.True(condition.Provisioned, ReasonServedByHost, condition.WithTrace(
-			"The namespace is on Fission's own list, so Fission serves it with no shard. It is provisioned, and may be taken off that list.", id))
+		return condition.True(condition.Provisioned, ReasonServedByHost,
+			"The namespace is on Fission's own list, so Fission serves it with no shard. It is provisioned, and may be taken off that list.")
 	}
-	return condition.True(condition.Provisioned, ReasonProvisioned, condition.WithTrace(
-		"Bound Fission's components, ensured the accounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.", id))
+	return condition.True(condition.Provisioned, ReasonProvisioned,
+		"Bound Fission's components, ensured the accounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.")
 }
 
 // conclude sets the shard going and writes the outcome, with whatever else is wrong in the namespace.
-func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, outcome condition.Condition) error {
-	conditions := []condition.Condition{outcome}
+func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, id trace.TraceID, outcome condition.Condition) error {
+	var conditions []condition.Condition
 	if phase == sidecar.Managed {
 		// A shard that is running is left so while a repair fails: its warm functions still answer.
 		if r.runner != nil && outcome.Status == corev1.ConditionTrue && r.holds(namespace) {
@@ -145,7 +146,7 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 		conditions = append(conditions, r.workloads.conditions(namespace)...)
 	}
 
-	news, err := r.writeConditions(ctx, namespace, conditions...)
+	news, err := r.writeConditions(ctx, namespace, id, outcome, conditions...)
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 		}
 	}
 	r.Reporter.Conditions(ctx, namespace, news)
-	if condition.Find(namespace, condition.Workloads).Type != "" && conditions[len(conditions)-1].Type != condition.Workloads {
+	if condition.Find(namespace, condition.Workloads).Type != "" && !slices.ContainsFunc(conditions, func(c condition.Condition) bool { return c.Type == condition.Workloads }) {
 		r.Reporter.Normal(ctx, report.About(namespace), ReasonWorkloadsHealed, "No function pod is blocked any more.")
 	}
 	return nil

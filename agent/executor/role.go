@@ -6,6 +6,7 @@ import (
 	"context"
 	"sync"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -69,6 +70,9 @@ func (b rbacBackend) Withdraw(context.Context, *corev1.Namespace) (bool, error) 
 
 func (b rbacBackend) KeepsWorkloads(*corev1.Namespace) bool { return b.hostKeepsWorkloads }
 
+// ownConditions are those that this role writes wherever the shard runs.
+var ownConditions = []corev1.NamespaceConditionType{condition.Provisioned, condition.OnboardingTrace, condition.Workloads}
+
 type role struct {
 	placer
 	// runner is nil without shards.
@@ -101,7 +105,7 @@ type notes struct {
 
 // New makes the role. extend may be nil.
 func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
-	r := &role{placer: newPlacer(s), writer: s.Writer(condition.Provisioned, condition.Workloads), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
+	r := &role{placer: newPlacer(s), writer: s.Writer(ownConditions...), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
 	r.provisioner = provisioner.New(s.Client, provisioner.Options{
 		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
 	})
@@ -184,8 +188,8 @@ func (r *role) advance(ctx context.Context, namespace *corev1.Namespace, phase s
 }
 
 // write sets this role's conditions, and gives each that is news its Event.
-func (r *role) write(ctx context.Context, namespace *corev1.Namespace, conditions ...condition.Condition) error {
-	news, err := r.writeConditions(ctx, namespace, conditions...)
+func (r *role) write(ctx context.Context, namespace *corev1.Namespace, id trace.TraceID, provisioned condition.Condition) error {
+	news, err := r.writeConditions(ctx, namespace, id, provisioned)
 	r.Reporter.Conditions(ctx, namespace, news)
 	return err
 }

@@ -92,7 +92,7 @@ func TestEverythingElseComesOutAsItWentIn(t *testing.T) {
 		"a look-alike":     {strings.Replace(router, "fission-router", "shop", 1) + "---\n", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := around[0] + plain + around[1]
+			want := strings.TrimPrefix(around[0], "\ufeff") + plain + around[1] // Decoding drops a leading mark.
 			assert.Equal(t, want, pipe(t, around[0]+router+around[1]))
 			assert.Equal(t, want, pipe(t, want), "a second pass")
 

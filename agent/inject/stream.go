@@ -42,15 +42,12 @@ func (c Config) Manifests(input io.Reader) ([]byte, int, error) {
 	if len(text) > maxInput {
 		return nil, 0, fmt.Errorf("the input is over %d MiB: pass Fission's manifests alone", maxInput>>20)
 	}
-	var output []byte
-	if bytes.HasPrefix(text, byteOrderMark) {
-		output = append(output, byteOrderMark...)
-	}
 	// PowerShell redirects to UTF-16.
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, 0, fmt.Errorf("decoding the input: %w", err)
 	}
 
+	var output []byte
 	number, workloads := 0, 0
 	for _, d := range split(text) {
 		output = append(output, d.lead...)

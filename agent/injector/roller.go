@@ -13,6 +13,7 @@ import (
 
 	"nswatcher/agent/inject"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/install"
 	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 )
@@ -40,14 +41,14 @@ func (r roller) sync(ctx context.Context) error {
 	if len(workloads) == 0 {
 		return nil
 	}
-	install, err := r.install(ctx)
-	if err != nil || install == "" {
+	installID, err := r.installID(ctx)
+	if err != nil || installID == "" {
 		return err
 	}
 	var faults []error
 	for _, w := range workloads {
 		// A workload is rolled once for each stamp.
-		stamp := r.config.ShapeOf(w.component) + "/" + install
+		stamp := r.config.ShapeOf(w.component) + "/" + installID
 		if err := r.vet(ctx, w); err != nil {
 			faults = append(faults, err)
 			continue
@@ -80,8 +81,8 @@ func (r roller) outdated(w *workload) bool {
 		})
 }
 
-// install names this install. It is empty until a new pod is sure to get this configuration, whichever replica answers.
-func (r roller) install(ctx context.Context) (string, error) {
+// installID names this install. It is empty until a new pod is sure to get this configuration, whichever replica answers.
+func (r roller) installID(ctx context.Context) (string, error) {
 	replicas, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{LabelSelector: replicaSelector})
 	if err != nil {
 		return "", fmt.Errorf("listing the injector's pods: %w", err)
@@ -96,7 +97,7 @@ func (r roller) install(ctx context.Context) (string, error) {
 		if !r.sameConfig(replica) {
 			return "", nil
 		}
-		serving = serving || ready(replica)
+		serving = serving || install.IsReady(replica)
 	}
 	if !serving {
 		return "", nil

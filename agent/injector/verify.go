@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"nswatcher/agent/inject"
+	"nswatcher/internal/install"
 )
 
 // hookPatience ends before Helm's default timeout, so that the log names what was waited for.
@@ -36,7 +37,7 @@ func verifyWorkloads(config inject.Config, namespace string, workloads []*worklo
 	}
 	var faults []error
 	for _, w := range workloads {
-		if !slices.ContainsFunc(w.pods, ready) {
+		if !slices.ContainsFunc(w.pods, install.IsReady) {
 			faults = append(faults, fmt.Errorf("%s has no ready pod: see kubectl -n %s events", w, namespace))
 		}
 		for _, pod := range w.pods {

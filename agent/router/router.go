@@ -74,7 +74,7 @@ func (r *Role) Reconcile(ctx context.Context, name string) error {
 	}
 	var err error
 	if r.Lease.Held() && r.Serving != fission.NotServed && isOnboarding(namespace, phase) {
-		err = report.Step(report.Join(ctx, report.Onboarding(namespace)), "register trigger set", follow, report.NamespaceAttribute(name))
+		err = report.Step(report.Join(ctx, condition.TraceOf(namespace)), "register trigger set", follow, report.NamespaceAttribute(name))
 	} else {
 		err = follow(ctx)
 	}

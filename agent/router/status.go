@@ -94,7 +94,7 @@ func (r *Role) wanted(namespace *corev1.Namespace, phase sidecar.Phase) []condit
 		return append(own, blocker)
 	}
 	if hasRouted && condition.IsTrue(namespace, condition.Provisioned) {
-		return append(own, condition.True(condition.Ready, ReasonReady, condition.WithTrace("Functions in this namespace are served.", report.Onboarding(namespace))))
+		return append(own, condition.True(condition.Ready, ReasonReady, condition.WithTrace("Functions in this namespace are served.", condition.TraceOf(namespace))))
 	}
 	return own
 }
@@ -115,7 +115,7 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 
 	step := "report routes"
 	if isOnboarding(namespace, phase) && turns[0].Status == corev1.ConditionTrue {
-		ctx, step = report.Join(ctx, report.Onboarding(namespace)), "ready"
+		ctx, step = report.Join(ctx, condition.TraceOf(namespace)), "ready"
 	} else {
 		var span trace.Span
 		ctx, span = report.Begin(ctx, "readiness change", namespace)

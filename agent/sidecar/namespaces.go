@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"nswatcher/internal/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/mirror"
 	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
 )
@@ -290,8 +290,7 @@ func (n *Namespaces) count(namespace *corev1.Namespace) {
 }
 
 func isNewer(a, b *corev1.Namespace) bool {
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
-	return err != nil || order > 0
+	return b.ResourceVersion == "" || mirror.VersionOf(a.ResourceVersion) > mirror.VersionOf(b.ResourceVersion)
 }
 
 // TrimNamespace drops what no role reads.

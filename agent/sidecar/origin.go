@@ -23,17 +23,10 @@ const maxTextBytes = 950
 
 // WithUID ties a condition to the namespace that it is written for.
 func WithUID(c condition.Condition, uid types.UID) condition.Condition {
-	text := condition.WithoutTrace(c.Message)
-	if len(text) > maxTextBytes {
-		text = strings.ToValidUTF8(text[:maxTextBytes], "") + "…"
+	if len(c.Message) > maxTextBytes {
+		c.Message = strings.ToValidUTF8(c.Message[:maxTextBytes], "") + "…"
 	}
-	c.Message = condition.WithTrace(text+" Namespace UID "+string(uid)+".", condition.Trace(c))
-	return c
-}
-
-// WithoutUID undoes WithUID.
-func WithoutUID(c condition.Condition) condition.Condition {
-	c.Message = condition.WithTrace(uidPattern.ReplaceAllString(condition.WithoutTrace(c.Message), ""), condition.Trace(c))
+	c.Message += " Namespace UID " + string(uid) + "."
 	return c
 }
 

@@ -16,12 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	clientcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/condition"
-	"nswatcher/internal/names"
-	"nswatcher/internal/settings"
+	"nswatcher/internal/install"
 )
 
 const requestTimeout = 30 * time.Second
@@ -44,20 +44,21 @@ type test struct {
 func prepare(ctx context.Context, config *rest.Config, o options) (*test, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	core, err := clientcorev1.NewForConfig(config)
+	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
-	t := &test{options: o, config: config, core: core}
-	if err := t.findInstall(ctx); err != nil {
-		return nil, err
+	configMap, err := install.Find(ctx, client, "")
+	if err != nil {
+		return nil, install.Explain(err)
 	}
+	t := &test{options: o, config: config, core: client.CoreV1(), fissionNamespace: configMap.Namespace, optIn: install.Selector(configMap)}
 	if o.pullSecret != "" {
 		namespace, name, qualified := strings.Cut(o.pullSecret, "/")
 		if !qualified {
 			namespace, name = t.fissionNamespace, o.pullSecret
 		}
-		if t.secret, err = core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
+		if t.secret, err = t.core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return nil, fmt.Errorf("reading --pull-secret from namespace %s: %w", namespace, err)
 		}
 	}
@@ -65,25 +66,6 @@ func prepare(ctx context.Context, config *rest.Config, o options) (*test, error)
 		err = fmt.Errorf("namespace %s has no pod of Fission: install Fission there, beside nswatcher", t.fissionNamespace)
 	}
 	return t, err
-}
-
-func (t *test) findInstall(ctx context.Context) error {
-	found, err := t.core.ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
-		LabelSelector: "app.kubernetes.io/name=" + names.Product,
-		FieldSelector: "metadata.name=" + names.Product,
-	})
-	switch {
-	case err != nil:
-		return fmt.Errorf("looking for nswatcher's ConfigMap: %w", err)
-	case len(found.Items) == 0:
-		return errors.New("nswatcher is not installed on this cluster: install its chart in Fission's namespace")
-	case len(found.Items) > 1:
-		return fmt.Errorf("namespaces %s and %s both have nswatcher's ConfigMap: a cluster has room for one install",
-			found.Items[0].Namespace, found.Items[1].Namespace)
-	}
-	installed, err := settings.Parse([]byte(found.Items[0].Data[settings.ConfigMapKey]))
-	t.fissionNamespace, t.optIn = found.Items[0].Namespace, installed.Labels()
-	return err
 }
 
 func (t *test) steps() []step {

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/install"
@@ -59,24 +58,8 @@ func (c *cluster) findInstall(ctx context.Context, hint string) error {
 	if err != nil {
 		return install.Explain(err)
 	}
-	c.fissionNamespace = configMap.Namespace
-	if set := selectorOf(configMap); len(set) > 0 {
-		c.selector = set
-	}
+	c.fissionNamespace, c.selector = configMap.Namespace, install.Selector(configMap)
 	return nil
-}
-
-// selectorOf reads only the selector in force, so that this command works with a chart of another version.
-func selectorOf(configMap *corev1.ConfigMap) labels.Set {
-	document, lastGood := configMap.Data[settings.ConfigMapKey], configMap.Annotations[settings.LastGoodAnnotation]
-	if _, err := settings.Read(configMap); err != nil && lastGood != "" {
-		document = lastGood
-	}
-	var installed struct {
-		Selector string `json:"selector"`
-	}
-	_ = yaml.Unmarshal([]byte(document), &installed) // Without a selector, namespaces are still found by their conditions.
-	return settings.Settings{Selector: installed.Selector}.Labels()
 }
 
 // notice says a thing once, however long a watch lasts.

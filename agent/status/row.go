@@ -67,7 +67,7 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 
 	state := stateOf(namespace)
 	r.Ready, r.Reason, r.Message, r.Since = state.Status, state.Reason, condition.WithoutTrace(state.Message), state.LastTransitionTime
-	if id := condition.Trace(condition.Find(namespace, condition.Provisioned)); id.IsValid() {
+	if id := condition.TraceOf(namespace); id.IsValid() {
 		r.Trace = id.String()
 	}
 	if more.triggers != nil {

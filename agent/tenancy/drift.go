@@ -25,31 +25,14 @@ const (
 	patrolInterval = 30 * time.Second
 )
 
-// binding is one of the RoleBindings that Fission's controller makes in a tenant.
-type binding struct {
-	name, clusterRole, account string
-	// isComponent says that the account is in Fission's namespace, and not in the tenant's.
-	isComponent bool
-}
-
-var tenantBindings = []binding{
-	{"fission-fetcher", "fission-fetcher-tenant-workload", names.FetcherAccount, false},
-	{"fission-fetcher-websocket", "fission-fetcher-websocket-tenant-workload", names.FetcherAccount, false},
-	{"fission-builder", "fission-builder-tenant-workload", names.BuilderAccount, false},
-	{"fission-executor-workload", "fission-executor-tenant-workload", fission.Executor.Account(), true},
-	{"fission-buildermgr-workload", "fission-buildermgr-tenant-workload", fission.BuilderMgr.Account(), true},
-}
-
-func (w binding) String() string { return "RoleBinding/" + w.name }
-
 // isMetBy leaves subjects that others have added to Fission's own admission policy.
-func (w binding) isMetBy(found *rbacv1.RoleBinding, fissionNamespace string) bool {
-	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: w.account, Namespace: found.Namespace}
-	if w.isComponent {
+func isMetBy(w fission.TenantBinding, found *rbacv1.RoleBinding, fissionNamespace string) bool {
+	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: w.ServiceAccount, Namespace: found.Namespace}
+	if w.IsComponent {
 		subject.Namespace = fissionNamespace
 	}
 	return found.Labels[names.ManagedByLabel] == controllerName &&
-		found.RoleRef.Kind == "ClusterRole" && found.RoleRef.Name == w.clusterRole && slices.Contains(found.Subjects, subject)
+		found.RoleRef.Kind == "ClusterRole" && found.RoleRef.Name == w.ClusterRole && slices.Contains(found.Subjects, subject)
 }
 
 // note is what is known of a namespace's tenant beyond the caches.
@@ -58,7 +41,7 @@ type note struct {
 	served types.UID
 	woken  time.Time
 	// others are the bindings whose names were taken by someone else's. They are left as they are.
-	others    []binding
+	others    []fission.TenantBinding
 	lacksKeys bool
 	// offboarded says that we have taken the tenant away. An executor that is still retrying a Function
 	// puts its finalizer back, until the pod ends.
@@ -86,11 +69,11 @@ func (b *backend) forget(namespace string) {
 }
 
 // suspects lists the bindings that the cache cannot vouch for.
-func (b *backend) suspects(namespace string) []binding {
+func (b *backend) suspects(namespace string) []fission.TenantBinding {
 	others := b.noteOf(namespace).others
-	return slices.DeleteFunc(slices.Clone(tenantBindings), func(w binding) bool {
-		if cached, found := b.bindings.Get(namespace, w.name); found {
-			return w.isMetBy(cached, b.fissionNamespace)
+	return slices.DeleteFunc(slices.Clone(fission.TenantBindings), func(w fission.TenantBinding) bool {
+		if cached, found := b.bindings.Get(namespace, w.Name); found {
+			return isMetBy(w, cached, b.fissionNamespace)
 		}
 		return slices.Contains(others, w)
 	})
@@ -109,18 +92,18 @@ func (b *backend) clearDamage(ctx context.Context, t *tenant) (missing []string,
 	}
 	api := b.client.RbacV1().RoleBindings(namespace)
 	for _, w := range b.suspects(namespace) {
-		found, err := api.Get(ctx, w.name, metav1.GetOptions{})
+		found, err := api.Get(ctx, w.Name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return nil, explain("read "+w.String(), err)
-		case w.isMetBy(found, b.fissionNamespace):
+		case isMetBy(w, found, b.fissionNamespace):
 			continue
 		case !isControllers(found, t):
 			b.amend(namespace, func(n *note) { n.others = append(slices.Clone(n.others), w) })
 			continue
 		default:
-			err := api.Delete(ctx, w.name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &found.UID}})
+			err := api.Delete(ctx, w.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &found.UID}})
 			if ignoreGone(err) != nil {
 				return nil, explain("delete the changed "+w.String(), err)
 			}
@@ -155,7 +138,7 @@ func (r *role) patrol(ctx context.Context) error {
 func (b *backend) inspect(ctx context.Context, t *tenant) {
 	namespace := t.Spec.Namespace
 	for _, w := range b.noteOf(namespace).others {
-		if _, err := b.client.RbacV1().RoleBindings(namespace).Get(ctx, w.name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err := b.client.RbacV1().RoleBindings(namespace).Get(ctx, w.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			b.amend(namespace, func(n *note) { n.others = nil })
 			b.changed(namespace)
 		}

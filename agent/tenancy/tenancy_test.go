@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"nswatcher/internal/fission"
 	"nswatcher/internal/names"
-	"nswatcher/provisioner"
 )
 
 func TestATenantIsReadyOnlyByWhatWasSaidOfItsPresentSpec(t *testing.T) {
@@ -63,7 +63,7 @@ func TestARestoredTenantWasNotMadeForTheNamespace(t *testing.T) {
 }
 
 func TestABindingIsJudgedByWhatItGrants(t *testing.T) {
-	wanted := binding{"b", "role", "account", true}
+	wanted := fission.TenantBinding{Name: "b", ClusterRole: "role", ServiceAccount: "account", IsComponent: true}
 	for name, c := range map[string]struct {
 		change func(*rbacv1.RoleBinding)
 		met    bool
@@ -80,16 +80,8 @@ func TestABindingIsJudgedByWhatItGrants(t *testing.T) {
 			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: "account", Namespace: "fission"}},
 		}
 		c.change(found)
-		assert.Equal(t, c.met, wanted.isMetBy(found, "fission"), name)
+		assert.Equal(t, c.met, isMetBy(wanted, found, "fission"), name)
 	}
-}
-
-func TestTheContractCoversEachOfFissionsBindings(t *testing.T) {
-	var repaired []string
-	for _, b := range tenantBindings {
-		repaired = append(repaired, b.name)
-	}
-	assert.ElementsMatch(t, provisioner.TenantControllerBindings, repaired)
 }
 
 func TestWakingChangesTheSpecAndNotItsMeaning(t *testing.T) {

@@ -29,6 +29,11 @@ const (
 // ExecutorPod stands while a shard pod holds the namespace, and names that pod.
 const ExecutorPod corev1.NamespaceConditionType = Prefix + "ExecutorPod"
 
+// OnboardingTrace has nothing but a trace id as its message. That is how a trace crosses from one pod to another.
+const OnboardingTrace corev1.NamespaceConditionType = Prefix + "Trace"
+
+const reasonTraced = "Traced"
+
 // Shard is the type of the condition that a component's failing shard adds.
 func Shard(c fission.Component) corev1.NamespaceConditionType {
 	return corev1.NamespaceConditionType(Prefix + c.Title() + "Shard")
@@ -104,7 +109,7 @@ func Blocker(conditions []Condition) (Condition, bool) {
 
 var tracePattern = regexp.MustCompile(` Trace ([0-9a-f]{32})\.$`)
 
-// WithTrace ends a message with the trace to open, in place of any other.
+// WithTrace ends a message with the trace for a person to open, in place of any other.
 func WithTrace(message string, id trace.TraceID) string {
 	if !id.IsValid() {
 		return message
@@ -115,12 +120,18 @@ func WithTrace(message string, id trace.TraceID) string {
 // WithoutTrace undoes WithTrace.
 func WithoutTrace(message string) string { return tracePattern.ReplaceAllString(message, "") }
 
-// Trace reads the id that WithTrace left, which is how a trace crosses from pod to pod.
-func Trace(c Condition) trace.TraceID {
-	match := tracePattern.FindStringSubmatch(c.Message)
-	if match == nil {
-		return trace.TraceID{}
+// ForTrace makes the condition OnboardingTrace.
+func ForTrace(id trace.TraceID) Condition { return True(OnboardingTrace, reasonTraced, id.String()) }
+
+// TraceOf returns the id of the trace in which the namespace was onboarded, or zero.
+func TraceOf(namespace *corev1.Namespace) trace.TraceID {
+	text := Find(namespace, OnboardingTrace).Message
+	if text == "" {
+		// Earlier versions wrote the id only into the message of Provisioned.
+		if match := tracePattern.FindStringSubmatch(Find(namespace, Provisioned).Message); match != nil {
+			text = match[1]
+		}
 	}
-	id, _ := trace.TraceIDFromHex(match[1])
+	id, _ := trace.TraceIDFromHex(text)
 	return id
 }

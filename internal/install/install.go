@@ -9,9 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/names"
+	"nswatcher/internal/settings"
 )
 
 // usualNamespace is tried for a user who may not search all namespaces.
@@ -39,6 +42,23 @@ func Find(ctx context.Context, client kubernetes.Interface, hint string) (*corev
 		return nil, fmt.Errorf("both %s and %s have a ConfigMap %s: name Fission's namespace with -n", found[0].Namespace, found[1].Namespace, names.Product)
 	}
 	return &found[0], nil
+}
+
+// SettingsInForce is the document that the sidecars follow: the ConfigMap's own, or else its last good one.
+func SettingsInForce(configMap *corev1.ConfigMap) []byte {
+	if _, err := settings.Read(configMap); err != nil && configMap.Annotations[settings.LastGoodAnnotation] != "" {
+		return []byte(configMap.Annotations[settings.LastGoodAnnotation])
+	}
+	return []byte(configMap.Data[settings.ConfigMapKey])
+}
+
+// Selector returns the labels that make a namespace managed. It reads no other setting, so it works with a chart of another version.
+func Selector(configMap *corev1.ConfigMap) labels.Set {
+	installed := struct {
+		Selector string `json:"selector"`
+	}{settings.Default().Selector}
+	_ = yaml.Unmarshal(SettingsInForce(configMap), &installed) // `nswatcher check` reports a document that cannot be read.
+	return settings.Settings{Selector: installed.Selector}.Labels()
 }
 
 // Explain words an error of Find for a command that cannot go on without the install.

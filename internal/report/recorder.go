@@ -23,7 +23,11 @@ const (
 
 // NewReporter sends Events from source until ctx ends.
 func NewReporter(ctx context.Context, events clientcorev1.EventsGetter, source corev1.EventSource) Reporter {
-	recorder := &laneRecorder{seed: maphash.MakeSeed()}
+	return Reporter{Recorder: newRecorder(ctx, delayedSink{&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)}}, source, lanes)}
+}
+
+func newRecorder(ctx context.Context, sink record.EventSink, source corev1.EventSource, count int) *laneRecorder {
+	recorder := &laneRecorder{seed: maphash.MakeSeed(), lanes: make([]func() record.EventRecorder, count)}
 	for i := range recorder.lanes {
 		// A lane costs 100 kB, and most sidecars never record an Event.
 		recorder.lanes[i] = sync.OnceValue(func() record.EventRecorder {
@@ -33,11 +37,11 @@ func NewReporter(ctx context.Context, events clientcorev1.EventsGetter, source c
 				// failures or repairs would use up that of the final word.
 				SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
 			}))
-			broadcaster.StartRecordingToSink(delayedSink{&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)}})
+			broadcaster.StartRecordingToSink(sink)
 			return broadcaster.NewRecorder(scheme.Scheme, source)
 		})
 	}
-	return Reporter{Recorder: recorder}
+	return recorder
 }
 
 // OpenLanes starts now what each lane's first Event would, so that goroutines which appear later mean a leak.
@@ -52,7 +56,7 @@ func (r Reporter) OpenLanes() {
 // laneRecorder keeps the Events of one namespace in order on one lane.
 type laneRecorder struct {
 	seed  maphash.Seed
-	lanes [lanes]func() record.EventRecorder
+	lanes []func() record.EventRecorder
 }
 
 func (l *laneRecorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any) {
@@ -60,7 +64,7 @@ func (l *laneRecorder) AnnotatedEventf(object runtime.Object, annotations map[st
 	if about, ok := object.(*corev1.ObjectReference); ok {
 		namespace = about.Namespace
 	}
-	l.lanes[maphash.String(l.seed, namespace)%lanes]().AnnotatedEventf(object, annotations, kind, reason, format, values...)
+	l.lanes[maphash.String(l.seed, namespace)%uint64(len(l.lanes))]().AnnotatedEventf(object, annotations, kind, reason, format, values...)
 }
 
 type delayedSink struct{ record.EventSink }

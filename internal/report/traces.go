@@ -22,11 +22,6 @@ func TraceID(ctx context.Context) trace.TraceID {
 	return trace.TraceID{}
 }
 
-// Onboarding is the id of the trace in which a namespace was onboarded, or zero.
-func Onboarding(namespace *corev1.Namespace) trace.TraceID {
-	return condition.Trace(condition.Find(namespace, condition.Provisioned))
-}
-
 // Join continues a trace that another process or an earlier attempt began, below its root.
 func Join(ctx context.Context, id trace.TraceID) context.Context {
 	return trace.ContextWithRemoteSpanContext(ctx, rootOf(id))
@@ -35,7 +30,7 @@ func Join(ctx context.Context, id trace.TraceID) context.Context {
 // Begin starts a trace of its own about a namespace, linked to that of its onboarding.
 func Begin(ctx context.Context, name string, namespace *corev1.Namespace, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	options = append(options, trace.WithNewRoot(), trace.WithAttributes(NamespaceAttribute(namespace.Name)))
-	if id := Onboarding(namespace); id.IsValid() {
+	if id := condition.TraceOf(namespace); id.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: rootOf(id)}))
 	}
 	return Tracer().Start(ctx, name, options...) //nolint:spancheck // The caller ends it.

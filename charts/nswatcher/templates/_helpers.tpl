@@ -116,7 +116,7 @@ object.spec.containers.exists(c, c.name == 'storagesvc' && has(c.env) && c.env.e
 executor,router,buildermgr,timer,kubewatcher,mqtrigger,mqtrigger-keda,canaryconfig,storagesvc
 {{- end }}
 
-{{/* A document that binds a role to an account of Fission's namespace. Takes root, kind, name and account. */}}
+{{/* A document that binds a role to an account of Fission's namespace. Takes root, kind, name, account and, if it has one, component. */}}
 {{- define "nswatcher.binding" -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -126,7 +126,11 @@ metadata:
   {{- if eq .kind "Role" }}
   namespace: {{ .root.Release.Namespace | quote }}
   {{- end }}
-  labels: {{- include "nswatcher.labels" .root | nindent 4 }}
+  labels:
+    {{- include "nswatcher.labels" .root | nindent 4 }}
+    {{- with .component }}
+    app.kubernetes.io/component: {{ . }}
+    {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ .kind }}

@@ -1,0 +1,21 @@
+package fission
+
+import "nswatcher/internal/names"
+
+// TenantBinding is one of the RoleBindings that the controller of Fission 1.27 makes in a tenant.
+type TenantBinding struct {
+	Name, ClusterRole, ServiceAccount string
+	// IsComponent says that the ServiceAccount is in Fission's namespace, and not in the tenant's.
+	IsComponent bool
+}
+
+// TenantBindings lists those that nswatcher repairs. It ignores any that a later version adds.
+var TenantBindings = []TenantBinding{
+	{"fission-fetcher", "fission-fetcher-tenant-workload", names.FetcherAccount, false},
+	{"fission-builder", "fission-builder-tenant-workload", names.BuilderAccount, false},
+	{"fission-fetcher-websocket", "fission-fetcher-websocket-tenant-workload", names.FetcherAccount, false},
+	{"fission-executor-workload", "fission-executor-tenant-workload", Executor.Account(), true},
+	{"fission-buildermgr-workload", "fission-buildermgr-tenant-workload", BuilderMgr.Account(), true},
+}
+
+func (b TenantBinding) String() string { return "RoleBinding/" + b.Name }

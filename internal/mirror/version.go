@@ -1,0 +1,12 @@
+package mirror
+
+import "strconv"
+
+// Version orders the states of one resource. A cache that hears both from a watch and from its own writes keeps the higher one.
+type Version uint64
+
+// VersionOf reads a resourceVersion. It is zero for one that is not a number.
+func VersionOf(resourceVersion string) Version {
+	version, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return Version(version)
+}

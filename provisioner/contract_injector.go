@@ -1,0 +1,59 @@
+package provisioner
+
+import "nswatcher/internal/names"
+
+// InjectorFeature is a part of the injector's work that a Helm value can turn off, along with its permissions.
+type InjectorFeature string
+
+// The features.
+const (
+	// InjectorCore is always on.
+	InjectorCore InjectorFeature = "core"
+	// InjectorWebhook follows injector.webhook.enabled.
+	InjectorWebhook InjectorFeature = "webhook"
+	// InjectorRolling also needs injector.rollFission.
+	InjectorRolling InjectorFeature = "rolling"
+)
+
+// InjectorAccount names the injector's ServiceAccount, its roles and its Lease.
+const InjectorAccount = names.Product + "-injector"
+
+// InjectorContract lists the permissions that a feature of the injector needs.
+func InjectorContract(feature InjectorFeature) Grants {
+	const (
+		staleReady = "FissionReady stays True when a sidecar stops, and a sidecar's missing permissions reach no condition"
+		notRolled  = "Fission's pods are not rolled when nswatcher is installed or upgraded"
+		noCert     = "the webhook's certificate is not made or renewed, so Fission's pods cannot be created"
+		stalled    = "a rollout of the storage service can wait for its volume for ever"
+	)
+	return map[InjectorFeature]Grants{
+		InjectorCore: {
+			{Scope: Cluster, Verbs: "list watch", Resources: "namespaces", Reason: "see the label", Symptom: staleReady},
+			{Scope: Cluster, Verbs: "patch", Resources: "namespaces/status", Reason: "report a silent sidecar", Symptom: staleReady},
+			{Scope: Cluster, Verbs: "create patch", Resources: "events", Reason: "record Events", Symptom: "its Events are lost"},
+			{Scope: Cluster, Verbs: "list watch",
+				Resources: "timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io environments.fission.io",
+				Reason:    "see which components each namespace needs", Symptom: "an object that nothing will serve gets no Warning"},
+			{Scope: Home, Verbs: "list watch", Resources: "deployments.apps daemonsets.apps", Reason: "see which components are installed", Symptom: notRolled},
+			{Scope: Home, Verbs: "get list watch", Resources: "pods", Reason: "see whether their sidecars are current", Symptom: notRolled},
+			{Scope: Home, Verbs: "list watch patch", Resources: "configmaps", Names: []string{names.Product},
+				Reason: "follow the settings, and keep a copy of the last good ones", Symptom: "a new injector pod never becomes ready"},
+			{Scope: Home, Verbs: "create list watch", Resources: "leases.coordination.k8s.io", Reason: "see whether the sidecars are alive", Symptom: staleReady},
+			{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{InjectorAccount}, Reason: "elect a leader", Symptom: staleReady},
+		},
+		InjectorWebhook: {
+			{Scope: Cluster, Verbs: "get list watch update", Resources: "mutatingwebhookconfigurations.admissionregistration.k8s.io", Names: []string{InjectorAccount},
+				Reason: "publish the certificate", Symptom: noCert},
+			{Scope: Home, Verbs: "create", Resources: "secrets", Reason: "store the certificate; RBAC cannot limit a create by name", Symptom: noCert},
+			{Scope: Home, Verbs: "get list watch update", Resources: "secrets", Names: []string{InjectorAccount + "-tls"}, Reason: "renew the certificate", Symptom: noCert},
+		},
+		InjectorRolling: {
+			{Scope: Home, Verbs: "create", Resources: "pods", Reason: "submit each new pod as a dry run", Symptom: notRolled},
+			{Scope: Home, Verbs: "patch", Resources: "deployments.apps daemonsets.apps",
+				Names:  []string{"executor", "router", "buildermgr", "timer", "kubewatcher", "mqtrigger-kafka", "mqtrigger-keda", "canaryconfig", "storagesvc"},
+				Reason: "roll Fission's pods", Symptom: notRolled},
+			{Scope: Home, Verbs: "get", Resources: "persistentvolumeclaims", Reason: "see whether two storage pods can share their volume", Symptom: stalled},
+			{Scope: Home, Verbs: "patch", Resources: "replicasets.apps/scale", Reason: "stop an old storage pod that holds the volume", Symptom: stalled},
+		},
+	}[feature]
+}
