@@ -31,10 +31,10 @@ func matches(t *testing.T, suffix, pattern string, found func(file, match string
 }
 
 func TestEveryReasonIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("docs/events.md")
+	page, err := os.ReadFile("docs/reference/events.md")
 	require.NoError(t, err)
 	matches(t, ".go", `\b[Rr]eason\w*\s+= "([A-Z]\w+)"`, func(file, reason string) {
-		assert.True(t, strings.Contains(string(page), "`"+reason+"`"), "docs/events.md lacks %s, from %s", reason, file)
+		assert.True(t, strings.Contains(string(page), "`"+reason+"`"), "docs/reference/events.md lacks %s, from %s", reason, file)
 	})
 }
 

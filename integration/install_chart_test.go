@@ -149,7 +149,7 @@ func TestInstallDocsCoverTheChart(t *testing.T) {
 	var schema installSchema
 	require.NoError(t, yaml.Unmarshal(read("charts/nswatcher/values.schema.json"), &schema))
 	var documented []string
-	for line := range strings.Lines(string(read("docs/values.md"))) {
+	for line := range strings.Lines(string(read("docs/reference/values.md"))) {
 		if row, ok := strings.CutPrefix(line, "| `"); ok {
 			documented = append(documented, strings.Split(row, "`")[0])
 		}

@@ -158,7 +158,7 @@ func TestDashboardsAndMetrics(t *testing.T) {
 	})
 
 	t.Run("each metric is documented and only those for each tenant name one", func(t *testing.T) {
-		manual := readDocument(t, lab.Path("docs/observability.md"))
+		manual := readDocument(t, lab.Path("docs/reference/observability.md"))
 		suffix := regexp.MustCompile(`_(bucket|count|sum)$`)
 		seen := map[string]bool{}
 		for _, sample := range lab.WaitQuery(t, `{__name__=~"nswatcher_.+"}`) {
@@ -170,7 +170,7 @@ func TestDashboardsAndMetrics(t *testing.T) {
 			require.NotContains(t, sample.Metric.String(), ns.Name)
 		}
 		for name := range seen {
-			assert.True(t, strings.Contains(manual, "`"+name+"`"), "docs/observability.md lacks %s", name)
+			assert.True(t, strings.Contains(manual, "`"+name+"`"), "docs/reference/observability.md lacks %s", name)
 		}
 		for _, name := range regexp.MustCompile(`nswatcher_\w+`).FindAllString(readDocument(t, lab.Path("charts/nswatcher/files/alerts.yaml")), -1) {
 			assert.True(t, seen[suffix.ReplaceAllString(name, "")], "an alert reads %s, which nothing exports", name)

@@ -71,7 +71,7 @@ func directoryForPods(t *testing.T) string {
 	return dir
 }
 
-// TestVersionUpgradeTo127 follows docs/versions.md.
+// TestVersionUpgradeTo127 follows docs/reference/versions.md.
 func TestVersionUpgradeTo127(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	persistent := archiveVolume(t, corev1.ReadWriteOnce)

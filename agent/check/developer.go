@@ -100,7 +100,7 @@ func reportedVerdicts(namespace string, verdicts []routerbridge.Verdict, refusal
 		switch {
 		case named >= 0 && refusals.First[named].Reason != v.Reason:
 			v.Reason = refusals.First[named].Reason
-			v.Message = cmp.Or(warningOf(warnings, v.Trigger, v.Reason).Message, "see "+v.Reason+" in docs/routing.md")
+			v.Message = cmp.Or(warningOf(warnings, v.Trigger, v.Reason).Message, "see "+v.Reason+" in docs/reference/routing.md")
 		case mayBeUnnamed && v.Reason != "":
 			unnamed--
 		case mayBeUnnamed:

@@ -78,7 +78,7 @@ func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
 		assert.Equal(t, append(known, rest...), reported(t, c, triggerCheck))
 		var text strings.Builder
 		require.NoError(t, c.report(t.Context()).printText(&text))
-		for _, fix := range []string{"Move b.", `The function "absent" does not exist`, "see RouteOutsideConfinement in docs/routing.md"} {
+		for _, fix := range []string{"Move b.", `The function "absent" does not exist`, "see RouteOutsideConfinement in docs/reference/routing.md"} {
 			assert.Contains(t, text.String(), "cure:    "+fix)
 		}
 	}

@@ -116,7 +116,7 @@ isolate:
 telemetry: {}
 
 sidecar:
-  # Resources of every sidecar, shards included, laid over the defaults of each component, which docs/values.md lists.
+  # Resources of every sidecar, shards included, laid over the defaults of each component, which docs/reference/values.md lists.
   resources: {}
   # Resources of one component's sidecar, such as executor or router, laid over those.
   componentResources: {}

@@ -19,7 +19,7 @@ func TestAMessageOfAnyLengthKeepsItsTrace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Repeat(rapid.String().Draw(t, "text"), rapid.IntRange(0, 500).Draw(t, "times"))
 		message := shorten(WithTrace(WithTrace(text, trace.TraceID{9}), id))
-		require.Equal(t, id, Trace(Condition{Message: message}))
+		require.Equal(t, id, TraceOf(with(True(Provisioned, "", message))), "as the release wrote it")
 		require.LessOrEqual(t, len(WithoutTrace(message)), maxMessageBytes)
 		require.True(t, utf8.ValidString(message))
 		require.Equal(t, message, shorten(message))
@@ -66,4 +66,14 @@ func TestWriteSendsOnlyChanges(t *testing.T) {
 		assert.Equal(t, step.requests, requests)
 		assert.Len(t, namespace.Status.Conditions, len(step.wanted))
 	}
+}
+
+func with(conditions ...Condition) *corev1.Namespace {
+	return &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: conditions}}
+}
+
+func TestTheTraceComesFromItsOwnCondition(t *testing.T) {
+	quoted := False(Provisioned, "AdmissionDenied", WithTrace("A webhook says:", trace.TraceID{9}))
+	require.Equal(t, trace.TraceID{1}, TraceOf(with(quoted, ForTrace(trace.TraceID{1}))))
+	require.False(t, TraceOf(with()).IsValid())
 }

@@ -80,9 +80,9 @@ func TestATraceIdAloneJoinsAndLinks(t *testing.T) {
 	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorded), sdktrace.WithIDGenerator(rootedIDs{})))
 	namespace := &corev1.Namespace{}
 	ctx, onboard := Begin(t.Context(), "onboard", namespace)
-	namespace.Status.Conditions = []condition.Condition{condition.True(condition.Provisioned, "", condition.WithTrace("Done.", TraceID(ctx)))}
+	namespace.Status.Conditions = []condition.Condition{condition.ForTrace(TraceID(ctx))}
 
-	_, joined := Tracer().Start(Join(t.Context(), Onboarding(namespace)), "ready")
+	_, joined := Tracer().Start(Join(t.Context(), condition.TraceOf(namespace)), "ready")
 	_, repair := Begin(ctx, "repair", namespace)
 	joined.End()
 	repair.End()

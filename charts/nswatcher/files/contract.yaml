@@ -1131,6 +1131,152 @@ delegates:
       - secrets
       verbs:
       - get
+injector:
+  core:
+    cluster:
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - namespaces/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - events
+      verbs:
+      - create
+      - patch
+    - apiGroups:
+      - fission.io
+      resources:
+      - timetriggers
+      - kuberneteswatchtriggers
+      - messagequeuetriggers
+      - canaryconfigs
+      - environments
+      verbs:
+      - list
+      - watch
+    home:
+    - apiGroups:
+      - apps
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - create
+      - list
+      - watch
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-injector
+      resources:
+      - leases
+      verbs:
+      - get
+      - update
+  rolling:
+    home:
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - create
+    - apiGroups:
+      - apps
+      resourceNames:
+      - executor
+      - router
+      - buildermgr
+      - timer
+      - kubewatcher
+      - mqtrigger-kafka
+      - mqtrigger-keda
+      - canaryconfig
+      - storagesvc
+      resources:
+      - deployments
+      - daemonsets
+      verbs:
+      - patch
+    - apiGroups:
+      - ""
+      resources:
+      - persistentvolumeclaims
+      verbs:
+      - get
+    - apiGroups:
+      - apps
+      resources:
+      - replicasets/scale
+      verbs:
+      - patch
+  webhook:
+    cluster:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      resourceNames:
+      - nswatcher-injector
+      resources:
+      - mutatingwebhookconfigurations
+      verbs:
+      - get
+      - list
+      - watch
+      - update
+    home:
+    - apiGroups:
+      - ""
+      resources:
+      - secrets
+      verbs:
+      - create
+    - apiGroups:
+      - ""
+      resourceNames:
+      - nswatcher-injector-tls
+      resources:
+      - secrets
+      verbs:
+      - get
+      - list
+      - watch
+      - update
 tenantControllerBindings:
 - fission-fetcher
 - fission-builder
