@@ -5,6 +5,9 @@ export CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/cluster}           # the running clus
 export CLUSTER_TOOLS=${CLUSTER_TOOLS:-/var/tmp/cluster-tools} # third-party programs, shared between checkouts
 export PATH=$LAB_ROOT/bin:$CLUSTER_DIR/bin:$CLUSTER_TOOLS/bin:$PATH:/usr/sbin:/sbin
 
+# fast_go trades memory for time in the compiler, which does not change what it builds.
+fast_go() { GOGC=400 GOMEMLIMIT=3GiB go "$@"; }
+
 progress() { echo "==> $*" >&2; }
 die() { echo "$*" >&2; exit 1; }
 need_root() { [[ $(uname) == Linux && $EUID == 0 ]] || die "The lab needs root on Linux: it makes network, mount and PID namespaces."; }

@@ -113,7 +113,7 @@ func TestInstallChartTakesTheValuesOfTheRelease(t *testing.T) {
 	t.Parallel()
 	chart := t.TempDir() + "/nswatcher"
 	lab.Run(t, "cp", "-r", lab.Path("charts/nswatcher"), chart)
-	lab.Run(t, "cp", lab.Path("bin/released.d/chart/values.yaml"), chart)
+	lab.Run(t, "cp", lab.Built("released.d/chart/values.yaml"), chart)
 	render := []string{"helm", "template", "any-name", chart, "--kube-version", "1.34.0"}
 	lab.Run(t, render...)
 

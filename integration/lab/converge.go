@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -156,7 +157,15 @@ func step(title string, do func() error) error {
 // FissionChart is the directory of the stock chart of a version of Fission, such as "1.22".
 func FissionChart(version string) string { return fissionFile(version, "source/charts/fission-all") }
 
-func fissionFile(version, name string) string { return Path("bin", "fission-"+version+".d", name) }
+func fissionFile(version, name string) string { return Built("fission-"+version+".d", name) }
+
+// Built names a file in bin/, and waits for it, because `run --rest` builds some programs while the first tests run.
+// A file that never comes fails whatever uses it.
+func Built(elements ...string) string {
+	path := Path("bin", filepath.Join(elements...))
+	_ = poll(20*time.Minute, path, func() error { _, err := os.Stat(path); return err })
+	return path
+}
 
 func installFission(install Install) error {
 	_, err := Kube.CoreV1().Namespaces().Create(background, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: StaticNamespace}}, metav1.CreateOptions{})
@@ -164,7 +173,7 @@ func installFission(install Install) error {
 		return err
 	}
 	cli, crds := clusterPath("bin/fission"), fissionFile(install.Fission, "source/crds/v1")
-	keda := fissionFile(install.Fission, "keda/config/crd/bases/keda.sh_")
+	keda := fissionFile(install.Fission, "keda/config/crd/bases") + "/keda.sh_"
 	certificate, key, err := webhookCertificate(install.Namespace)
 	err = errors.Join(err, os.RemoveAll(cli), run("cp", "-s", resolve(fissionFile(install.Fission, "fission-cli")), cli),
 		loadFissionImages(install.Fission),

@@ -34,14 +34,14 @@ func (i Install) withDefaults() Install {
 
 func (i Install) binary() string {
 	if i.Released {
-		return Path("bin/released.d/nswatcher")
+		return Built("released.d/nswatcher")
 	}
 	return Path("bin/nswatcher")
 }
 
 func (i Install) chart() string {
 	if i.Released {
-		return resolve(Path("bin/released.d/chart"))
+		return resolve(Built("released.d/chart"))
 	}
 	return Path("charts/nswatcher")
 }
