@@ -26,22 +26,22 @@ type Config struct {
 	PullPolicy  corev1.PullPolicy             `json:"pullPolicy"`
 	PullSecrets []corev1.LocalObjectReference `json:"pullSecrets,omitempty"`
 	Resources   corev1.ResourceRequirements   `json:"resources"`
-	// ComponentResources wins over Resources for the components that it names.
+	// ComponentResources overrides Resources for the components that it names.
 	ComponentResources map[string]corev1.ResourceRequirements `json:"componentResources,omitempty"`
 	Settings           settings.Settings                      `json:"settings"`
 }
 
-// ParseConfig lays a JSON or YAML document over the chart's defaults, and rejects unknown keys.
+// ParseConfig merges a JSON or YAML document into the chart's defaults, and rejects unknown keys.
 func ParseConfig(document []byte) (Config, error) {
 	c := Config{Image: names.Product + ":" + version.Version, PullPolicy: corev1.PullIfNotPresent, Settings: settings.Default()}
 	if err := yaml.UnmarshalStrict(document, &c); err != nil {
-		return Config{}, fmt.Errorf("reading the injection's configuration: %w", err)
+		return Config{}, fmt.Errorf("reading the injection configuration: %w", err)
 	}
 	if _, err := settings.Parse(mustJSON(c.Settings)); err != nil {
 		return Config{}, err
 	}
 	if c.Image == "" {
-		return Config{}, errors.New("the injection's image is empty: name nswatcher's image")
+		return Config{}, errors.New("the image is empty in the injection configuration: set it to nswatcher's image")
 	}
 	return c, c.validateResources()
 }
@@ -52,7 +52,8 @@ func (c Config) Fingerprint() string {
 	return hex.EncodeToString(digest[:8])
 }
 
-// ShapeOf changes only when the component needs a new pod. All other settings reach a running one.
+// ShapeOf hashes the parts of the Config that only take effect in a new pod of the component (its "shape").
+// Running pods read all other settings from the ConfigMap.
 func (c Config) ShapeOf(component fission.Component) string {
 	shaping := settings.Settings{}.WithShapeOf(c.Settings)
 	if component != fission.Router {

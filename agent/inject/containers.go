@@ -15,9 +15,9 @@ import (
 // imageUser is the user of nswatcher's image.
 const imageUser int64 = 65532
 
-// copier puts our static binary where the sidecar, which runs Fission's image, can start it.
+// copier is the init container that copies our binary to a shared volume, because the sidecar runs Fission's image.
 func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev1.Container) corev1.Container {
-	security := confined(host)
+	security := restrictedSecurityContext(host)
 	security.RunAsNonRoot, security.ReadOnlyRootFilesystem = new(true), new(true)
 	user := security.RunAsUser
 	if pod.Spec.SecurityContext != nil {
@@ -32,7 +32,7 @@ func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev
 		Image:           c.Image,
 		ImagePullPolicy: c.PullPolicy,
 		Args:            []string{"agent", "copy", names.SharedBinary},
-		// It ends before the sidecar starts, so the same resources add nothing to the pod's.
+		// It exits before the sidecar starts, so equal resources do not raise the pod's total.
 		Resources:                c.resourcesOf(component),
 		VolumeMounts:             []corev1.VolumeMount{{Name: sharedVolume, MountPath: names.SharedDir}},
 		SecurityContext:          security,
@@ -40,7 +40,7 @@ func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev
 	}
 }
 
-// sidecar is a twin of the host, so that shards match the installed Fission and its configuration.
+// sidecar copies the Fission container's image, environment and mounts, so that shards match the installed Fission.
 func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
 	twin := host.DeepCopy()
 	return corev1.Container{
@@ -56,7 +56,7 @@ func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *core
 		Resources:       c.resourcesOf(component),
 		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
 			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
-		SecurityContext:          confined(host),
+		SecurityContext:          restrictedSecurityContext(host),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
@@ -66,7 +66,7 @@ func (c Config) ownEnv() []corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
 	}
 	return []corev1.EnvVar{
-		// The kubelet would expand $(NAME) in a user's text. JSON's own escape hides it.
+		// The kubelet would expand $(NAME) in user-supplied text, so $ is written as a JSON escape.
 		{Name: names.SettingsEnv, Value: strings.ReplaceAll(string(mustJSON(c.Settings)), "$", `\u0024`)},
 		field(names.PodNameEnv, "metadata.name"),
 		field(names.PodNamespaceEnv, "metadata.namespace"),
@@ -78,8 +78,8 @@ func (c Config) ownEnv() []corev1.EnvVar {
 	}
 }
 
-// confined keeps the user and the seccomp profile of Fission's container, which the cluster is known to admit, and drops all privileges.
-func confined(host *corev1.Container) *corev1.SecurityContext {
+// restrictedSecurityContext drops all privileges. It keeps the Fission container's user and seccomp profile, which the cluster already admits.
+func restrictedSecurityContext(host *corev1.Container) *corev1.SecurityContext {
 	security := cmp.Or(host.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	security.Privileged = nil
 	security.AllowPrivilegeEscalation = new(false)

@@ -16,7 +16,7 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// sidecarStop is how long the sidecar takes to stop once the host has.
+// sidecarStop is how long the sidecar takes to stop after the Fission container has stopped.
 const sidecarStop = 5 * time.Second
 
 const (
@@ -29,7 +29,7 @@ var (
 	movedMetrics = corev1.EnvVar{Name: "METRICS_ADDR", Value: "127.0.0.1:" + strconv.Itoa(names.MovedMetricsPort)}
 )
 
-// turnPrunerOff returns the variable that tells the sidecar what the pruner's switch was.
+// turnPrunerOff disables Fission's archive pruner. It returns a variable that gives the sidecar the original setting.
 func turnPrunerOff(host *corev1.Container) corev1.EnvVar {
 	var was corev1.EnvVar
 	off := corev1.EnvVar{Name: PrunerEnv, Value: "false"}
@@ -45,7 +45,7 @@ func turnPrunerOff(host *corev1.Container) corev1.EnvVar {
 	return was
 }
 
-// moveMetrics leaves alone a host that has been given an address of its own.
+// moveMetrics moves Fission's metrics to a loopback port. It returns false if the user has already set an address.
 func moveMetrics(host *corev1.Container) bool {
 	if slices.ContainsFunc(host.Env, isVariable(movedMetrics.Name)) {
 		return false
@@ -54,8 +54,8 @@ func moveMetrics(host *corev1.Container) bool {
 	return true
 }
 
-// movePort keeps the declared port, on which the pod still listens. A probe that a mesh has
-// rewritten stays too: it reaches the host through the sidecar.
+// movePort changes the port in Fission's arguments and probes. The containerPort stays, because the sidecar
+// listens there. So does a probe that a service mesh has rewritten: it reaches Fission through the sidecar.
 func movePort(host *corev1.Container, flag string, from, to int32) error {
 	if !movePortFlag(host.Args, flag, from, to) && !movePortFlag(host.Command, flag, from, to) {
 		return fmt.Errorf("container %q does not run with --%s %d, where nswatcher must listen: keep the arguments of Fission's chart", host.Name, flag, from)
@@ -100,7 +100,7 @@ func movePortFlag(words []string, name string, from, to int32) bool {
 	return false
 }
 
-// addDrain holds back the host's SIGTERM, at which it cuts its requests.
+// addDrain adds a preStop hook that drains requests, because Fission's router drops them on SIGTERM.
 func addDrain(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) {
 	addPreStop(host, corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: slices.Clone(drainCommand)}})
 	host.VolumeMounts = append(host.VolumeMounts, corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir, ReadOnly: true})
@@ -115,8 +115,8 @@ func gracePeriodOf(pod *corev1.Pod) int64 {
 	return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 }
 
-// delayStop keeps a router without the sidecar serving until it has left its Service. Otherwise turning
-// injection on again would refuse calls, since a stock router stops at once.
+// delayStop keeps a router without the sidecar serving until it has left its Service's endpoints.
+// Fission's router stops at once, so re-enabling injection would otherwise fail some requests.
 func delayStop(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) {
 	// The API server refuses a sleep that is longer than the grace period.
 	if seconds := min(int64(math.Ceil(routes.DrainDelay.Seconds())), gracePeriodOf(pod)); seconds > 0 {
@@ -124,7 +124,7 @@ func delayStop(pod *corev1.Pod, host *corev1.Container, routes settings.Routes) 
 	}
 }
 
-// addPreStop keeps a hook that the user gave the container, which can have only one.
+// addPreStop does nothing if the user has set a preStop hook, because a container can have only one.
 func addPreStop(host *corev1.Container, hook corev1.LifecycleHandler) {
 	if host.Lifecycle == nil {
 		host.Lifecycle = &corev1.Lifecycle{}
@@ -134,7 +134,7 @@ func addPreStop(host *corev1.Container, hook corev1.LifecycleHandler) {
 	}
 }
 
-// restoreHost undoes the changes above, by what the sidecar was told of them.
+// restoreHost undoes the changes above. The sidecar's flags and variables record which were made.
 func restoreHost(host, sidecar *corev1.Container) {
 	if slices.Contains(sidecar.Args, frontRoutesFlag) {
 		// If the port was changed by hand since, there is nothing to move back.

@@ -1,5 +1,6 @@
-// Package inject is the one pure function that turns a pod of Fission's into an injected one,
-// and the command that applies it to manifests.
+// Package inject adds the nswatcher sidecar to Fission's pods. It does not call the API server.
+// The injector's webhook applies it to new pods, and `nswatcher inject` applies it to manifests.
+// In this package, "host" names the Fission container of a pod.
 package inject
 
 import (
@@ -23,8 +24,8 @@ const (
 	frontArchivesFlag = "--front-archives"
 )
 
-// Inject returns a copy of the pod with the sidecar in it, in place of any earlier injection.
-// Another application's pod comes back unchanged, and one that has OptedOut comes back as stock.
+// Inject returns a copy of the pod with the sidecar added, replacing any earlier injection.
+// Another application's pod is returned unchanged, and an OptedOut pod is returned without the sidecar.
 func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	pod := original.DeepCopy()
 	component, host := HostOf(pod)
@@ -47,7 +48,7 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	if component == fission.Storage {
 		extraEnv = append(extraEnv, turnPrunerOff(host))
 	}
-	if c.fronts(host) && component == fission.Router {
+	if c.takesOverPorts(host) && component == fission.Router {
 		if err := movePort(host, routerPortFlag, names.FissionPort, names.MovedRouterPort); err != nil {
 			return nil, fmt.Errorf("%w, or set mode=%s", err, settings.ProvisionOnly)
 		}
@@ -56,13 +57,13 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 		addDrain(pod, host, c.Settings.Routes)
 		flags = append(flags, frontRoutesFlag)
 	}
-	if c.fronts(host) && component == fission.Storage && c.Settings.Isolated().Archives {
+	if c.takesOverPorts(host) && component == fission.Storage && c.Settings.Isolated().Archives {
 		if err := movePort(host, storagePortFlag, names.StoragePort, names.MovedStoragePort); err != nil {
 			return nil, fmt.Errorf("%w, or set isolate.archives=false", err)
 		}
 		flags = append(flags, frontArchivesFlag)
 	}
-	if c.fronts(host) && component.Scraped && component.Sharded && moveMetrics(host) {
+	if c.takesOverPorts(host) && component.Scraped && component.Sharded && moveMetrics(host) {
 		flags = append(flags, frontMetricsFlag)
 	}
 	// Older versions of Prometheus do not discover the ports of a native sidecar.
@@ -78,11 +79,11 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FingerprintAnnotation, c.Fingerprint())
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, shapeAnnotation, c.ShapeOf(component))
 	markVolumeDisposable(pod, true)
-	fitAroundMesh(pod)
+	adaptToMesh(pod)
 	return pod, nil
 }
 
-// Stock returns a copy of one of Fission's pods that the webhook leaves without the sidecar.
+// Stock returns a copy of a Fission pod without the sidecar, labelled so that the webhook does not add it.
 func Stock(original *corev1.Pod) *corev1.Pod {
 	pod := WithoutSidecar(original)
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, OptOutLabel, "false")
@@ -101,13 +102,13 @@ func WithoutSidecar(original *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-// Admit is Inject for a webhook, which is called again once other admission plugins have had their
-// turn. It keeps what those did to our containers, such as default limits or a mirrored image.
+// Admit is Inject for the webhook, which is invoked again after other admission plugins have run.
+// It keeps their changes to our containers, such as default limits or a mirrored image.
 func (c Config) Admit(original *corev1.Pod) (*corev1.Pod, error) {
 	state := c.StateOf(original)
 	if state == Current {
 		pod := original.DeepCopy()
-		fitAroundMesh(pod)
+		adaptToMesh(pod)
 		return pod, nil
 	}
 	pod, err := c.Inject(original)
@@ -119,8 +120,8 @@ func (c Config) Admit(original *corev1.Pod) (*corev1.Pod, error) {
 	return pod, err
 }
 
-// fronts is false where Fission serves managed namespaces in its own process, so no port need move.
-func (c Config) fronts(host *corev1.Container) bool {
+// takesOverPorts reports whether the sidecar listens on Fission's ports. It need not if Fission serves managed namespaces itself.
+func (c Config) takesOverPorts(host *corev1.Container) bool {
 	return c.Settings.Mode != settings.ProvisionOnly && !slices.ContainsFunc(host.Env, isVariable(fission.TenancyModeEnv))
 }
 

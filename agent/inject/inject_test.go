@@ -251,8 +251,8 @@ func TestTheExecProbeFollowsTheStatus(t *testing.T) {
 	}))
 	defer server.Close()
 
-	require.NoError(t, askProbe(t.Context(), server.URL+names.LivePath))
-	require.ErrorContains(t, askProbe(t.Context(), server.URL+names.ReadyPath), "503")
+	require.NoError(t, checkProbe(t.Context(), server.URL+names.LivePath))
+	require.ErrorContains(t, checkProbe(t.Context(), server.URL+names.ReadyPath), "503")
 }
 
 func TestNothingIsAddedThatPlatformsRefuse(t *testing.T) {

@@ -28,7 +28,7 @@ func (c Config) rewrite(body []byte) ([]byte, int, error) {
 		if err != nil {
 			line := template.YNode().Line
 			if json.Valid(body) {
-				// Its nodes were made from a copy, whose lines are not the user's.
+				// JSON is converted to YAML before parsing, so the line numbers do not match the input.
 				line = 1
 			}
 			return nil, 0, fmt.Errorf("line %d: in the pod labelled %s=%s: %w", line, fission.SvcLabel, svcOf(template), err)
@@ -61,7 +61,7 @@ func parse(body []byte) (*yaml.RNode, error) {
 		return nil, err
 	}
 	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
-		return nil, errors.Join(err, errors.New("more follows the object: put --- on a line between documents"))
+		return nil, errors.Join(err, errors.New("unexpected content after the object: put --- on a line between documents"))
 	}
 	root := yaml.NewRNode(&node)
 	if !root.IsTaggedNull() && root.YNode().Kind != yaml.MappingNode {
@@ -119,7 +119,7 @@ func svcOf(template *yaml.RNode) string {
 	return yaml.GetValue(child(template, "metadata", "labels", fission.SvcLabel))
 }
 
-// child is nil where the path leads nowhere.
+// child returns nil if the path does not exist.
 func child(node *yaml.RNode, path ...string) *yaml.RNode {
 	for _, key := range path {
 		if node.IsNil() || node.YNode().Kind != yaml.MappingNode || node.Field(key) == nil {

@@ -6,8 +6,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// merge makes in the user's node the changes that lead from before to after, which are that node
-// as our Go types see it. Comments, order and fields newer than those types so stay as they were.
+// merge applies the difference between before and after to the user's YAML node. Those two come from
+// our Go types, so editing in place preserves comments, key order and fields that the types lack.
 func merge(user, before, after *yaml.Node) {
 	switch {
 	case equal(before, after):
@@ -37,7 +37,7 @@ func mergeMapping(user, before, after *yaml.Node) {
 	}
 }
 
-// mergeSequence pairs items by their name, or else by their value. Arguments go by position.
+// mergeSequence matches items by name, or else by value. Lists of scalars, such as args, are matched by position.
 func mergeSequence(user, before, after *yaml.Node) {
 	if len(before.Content) == len(after.Content) && after.Content[0].Kind == yaml.ScalarNode {
 		for i := range after.Content {
@@ -68,7 +68,7 @@ func keyIndex(mapping *yaml.Node, key string) int {
 	return -1
 }
 
-// valueOf is a zero node for a key that is absent.
+// valueOf returns a zero node if the key is absent.
 func valueOf(mapping *yaml.Node, key string) *yaml.Node {
 	if at := keyIndex(mapping, key); at >= 0 {
 		return mapping.Content[at+1]

@@ -17,16 +17,16 @@ import (
 
 const probeTimeoutSeconds = 5
 
-// fitAroundMesh orders our containers and sets the sidecar's probes. Any container that is neither
-// Fission's nor ours counts as a mesh's, so that no mesh need be known by name.
+// adaptToMesh orders our containers and sets the sidecar's probes. Any container that is neither
+// Fission's nor ours is assumed to belong to a service mesh, so no list of meshes is needed.
 //
-// Ours go last: a native proxy then starts before the sidecar and outlives it. A proxy that is not
-// native starts after the sidecar, though it already captures the pod's ports, and may have had the
-// probes rewritten to go through it. So beside a mesh the probes run inside the container.
+// Our containers go last, so that a proxy that is a native sidecar starts before ours and stops after it.
+// Any other proxy starts later, but already captures the pod's ports, and HTTP probes may have been
+// rewritten to go through it. With a mesh, the sidecar therefore uses exec probes.
 //
-// There is no startup probe, which would hold back Fission's container and so lengthen every restart.
+// There is no startup probe, because it would delay the Fission container at every restart.
 // On kubelet 1.35.0 to 1.35.3 it could also keep that container from restarting.
-func fitAroundMesh(pod *corev1.Pod) {
+func adaptToMesh(pod *corev1.Pod) {
 	var ours, others []corev1.Container
 	for _, container := range pod.Spec.InitContainers {
 		if isOurs(container) {
@@ -51,7 +51,7 @@ func fitAroundMesh(pod *corev1.Pod) {
 	sidecar.LivenessProbe = probe(names.LivePath, 10, 6)
 	sidecar.ReadinessProbe = probe(names.ReadyPath, 1, 3)
 	if meshed {
-		// Each of these starts a process.
+		// Probe less often, because each exec probe starts a process.
 		sidecar.ReadinessProbe = probe(names.ReadyPath, 3, 3)
 	}
 }
@@ -65,12 +65,12 @@ func ProbeCommand() *cobra.Command {
 		ValidArgs: []string{names.LivePath, names.ReadyPath},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return askProbe(cmd.Context(), "http://127.0.0.1:"+strconv.Itoa(names.AdminPort)+args[0])
+			return checkProbe(cmd.Context(), "http://127.0.0.1:"+strconv.Itoa(names.AdminPort)+args[0])
 		},
 	}
 }
 
-func askProbe(ctx context.Context, url string) error {
+func checkProbe(ctx context.Context, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err

@@ -11,14 +11,14 @@ import (
 )
 
 var (
-	// shardsLimit is well above the default budget, so that shards have room to grow and a budget can change with no new pod.
+	// shardsLimit is the default memory limit. It is well above the default budget, so that shards can grow and a budget change needs no new pod.
 	shardsLimit = resource.MustParse("3Gi")
-	// headroom is for the sidecar itself, on top of a larger budget.
+	// headroom is memory for the sidecar itself. It is added to a budget that outgrows shardsLimit.
 	headroom = resource.MustParse("256Mi")
 )
 
-// resourcesOf lays the values for one component over those for all, and those over the defaults.
-// A request or a limit gives way to one of a later layer that it would contradict.
+// resourcesOf merges the defaults, Resources and ComponentResources, in that order.
+// If a request would exceed its limit, the earlier of the two is set to the later.
 func (c Config) resourcesOf(component fission.Component) corev1.ResourceRequirements {
 	all := c.defaultsOf(component)
 	all.Claims = c.Resources.Claims
@@ -63,12 +63,12 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 	}
 }
 
-// validateResources refuses what the API server would refuse in every new pod of Fission's.
+// validateResources rejects values that would make the API server reject every new Fission pod.
 func (c Config) validateResources() error {
 	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources, "shardPods.resources": c.Settings.ShardPods.Resources}
 	for name, resources := range c.ComponentResources {
 		if _, known := fission.ComponentNamed(name); !known {
-			return fmt.Errorf("sidecar.componentResources names %q, which is none of Fission's components: use a name such as executor or router", name)
+			return fmt.Errorf("sidecar.componentResources names %q, which is not a Fission component: use a name such as executor or router", name)
 		}
 		layers["sidecar.componentResources."+name] = resources
 	}

@@ -16,13 +16,13 @@ import (
 
 const (
 	shardPodFlag = "--shard-pod"
-	// shardPodGraceSeconds is enough to move a full pod's tenants a few at a time.
+	// shardPodGraceSeconds is long enough to move a full pod's namespaces to other pods, a few at a time.
 	shardPodGraceSeconds = 600
 )
 
-// ShardPod turns the template of Fission's executor into that of a pod which only runs executor shards: the sidecar
-// alone, as an ordinary container. It returns nil for an executor that would have no shards.
-// shape changes only when running pods must be replaced.
+// ShardPod derives a shard pod's template from the executor's. A shard pod only runs executor shards, with the
+// sidecar as its main container. The template is nil if the executor would have no shards.
+// shape is a hash that changes only when running pods must be replaced.
 func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplateSpec, shape string, _ error) {
 	chosen := c.Settings.ShardPods
 	c.ComponentResources = map[string]corev1.ResourceRequirements{fission.Executor.Name: chosen.Resources}
@@ -31,7 +31,7 @@ func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplat
 		return nil, "", err
 	}
 	_, host := HostOf(pod)
-	if SidecarOf(pod) == nil || !c.fronts(host) {
+	if SidecarOf(pod) == nil || !c.takesOverPorts(host) {
 		return nil, "", nil
 	}
 
@@ -44,7 +44,7 @@ func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplat
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == names.Product })
 	pod.Spec.Containers = slices.Insert(slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == hostName }), 0, runner)
 
-	// Without the label svc, neither Fission's Services nor the webhook take the pod for an executor.
+	// Without the svc label, neither Fission's Services nor the webhook treat the pod as an executor.
 	delete(pod.Labels, fission.SvcLabel)
 	maps.Copy(pod.Labels, names.ShardPodLabels())
 	for _, key := range []string{FingerprintAnnotation, shapeAnnotation, RolledAnnotation, "kubectl.kubernetes.io/restartedAt"} {
@@ -65,7 +65,7 @@ func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplat
 	return template, c.shapeOfShardPod(template), nil
 }
 
-// shapeOfShardPod leaves out the settings that reach a running pod.
+// shapeOfShardPod hashes the template without the settings that a running pod can reload.
 func (c Config) shapeOfShardPod(template *corev1.PodTemplateSpec) string {
 	template = template.DeepCopy()
 	runner := &template.Spec.Containers[0]

@@ -12,37 +12,37 @@ import (
 const (
 	// FingerprintAnnotation holds the Fingerprint of the Config that a pod was injected with.
 	FingerprintAnnotation = names.AnnotationPrefix + "injection"
-	// shapeAnnotation holds the ShapeOf that Config.
+	// shapeAnnotation holds the result of ShapeOf for that Config.
 	shapeAnnotation = names.AnnotationPrefix + "shape"
-	// RolledAnnotation on a pod template says what the workload was last rolled for.
+	// RolledAnnotation on a pod template identifies the injector's last rollout. Changing it starts a new one.
 	RolledAnnotation = names.AnnotationPrefix + "rolled-for"
-	// OptOutLabel is the emergency exit, with the value "false" on a pod. The chart's webhook tests it too.
+	// OptOutLabel set to "false" disables injection for a pod. The chart's webhook configuration checks it too.
 	OptOutLabel = names.AnnotationPrefix + "inject"
-	// PrunerEnv is Fission's switch for its archive pruner, which is on unless this says false.
+	// PrunerEnv is the variable that controls Fission's archive pruner, which runs unless it is false.
 	PrunerEnv = "PRUNE_ENABLED"
 )
 
-// State says how a pod stands to a Config.
+// State describes a pod's injection, compared with a Config.
 type State string
 
 // The states.
 const (
-	// Foreign is a pod that is none of fission.Components.
+	// Foreign is a pod that does not belong to any of fission.Components.
 	Foreign State = "foreign"
-	// OptedOut is a pod of Fission's that has taken the emergency exit.
+	// OptedOut is a Fission pod that has injection disabled by OptOutLabel.
 	OptedOut State = "opted out"
-	// Missing is a pod of Fission's without the sidecar.
+	// Missing is a Fission pod without the sidecar.
 	Missing State = "missing"
-	// Stale is a pod that was injected with another image, or with other settings of those that shape a pod.
+	// Stale is a pod that was injected with another image, or with old values of settings that need a new pod.
 	Stale State = "stale"
-	// Current is a pod that has the shape which this Config gives it.
+	// Current is a pod whose injection is up to date.
 	Current State = "current"
 )
 
-// Outdated reports whether only a new pod would be as the Config asks.
+// Outdated reports whether the pod must be replaced to match the Config.
 func (s State) Outdated() bool { return s == Missing || s == Stale }
 
-// StateOf judges a pod.
+// StateOf compares a pod's injection with the Config.
 func (c Config) StateOf(pod *corev1.Pod) State {
 	component, host := HostOf(pod)
 	switch {
@@ -59,7 +59,7 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 	}
 }
 
-// HostOf finds Fission's own container, which is nil in a Foreign pod.
+// HostOf returns the pod's component and its Fission container (the "host"). The container is nil in a Foreign pod.
 func HostOf(pod *corev1.Pod) (fission.Component, *corev1.Container) {
 	component, known := fission.ComponentOf(pod.Labels, pod.Spec.ServiceAccountName)
 	if !known {
@@ -78,7 +78,7 @@ func PodOf(template *corev1.PodTemplateSpec) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }
 
-// The storage service may opt out only with its pruner off, or the exit would cost archives.
+// The storage service may opt out only with its pruner off, because that pruner deletes managed namespaces' archives.
 func optedOut(pod *corev1.Pod, component fission.Component, host *corev1.Container) bool {
 	return pod.Labels[OptOutLabel] == "false" && (component != fission.Storage || fission.ContainerEnv(host)(PrunerEnv) == "false")
 }

@@ -24,11 +24,11 @@ var (
 	locatedPattern = regexp.MustCompile(`(?s)^.*?line (\d+): (.*)$`)
 )
 
-// document is a piece of the input. The pieces, joined, are the input.
+// document is one YAML or JSON document. Concatenating all documents reproduces the input exactly.
 type document struct {
 	// lead is the marker, comments and blank lines before the content.
 	lead, body []byte
-	// line is that of the body's start.
+	// line is the line number at which body starts.
 	line int
 }
 
@@ -42,7 +42,7 @@ func (c Config) Manifests(input io.Reader) ([]byte, int, error) {
 	if len(text) > maxInput {
 		return nil, 0, fmt.Errorf("the input is over %d MiB: pass Fission's manifests alone", maxInput>>20)
 	}
-	// PowerShell redirects to UTF-16.
+	// PowerShell writes redirected output as UTF-16.
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, 0, fmt.Errorf("decoding the input: %w", err)
 	}
@@ -70,7 +70,7 @@ func split(text []byte) []document {
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
-		// Files that were joined each bring their own mark.
+		// Concatenated files may each start with a byte order mark.
 		bare := bytes.TrimPrefix(line, byteOrderMark)
 		if len(current.body) > 0 && markerPattern.Match(bare) {
 			documents, current = append(documents, splitJSON(current)...), document{}
@@ -91,7 +91,7 @@ func split(text []byte) []document {
 	return append(documents, splitJSON(current)...)
 }
 
-// splitJSON parts values that follow one another with no marker, as jq prints them.
+// splitJSON splits JSON values that follow one another without "---", as jq prints them.
 func splitJSON(d document) []document {
 	var documents []document
 	for {
@@ -110,7 +110,7 @@ func splitJSON(d document) []document {
 	return append(documents, d)
 }
 
-// locate turns a parser's line, which counts from the document's start, into the input's.
+// locate converts the line number in a parser's error from one in the document to one in the whole input.
 func (d document) locate(number int, err error) error {
 	line := d.line
 	if match := locatedPattern.FindStringSubmatch(err.Error()); match != nil {

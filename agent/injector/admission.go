@@ -17,7 +17,7 @@ import (
 
 const (
 	reasonInjectionRefused = "InjectionRefused"
-	// refusalDelay holds the Warning back while the API server may still be finding a new replica of the webhook.
+	// refusalDelay delays the Warning, because the API server may not have reached a new webhook replica yet.
 	refusalDelay = 10 * time.Second
 )
 
@@ -27,12 +27,12 @@ type refusals struct {
 
 	mu    sync.Mutex
 	since map[fission.Component]time.Time
-	// stayStock has those that have no sidecar yet, and whose stock pods are admitted.
-	stayStock map[fission.Component]bool
+	// skipSidecar marks components that have no sidecar yet, and whose pods are admitted without it.
+	skipSidecar map[fission.Component]bool
 }
 
-// vet returns an error unless the workload's next pod would be admitted.
-func (r roller) vet(ctx context.Context, w *workload) error {
+// checkAdmission returns an error unless a dry run shows that the workload's next pod would be admitted.
+func (r roller) checkAdmission(ctx context.Context, w *workload) error {
 	pod := inject.PodOf(&w.Spec.Template)
 	refusal, err := dryrun.Submit(ctx, r.client.CoreV1().Pods(r.namespace), w.Name, pod, inject.Stock(pod))
 	if err != nil {
@@ -44,23 +44,23 @@ func (r roller) vet(ctx context.Context, w *workload) error {
 	}
 	message := fmt.Sprintf("The pods are not replaced, because a pod with the nswatcher sidecar would be refused: %s. To fix this, %s.", refusal.Cause, refusal.Fix())
 	neverInjected := !slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
-	if r.refusals.note(w.component, neverInjected && !refusal.StockToo) >= refusalDelay {
+	if r.refusals.record(w.component, neverInjected && !refusal.StockToo) >= refusalDelay {
 		r.refusals.warnings.Set(ctx, w.component.Name, []unserved.Warning{{About: *w.reference(), Reason: reasonInjectionRefused, Message: message}})
 	}
 	return fmt.Errorf("%s: %s", w, message)
 }
 
-// note returns how long the component has been refused.
-func (r *refusals) note(component fission.Component, stayStock bool) time.Duration {
+// record stores a refusal and returns how long the component's pods have been refused.
+func (r *refusals) record(component fission.Component, skipSidecar bool) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.since == nil {
-		r.since, r.stayStock = map[fission.Component]time.Time{}, map[fission.Component]bool{}
+		r.since, r.skipSidecar = map[fission.Component]time.Time{}, map[fission.Component]bool{}
 	}
 	if _, known := r.since[component]; !known {
 		r.since[component] = time.Now()
 	}
-	r.stayStock[component] = stayStock
+	r.skipSidecar[component] = skipSidecar
 	return time.Since(r.since[component])
 }
 
@@ -69,12 +69,12 @@ func (r *refusals) clear(ctx context.Context, component fission.Component) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.since, component)
-	delete(r.stayStock, component)
+	delete(r.skipSidecar, component)
 }
 
-// keepsStock tells the webhook to leave the sidecar out, so that Fission can still replace a pod that it loses.
-func (r *refusals) keepsStock(component fission.Component) bool {
+// skipsSidecar tells the webhook to leave the sidecar out, so that Fission can still replace a lost pod.
+func (r *refusals) skipsSidecar(component fission.Component) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.stayStock[component]
+	return r.skipSidecar[component]
 }

@@ -28,8 +28,8 @@ var certificateExpiry = promauto.NewGauge(prometheus.GaugeOpts{
 	Help: "When the webhook's newest certificate expires.",
 })
 
-// certificates keeps the Secret and the webhook's caBundle. Every replica does so, and
-// resource versions settle their races, so that none waits for a leader before it can serve.
+// certificates maintains the TLS Secret and the webhook's caBundle. Every replica does this, so that none
+// waits for a leader before it can serve. Optimistic concurrency resolves races between them.
 type certificates struct {
 	client    kubernetes.Interface
 	namespace string
@@ -48,7 +48,7 @@ func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return ring.serving(c.now()), nil
 }
 
-// sync reads the webhook before the Secret, so that a bundle never replaces a newer one.
+// sync reads the webhook configuration before the Secret, so that an old caBundle never overwrites a newer one.
 func (c *certificates) sync(ctx context.Context) error {
 	webhooks := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	configuration, err := webhooks.Get(ctx, name, metav1.GetOptions{})
@@ -57,7 +57,7 @@ func (c *certificates) sync(ctx context.Context) error {
 	}
 	ring, err := c.ensureSecret(ctx, configuration)
 	if err != nil {
-		return fmt.Errorf("keeping Secret %s: %w", secretName, err)
+		return fmt.Errorf("reconciling Secret %s: %w", secretName, err)
 	}
 	bundle, changed := ring.bundle(), false
 	for i := range configuration.Webhooks {
@@ -86,7 +86,7 @@ func (c *certificates) ensureSecret(ctx context.Context, owner *admissionregistr
 	}
 	now := c.now()
 	ring := readKeyring(secret.Data, c.host(), now)
-	if !ring.due(now, c.lifetime) {
+	if !ring.needsRenewal(now, c.lifetime) {
 		return ring, nil
 	}
 
@@ -95,7 +95,7 @@ func (c *certificates) ensureSecret(ctx context.Context, owner *admissionregistr
 		return keyring{}, err
 	}
 	secret.Data = map[string][]byte{currentKey: fresh, previousKey: secret.Data[currentKey]}
-	// The key goes when the webhook does, however nswatcher is removed.
+	// The Secret is garbage collected with the webhook configuration, however nswatcher is removed.
 	secret.OwnerReferences = []metav1.OwnerReference{{
 		APIVersion: admissionregistrationv1.SchemeGroupVersion.String(), Kind: "MutatingWebhookConfiguration", Name: owner.Name, UID: owner.UID,
 	}}

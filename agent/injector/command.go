@@ -20,7 +20,7 @@ import (
 	"nswatcher/internal/version"
 )
 
-const leastLifetime = 30 * time.Second
+const minLifetime = 30 * time.Second
 
 // Command is `nswatcher injector`, with the two subcommands that the chart's hooks run.
 func Command(duties ...Duty) *cobra.Command {
@@ -30,15 +30,15 @@ func Command(duties ...Duty) *cobra.Command {
 		Short: "Serve the webhook that gives Fission's pods their sidecar (the chart runs this)",
 		Args:  cobra.NoArgs,
 		RunE: inPod(func(ctx context.Context, i *injector) error {
-			if o.lifetime < leastLifetime {
-				return fmt.Errorf("--certificate-lifetime must be at least %s, or a certificate expires before its successor is trusted", leastLifetime)
+			if o.lifetime < minLifetime {
+				return fmt.Errorf("--certificate-lifetime must be at least %s, or a certificate expires before its successor is trusted", minLifetime)
 			}
 			return i.run(ctx, o, duties)
 		}),
 	}
 	cmd.Flags().BoolVar(&o.webhook, "webhook", true, "Serve the webhook")
 	cmd.Flags().BoolVar(&o.roll, "roll-fission", true, "Replace Fission's pods when their injection is missing or stale")
-	cmd.Flags().DurationVar(&o.lifetime, "certificate-lifetime", 90*24*time.Hour, "Life of the webhook's certificate, which is renewed after two thirds of it")
+	cmd.Flags().DurationVar(&o.lifetime, "certificate-lifetime", 90*24*time.Hour, "Lifetime of the webhook's certificate, which is renewed after two thirds of that time")
 	cmd.AddCommand(&cobra.Command{
 		Use:   "verify",
 		Short: "Wait until all of Fission's pods are ready with the current sidecar (helm test runs this)",
@@ -46,14 +46,14 @@ func Command(duties ...Duty) *cobra.Command {
 		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.verify(ctx) }),
 	}, &cobra.Command{
 		Use:   "eject",
-		Short: "Give Fission its stock pods back, with its pruner off (helm uninstall runs this)",
+		Short: "Restart Fission's pods without the sidecar, keeping Fission's pruner off (helm uninstall runs this)",
 		Args:  cobra.NoArgs,
 		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.eject(ctx) }),
 	})
 	return cmd
 }
 
-// inPod runs work with what the chart gives its pods, until a signal comes.
+// inPod builds an injector from the environment that the chart sets, and runs work until SIGINT or SIGTERM.
 func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		i := &injector{namespace: os.Getenv(names.PodNamespaceEnv), pod: os.Getenv(names.PodNameEnv), podUID: os.Getenv(names.PodUIDEnv), document: os.Getenv(configEnv)}

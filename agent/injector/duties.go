@@ -13,13 +13,13 @@ import (
 	"nswatcher/internal/version"
 )
 
-// Duty is work that one replica does for the whole cluster, until ctx ends. One that fails is
-// started again, and never takes the webhook down. So is each when the settings change.
+// Duty is a cluster-wide task that the leading replica runs until ctx ends. It is restarted when it
+// fails and when the settings change. A failure never stops the webhook.
 type Duty = func(ctx context.Context, config *rest.Config, namespace string, s settings.Settings) error
 
 // lead runs the duties whenever this replica holds the injector's Lease.
 func (i *injector) lead(ctx context.Context, duties []Duty) {
-	// Only the Lease's own goroutine, which is this one, calls Changed.
+	// stop needs no lock, because candidate.Run calls Changed on this goroutine.
 	stop := func() {}
 	var candidate *lease.Lease
 	candidate = lease.New(lease.Options{
@@ -28,15 +28,15 @@ func (i *injector) lead(ctx context.Context, duties []Duty) {
 		Changed: func() {
 			stop()
 			if candidate.Held() {
-				stop = i.perform(ctx, duties)
+				stop = i.startDuties(ctx, duties)
 			}
 		},
 	})
 	candidate.Run(ctx)
 }
 
-// perform starts the duties, and returns a function that ends them.
-func (i *injector) perform(ctx context.Context, duties []Duty) func() {
+// startDuties returns a function that stops the duties and waits for them.
+func (i *injector) startDuties(ctx context.Context, duties []Duty) func() {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	for _, duty := range duties {

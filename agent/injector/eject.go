@@ -19,9 +19,9 @@ import (
 	"nswatcher/internal/names"
 )
 
-// eject finishes an uninstall. It touches nothing in a tenant's namespace but our conditions on it.
+// eject finishes an uninstall. In managed namespaces it changes nothing but our conditions on the Namespace.
 func (i *injector) eject(ctx context.Context) error {
-	// `helm template | kubectl apply` starts hooks along with everything else.
+	// `helm template | kubectl apply` runs this hook at install time too.
 	_, err := i.client.CoreV1().ConfigMaps(i.namespace).Get(ctx, names.Product, metav1.GetOptions{})
 	if err == nil {
 		slog.Info("nswatcher is installed, so there is nothing to undo")
@@ -31,20 +31,20 @@ func (i *injector) eject(ctx context.Context) error {
 		return err
 	}
 	stamp := "uninstall/" + time.Now().UTC().Format(time.RFC3339)
-	if err := persist(ctx, func() error { return i.restoreStock(ctx, stamp) }); err != nil {
+	if err := retryUntilTimeout(ctx, func() error { return i.restoreStock(ctx, stamp) }); err != nil {
 		return err
 	}
-	return persist(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
+	return retryUntilTimeout(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
 }
 
-// restoreStock returns an error until every sidecar, and every pod that runs Fission's pruner, is stopping.
-// The sidecars' rights went with the release, so they write nothing more.
+// restoreStock rolls Fission's workloads, and returns an error until every pod with the sidecar or Fission's pruner is terminating.
+// The sidecars' permissions were deleted with the release, so they can no longer write.
 func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 	workloads, err := listWorkloads(ctx, i.client, i.namespace)
 	if err != nil {
 		return err
 	}
-	var faults []error
+	var errs []error
 	for _, w := range workloads {
 		if inject.SidecarOf(inject.PodOf(&w.Spec.Template)) != nil {
 			slog.Warn("the sidecar is in the workload's own manifest: upgrade Fission without nswatcher inject", "workload", w.String())
@@ -58,36 +58,36 @@ func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 			if stopped != "" {
 				slog.Info("stopping a pod, because its replacement cannot start while it holds the volume", "pod", stopped)
 			}
-			faults = append(faults, err)
+			errs = append(errs, err)
 		} else if outdated || w.prunerUnpinned() {
-			faults = append(faults, w.roll(ctx, i.client, stamp, pinPruner))
+			errs = append(errs, w.roll(ctx, i.client, stamp, pinPruner))
 		}
 		if outdated {
-			faults = append(faults, fmt.Errorf("%s still has a pod with the sidecar, or with Fission's pruner on", w))
+			errs = append(errs, fmt.Errorf("%s still has a pod with the sidecar, or with Fission's pruner on", w))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-// removeConditions keeps a namespace that nothing serves from saying that it is ready.
+// removeConditions removes our conditions, so that a namespace that is no longer served does not look ready.
 func (i *injector) removeConditions(ctx context.Context) error {
 	namespaces, err := i.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	var faults []error
+	var errs []error
 	for _, namespace := range namespaces.Items {
 		count := len(namespace.Status.Conditions)
 		namespace.Status.Conditions = slices.DeleteFunc(namespace.Status.Conditions, condition.IsOurs)
 		if len(namespace.Status.Conditions) < count {
 			_, err := i.client.CoreV1().Namespaces().UpdateStatus(ctx, &namespace, metav1.UpdateOptions{FieldManager: names.Product})
-			faults = append(faults, err)
+			errs = append(errs, err)
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-// removeLeftovers deletes what is no part of the release: the pod of helm test, and the Leases.
+// removeLeftovers deletes what Helm does not: the helm test pod and the Leases.
 func (i *injector) removeLeftovers(ctx context.Context) error {
 	if err := i.client.CoreV1().Pods(i.namespace).Delete(ctx, names.Product+"-test", metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return err

@@ -1,5 +1,7 @@
-// Package injector is the chart's Deployment: the mutating webhook with its certificate, the
-// rolling of Fission's pods, and the work that must go on while the sidecars are away.
+// Package injector implements the nswatcher-injector Deployment, which the chart runs as `nswatcher injector`.
+// It serves the mutating webhook that applies package inject, renews the webhook's certificate, and restarts
+// Fission workloads whose sidecar is missing or stale. Its leader also runs the cluster-wide tasks (see Duty)
+// that must continue while the sidecars are down.
 package injector
 
 import (
@@ -26,13 +28,13 @@ import (
 )
 
 const (
-	// name is that of the Deployment, its Service, its Lease and the webhook's configuration.
+	// name is the name of the Deployment, its Service, its Lease and the MutatingWebhookConfiguration.
 	name = names.Product + "-injector"
-	// configEnv holds an inject.Config. The injector's own has only what shapes a pod, so that other changes leave it running.
+	// configEnv holds an inject.Config. In the injector's pods it has only the settings that need new pods, so other changes do not restart them.
 	configEnv = "NSWATCHER_INJECTION"
 
-	// settingsSpread lets the other replicas hear of new settings before a pod is made with them.
-	settingsSpread = 2 * time.Second
+	// propagationDelay gives the other replicas time to see new settings before a rollout uses them.
+	propagationDelay = 2 * time.Second
 )
 
 type injector struct {
@@ -66,7 +68,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
-	// Only the servers outlast ctx. The Lease is released, and the rolling ends, at once.
+	// Only the servers keep running after ctx ends. The Lease is released and the roller stops at once.
 	var delay time.Duration
 	if o.webhook {
 		delay = shutdownDelay
@@ -75,7 +77,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 	reporter := report.NewReporter(ctx, i.client.CoreV1(), corev1.EventSource{Component: name, Host: i.pod})
 	i.refusals.warnings.Reporter = reporter
 	go i.keepSettings(ctx, reporter)
-	// With the default selector in place of the real one, the duties and new pods would misjudge every namespace.
+	// Wait for the ConfigMap. With the default selector, the duties and new pods would manage the wrong namespaces.
 	if wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) { return i.live.Loaded(), nil }) != nil {
 		return group.Wait()
 	}
@@ -87,7 +89,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 	if o.webhook {
 		hook := http.NewServeMux()
 		hook.HandleFunc("POST /inject", func(w http.ResponseWriter, r *http.Request) {
-			webhook{config: i.inForce(), refusals: &i.refusals}.ServeHTTP(w, r)
+			webhook{config: i.currentConfig(), refusals: &i.refusals}.ServeHTTP(w, r)
 		})
 		group.Go(func() error {
 			return listenAndServe(ctx, names.WebhookPort, hook, &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: certs.get}, delay)
@@ -98,7 +100,7 @@ func (i *injector) run(ctx context.Context, o options, duties []Duty) error {
 			go i.retryRefusedPods(ctx)
 		}
 	}
-	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.inForce().Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
+	slog.Info("the injector has started", "image", i.config.Image, "fingerprint", i.currentConfig().Fingerprint(), "webhook", o.webhook, "rollFission", o.roll)
 	return group.Wait()
 }
 
@@ -116,15 +118,15 @@ func (i *injector) keepInjected(ctx context.Context, reporter report.Reporter) {
 		wakeOn(ctx, l, mirror.New(mirror.Select(i.client.CoreV1().RESTClient(), "pods", i.namespace, selector, ""), &corev1.Pod{}, nil))
 	}
 	started := false
-	// A budget can outgrow the default memory limit, and so ask for new pods.
+	// A larger memory budget can raise the default memory limit, which needs new pods.
 	settings.While(ctx, i.live, func(s settings.Settings) int64 { return s.Shards.MemoryBudget.Value() }, func(ctx context.Context, _ int64) {
 		if started {
 			select {
-			case <-time.After(settingsSpread):
+			case <-time.After(propagationDelay):
 			case <-ctx.Done():
 			}
 		}
 		started = true
-		l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.inForce(), document: i.document, reporter: reporter, refusals: &i.refusals}.sync)
+		l.run(ctx, time.Minute, roller{client: i.client, namespace: i.namespace, config: i.currentConfig(), document: i.document, reporter: reporter, refusals: &i.refusals}.sync)
 	})
 }

@@ -43,8 +43,8 @@ func (k keyring) issued() time.Time { return k.current.Leaf.NotBefore.Add(clockS
 
 func (k keyring) lifetime() time.Duration { return k.current.Leaf.NotAfter.Sub(k.issued()) }
 
-// due is true for the last third of a certificate's life, and for one that would outlive a shortened lifetime.
-func (k keyring) due(now time.Time, lifetime time.Duration) bool {
+// needsRenewal is true after two thirds of the certificate's lifetime, or of the configured lifetime if that is shorter.
+func (k keyring) needsRenewal(now time.Time, lifetime time.Duration) bool {
 	if k.current == nil {
 		return true
 	}

@@ -11,7 +11,7 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// loop runs one level-triggered job: at the start, after a change, after a failure, and now and then.
+// loop runs one level-triggered job: at startup, after a change, after a failure, and periodically.
 type loop struct {
 	wake chan struct{}
 }

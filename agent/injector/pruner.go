@@ -12,15 +12,15 @@ import (
 	"nswatcher/internal/names"
 )
 
-// pinnedAnnotation, on the storage service's Deployment, holds the value of the pruner's switch before an uninstall.
+// pinnedAnnotation, on the storage service's Deployment, holds the value that PRUNE_ENABLED had before an uninstall.
 const pinnedAnnotation = names.AnnotationPrefix + "pruner-was"
 
-// prunerUnpinned reports whether the workload, without injection, fails to turn Fission's pruner off.
+// prunerUnpinned reports whether the workload's template would run Fission's pruner without injection.
 func (w *workload) prunerUnpinned() bool {
 	return w.component == fission.Storage && fission.ContainerEnv(w.host())(inject.PrunerEnv) != "false"
 }
 
-// pinPruner turns Fission's pruner off in the template, where it outlasts the webhook.
+// pinPruner turns Fission's pruner off in the pod template, so that it stays off after the webhook is removed.
 func pinPruner(w *workload) {
 	if !w.prunerUnpinned() {
 		return
@@ -30,9 +30,9 @@ func pinPruner(w *workload) {
 	setPruner(w.host(), "false")
 }
 
-// unpinPruner gives the template back to Fission's release after a reinstall, so that our pruner
-// follows Fission's setting again. Fission's chart sets an interval only while its pruner is
-// enabled: without one, the user has since turned it off there.
+// unpinPruner undoes pinPruner after a reinstall, so that our pruner follows Fission's setting again.
+// Fission's chart sets PRUNE_INTERVAL only while its pruner is enabled. If it is missing, the user
+// has since disabled the pruner in Fission's values, so it stays off.
 func unpinPruner(w *workload) {
 	was, pinned := w.Annotations[pinnedAnnotation]
 	if !pinned {

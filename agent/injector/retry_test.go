@@ -21,7 +21,7 @@ func TestOnlyWorkloadsThatLackAPodAreRetried(t *testing.T) {
 	}
 	client := fake.NewSimpleClientset(refused, whole, short)
 
-	require.NoError(t, touchShortWorkloads(t.Context(), client, "faas"))
+	require.NoError(t, touchWorkloadsMissingPods(t.Context(), client, "faas"))
 	var touched []string
 	for _, action := range client.Actions() {
 		if patch, isPatch := action.(clienttesting.PatchAction); isPatch {

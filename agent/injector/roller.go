@@ -21,12 +21,12 @@ import (
 // replicaSelector finds the injector's own pods.
 var replicaSelector = names.InjectorLabels().String()
 
-// roller replaces the pods of Fission's whose injection is missing or stale.
+// roller restarts the Fission workloads whose pods have a missing or stale sidecar.
 type roller struct {
 	client    kubernetes.Interface
 	namespace string
 	config    inject.Config
-	// document is what config was read from, to compare with other replicas'.
+	// document is the JSON that config was parsed from. It is compared with that of the other replicas.
 	document string
 	reporter report.Reporter
 	refusals *refusals
@@ -45,28 +45,28 @@ func (r roller) sync(ctx context.Context) error {
 	if err != nil || installID == "" {
 		return err
 	}
-	var faults []error
+	var errs []error
 	for _, w := range workloads {
 		// A workload is rolled once for each stamp.
 		stamp := r.config.ShapeOf(w.component) + "/" + installID
-		if err := r.vet(ctx, w); err != nil {
-			faults = append(faults, err)
+		if err := r.checkAdmission(ctx, w); err != nil {
+			errs = append(errs, err)
 			continue
 		}
 		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
-			faults = append(faults, r.unblock(ctx, w))
+			errs = append(errs, r.unblockRollout(ctx, w))
 			continue
 		}
 		if err := w.roll(ctx, r.client, stamp, unpinPruner); err != nil {
-			faults = append(faults, err)
+			errs = append(errs, err)
 			continue
 		}
 		r.reporter.Normal(ctx, w.reference(), "RolledForInjection", "Replacing the pods, whose nswatcher sidecar is missing or out of date")
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-func (r roller) unblock(ctx context.Context, w *workload) error {
+func (r roller) unblockRollout(ctx context.Context, w *workload) error {
 	stopped, err := w.releaseVolume(ctx, r.client)
 	if stopped != "" {
 		r.reporter.Normal(ctx, w.reference(), reasonVolumeReleased, fmt.Sprintf("Stopping pod %s, because its replacement cannot start while it holds the volume", stopped))
@@ -81,7 +81,8 @@ func (r roller) outdated(w *workload) bool {
 		})
 }
 
-// installID names this install. It is empty until a new pod is sure to get this configuration, whichever replica answers.
+// installID returns the webhook configuration's UID, which identifies this install. It returns "" until one
+// replica is ready and all have this configuration, because any of them may inject a new pod.
 func (r roller) installID(ctx context.Context) (string, error) {
 	replicas, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{LabelSelector: replicaSelector})
 	if err != nil {
@@ -90,7 +91,7 @@ func (r roller) installID(ctx context.Context) (string, error) {
 	serving := false
 	for i := range replicas.Items {
 		replica := &replicas.Items[i]
-		// A deletion's timestamp is its deadline. Past it the pod is on a lost node, and must not hold us up.
+		// DeletionTimestamp is the end of the grace period. A pod that is past it is on a lost node, so it is ignored.
 		if ended(replica) || replica.DeletionTimestamp != nil && replica.DeletionTimestamp.Time.Before(time.Now()) {
 			continue
 		}

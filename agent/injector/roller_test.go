@@ -193,10 +193,10 @@ func TestAWorkloadWhoseNextPodWouldBeRefusedIsNotRolled(t *testing.T) {
 	require.ErrorContains(t, r.sync(t.Context()), "set sidecar.resources.limits.cpu")
 
 	assert.False(t, slices.ContainsFunc(client.Actions(), func(action clienttesting.Action) bool { return action.GetVerb() == "patch" }))
-	assert.True(t, r.refusals.keepsStock(fission.Timer))
-	assert.False(t, r.refusals.keepsStock(fission.Executor), "it would lose its sidecar")
+	assert.True(t, r.refusals.skipsSidecar(fission.Timer))
+	assert.False(t, r.refusals.skipsSidecar(fission.Executor), "it would lose its sidecar")
 
 	admitAs(client, func(*corev1.Pod) error { return nil })
 	require.NoError(t, r.sync(t.Context()))
-	assert.False(t, r.refusals.keepsStock(fission.Timer))
+	assert.False(t, r.refusals.skipsSidecar(fission.Timer))
 }

@@ -28,7 +28,7 @@ func listenAndServe(ctx context.Context, port int, handler http.Handler, secure 
 	return serve(ctx, listener, handler, delay)
 }
 
-// serve goes on for delay after ctx has ended. Meanwhile each response tells the client to close its
+// serve keeps serving for delay after ctx ends. Meanwhile each response tells the client to close its
 // connection. Closing idle connections ourselves would race with the API server's next request on
 // them, which it does not retry.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, delay time.Duration) error {

@@ -32,14 +32,14 @@ var settingsValid = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Help: "1 while the ConfigMap of settings is valid, and 0 while the last good settings stand in for it.",
 }, nil)
 
-// inForce is the Config that a new pod gets: this replica's shape, with the ConfigMap's settings.
-func (i *injector) inForce() inject.Config {
+// currentConfig is the Config for a new pod. Settings that need new pods come from this replica's own, the rest from the ConfigMap.
+func (i *injector) currentConfig() inject.Config {
 	config := i.config
 	config.Settings = *i.live.Get()
 	return config
 }
 
-// keepSettings follows the ConfigMap, keeps a copy of each good document on it, and warns of a bad one.
+// keepSettings watches the ConfigMap. It copies valid settings to an annotation on it, and warns about invalid ones.
 func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
 	i.live.Follow(func(now settings.Settings) { report.SetLogLevel(now.LogLevel) })
 	configMaps := i.live.Watch(i.client, i.namespace)
@@ -57,30 +57,30 @@ func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
 // reviewSettings takes nil for a ConfigMap that does not exist.
 func (i *injector) reviewSettings(ctx context.Context, reporter report.Reporter, configMap *corev1.ConfigMap) error {
 	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: i.namespace, Name: names.Product}
-	refuse := func(fault error) {
+	refuse := func(invalid error) {
 		settingsValid.WithLabelValues().Set(0)
 		reporter.Warning(ctx, about, reasonSettingsRefused, fmt.Sprintf(
-			"The ConfigMap is refused, and the last good settings stay in force: %v. Restore it with helm upgrade, which needs --force-conflicts on Helm 4.", fault))
+			"The ConfigMap is refused, and the last good settings stay in force: %v. Restore it with helm upgrade, which needs --force-conflicts on Helm 4.", invalid))
 	}
 	if configMap == nil {
 		refuse(settings.ErrNoConfigMap)
 		return nil
 	}
 	about.UID = configMap.UID
-	switch _, fault := settings.Read(configMap); {
-	case fault == nil:
+	switch _, invalid := settings.Read(configMap); {
+	case invalid == nil:
 		settingsValid.WithLabelValues().Set(1)
 		return i.keepLastGood(ctx, configMap, configMap.Data[settings.ConfigMapKey])
 	case i.isForAnotherImage(configMap):
 		return nil
 	default:
-		refuse(fault)
-		// Replacing the whole ConfigMap removes the copy just when it is needed.
+		refuse(invalid)
+		// Replacing the whole ConfigMap also removes the annotation, so restore it from memory.
 		return i.keepLastGood(ctx, configMap, cmp.Or(configMap.Annotations[settings.LastGoodAnnotation], i.live.Document()))
 	}
 }
 
-// isForAnotherImage is true during an upgrade, when the document may have keys that only this replica's successor knows.
+// isForAnotherImage is true during an upgrade, when the settings may have keys that only the new version knows.
 func (i *injector) isForAnotherImage(configMap *corev1.ConfigMap) bool {
 	var stored struct {
 		Image string `json:"image"`

@@ -24,11 +24,11 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// shardShapeAnnotation on the shard pods' Deployment holds the shape of its template.
+// shardShapeAnnotation on the shard pods' Deployment holds the hash from inject.Config.ShardPod.
 const shardShapeAnnotation = names.AnnotationPrefix + "shard-pod-shape"
 
 // keepShardPods is the Duty that derives the shard pods' Deployment from the executor's, so that it follows Fission's
-// upgrades. The chart renders the Role that owns it only while shard pods are wanted, so it goes with that Role.
+// upgrades. Its owner is a Role that the chart renders only while shard pods are enabled, so disabling them deletes it.
 func (i *injector) keepShardPods(ctx context.Context, _ *rest.Config, home string, s settings.Settings) error {
 	if s.ShardPods.Replicas == 0 {
 		return nil
@@ -75,7 +75,7 @@ func syncShardPods(ctx context.Context, client kubernetes.Interface, config inje
 	case present == nil || present.Annotations[shardShapeAnnotation] != shape:
 		return applyShardPods(ctx, client, deployments[executor].Namespace, replicas, template, shape)
 	case *present.Spec.Replicas != replicas:
-		// The template is left alone, because it holds the settings that its pods start with, and those may have changed.
+		// Patch only the replicas. The template holds the pods' initial settings, and updating those would restart the pods.
 		_, err := client.AppsV1().Deployments(present.Namespace).Patch(ctx, names.ShardPods, types.MergePatchType,
 			fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas), metav1.PatchOptions{FieldManager: names.Product})
 		return err
@@ -84,7 +84,7 @@ func syncShardPods(ctx context.Context, client kubernetes.Interface, config inje
 	}
 }
 
-// applyShardPods uses an apply, because RBAC can limit a create by name only then.
+// applyShardPods uses server-side apply, because RBAC resourceNames cannot restrict a plain create.
 func applyShardPods(ctx context.Context, client kubernetes.Interface, home string, replicas int32, template *corev1.PodTemplateSpec, shape string) error {
 	owner, err := client.RbacV1().Roles(home).Get(ctx, names.ShardPods, metav1.GetOptions{})
 	if err != nil {
@@ -98,7 +98,7 @@ func applyShardPods(ctx context.Context, client kubernetes.Interface, home strin
 		},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: names.ShardPodLabels()}, Template: *template,
-			// An old pod stops only once a new one can take its tenants.
+			// An old pod stops only once a new one can take over its namespaces.
 			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
 				MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0)),
 			}},

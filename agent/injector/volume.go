@@ -16,10 +16,10 @@ import (
 
 const reasonVolumeReleased = "VolumeReleased"
 
-// releaseVolume ends a deadlock in a rollout that roll began: the new storage pod waits for a volume,
-// and the old pod that holds it waits for the new one to be ready. It names the pod that it stops, if any.
+// releaseVolume breaks a deadlock in a rollout that roll started: the new storage pod waits for a volume, and
+// the old pod that holds it waits for the new one to be ready. It returns the name of the pod that it stops, if any.
 //
-// It scales the old ReplicaSet to zero, as the Deployment's controller would have done next. A deleted pod
+// It scales the old ReplicaSet to zero, as the Deployment controller would have done next. A deleted pod
 // would be replaced from the old template, and a changed strategy would conflict with Fission's Helm release.
 func (w *workload) releaseVolume(ctx context.Context, client kubernetes.Interface) (string, error) {
 	if w.component != fission.Storage {
@@ -54,7 +54,7 @@ func (w *workload) releaseVolume(ctx context.Context, client kubernetes.Interfac
 	return "", nil
 }
 
-// awaitsSandbox is false once the pod's volumes are mounted, so a pod that cannot pull its image stops nothing.
+// awaitsSandbox is false once the pod's volumes are mounted, so an image pull failure does not stop the old pod.
 func awaitsSandbox(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending &&
 		!slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

@@ -25,7 +25,7 @@ var admissions = promauto.NewCounterVec(prometheus.CounterOpts{
 	Help: "Pods that the webhook was asked about.",
 }, []string{"result"})
 
-// webhook refuses a pod that it cannot inject: a router without its sidecar answers 404 silently.
+// webhook refuses a pod that it cannot inject, because a router without its sidecar silently answers 404.
 type webhook struct {
 	config inject.Config
 	// refusals may be nil.
@@ -52,11 +52,11 @@ func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if err := json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}); err != nil {
-		slog.Warn("answering the API server", "error", err)
+		slog.Warn("cannot send the admission response", "error", err)
 	}
 }
 
-// patch compares two encodings of our own, so that it never removes a field newer than this build.
+// patch diffs two encodings of our own Go type, so that it never removes a field that this build does not know.
 func (h webhook) patch(raw []byte, dryRun bool) ([]byte, error) {
 	var pod corev1.Pod
 	if err := json.Unmarshal(raw, &pod); err != nil {
@@ -66,8 +66,8 @@ func (h webhook) patch(raw []byte, dryRun bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A dry run always gets the sidecar, because that is how a refusal is found to have ended.
-	if component, _ := inject.HostOf(&pod); !dryRun && h.refusals != nil && h.refusals.keepsStock(component) {
+	// A dry run always gets the sidecar, because the roller uses dry runs to detect that such pods are admitted again.
+	if component, _ := inject.HostOf(&pod); !dryRun && h.refusals != nil && h.refusals.skipsSidecar(component) {
 		injected = inject.WithoutSidecar(&pod)
 	}
 	before, err := json.Marshal(&pod)

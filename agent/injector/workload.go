@@ -19,7 +19,7 @@ import (
 
 const rolledAnnotation = inject.RolledAnnotation
 
-// workload is a Deployment or a DaemonSet of Fission's, cut down to the fields that both have.
+// workload is a Fission Deployment or DaemonSet, reduced to the fields that both have.
 type workload struct {
 	kind              string
 	component         fission.Component
@@ -77,8 +77,8 @@ func listWorkloads(ctx context.Context, client kubernetes.Interface, namespace s
 	return workloads, nil
 }
 
-// roll replaces the workload's pods by stamping its template, along with any other change that edit makes.
-// It fails with a conflict if the workload has changed since it was read, so two replicas roll it once.
+// roll starts a rollout by writing stamp to an annotation of the pod template, along with any change that edit makes.
+// It fails with a conflict if the workload has changed since it was read, so two replicas cannot both roll it.
 func (w *workload) roll(ctx context.Context, client kubernetes.Interface, stamp string, edit func(*workload)) error {
 	was := workload{ObjectMeta: *w.DeepCopy(), Spec: w.Spec}
 	was.ResourceVersion = ""

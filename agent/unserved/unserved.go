@@ -1,5 +1,6 @@
-// Package unserved warns of objects in managed namespaces that need a part of Fission which is not there.
-// It runs in the injector, since an absent component has no sidecar to speak for it.
+// Package unserved emits Warning Events for objects in managed namespaces that need a Fission component
+// that is not installed or is scaled to zero. Such a component has no sidecar to report this, so the
+// leading injector calls Run. The sidecars also use the Warnings type for their own Events.
 package unserved
 
 import (
@@ -25,10 +26,10 @@ import (
 )
 
 const (
-	// settle gathers a burst of changes into one review.
-	settle = time.Second
-	// recheck bounds how long the coming or going of KEDA, which no watch here sees, is missed.
-	recheck = time.Minute
+	// debounce batches a burst of changes into one review.
+	debounce = time.Second
+	// recheckInterval is how often to poll for KEDA, because no watch here sees it being installed or removed.
+	recheckInterval = time.Minute
 )
 
 type reviewer struct {
@@ -40,7 +41,7 @@ type reviewer struct {
 	changed     chan struct{}
 }
 
-// Run warns until ctx ends.
+// Run emits the Warnings until ctx ends.
 func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s settings.Settings) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -55,28 +56,28 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 		warnings: Warnings{Reporter: report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: names.Product + "-injector"})},
 		changed:  make(chan struct{}, 1),
 	}
-	// A Package's Environment gets the Warning.
+	// Packages are not watched, because the Warning goes on their Environment.
 	for _, kind := range demand.WithoutPackages {
 		objects, err := kind.Watch(config)
 		if err != nil {
 			return err
 		}
-		objects.OnNamespaceChange(r.notice)
+		objects.OnNamespaceChange(r.requestReview)
 		r.objects = append(r.objects, objects)
 	}
-	r.deployments.OnNamespaceChange(r.notice)
+	r.deployments.OnNamespaceChange(r.requestReview)
 	r.namespaces.OnChange(func(before, after *corev1.Namespace) {
 		if after == nil {
 			r.warnings.Set(ctx, before.Name, nil)
 		} else if before == nil {
-			r.notice(after.Name)
+			r.requestReview(after.Name)
 		}
 	})
 	r.run(ctx)
 	return nil
 }
 
-func (r *reviewer) notice(string) {
+func (r *reviewer) requestReview(string) {
 	select {
 	case r.changed <- struct{}{}:
 	default:
@@ -91,7 +92,7 @@ func (r *reviewer) run(ctx context.Context) {
 	for _, objects := range r.objects {
 		mirrors.Go(func() { objects.Run(ctx) })
 	}
-	// A kind that has yet to arrive only delays its own Warnings; missing Deployments would make false ones.
+	// Wait only for Deployments, without which Warnings would be false. Another unsynced kind only delays its own.
 	if !cache.WaitForCacheSync(ctx.Done(), r.deployments.HasSynced) {
 		return
 	}
@@ -99,13 +100,13 @@ func (r *reviewer) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(settle):
+		case <-time.After(debounce):
 		}
 		r.review(ctx)
 		select {
 		case <-ctx.Done():
 		case <-r.changed:
-		case <-time.After(recheck):
+		case <-time.After(recheckInterval):
 		}
 	}
 }
@@ -116,15 +117,15 @@ func (r *reviewer) review(ctx context.Context) {
 		if namespace.DeletionTimestamp != nil {
 			continue
 		}
-		var standing []Warning
+		var active []Warning
 		for _, objects := range r.objects {
 			for _, need := range objects.Demands(namespace.Name) {
-				if why := installed.whyNone(need.ServedBy); why != "" {
-					standing = append(standing, Warning{About: *need.Object, Message: fmt.Sprintf("Nothing will serve this %s. %s", need.Object.Kind, why)})
+				if why := installed.whyNoneCanServe(need.ServedBy); why != "" {
+					active = append(active, Warning{About: *need.Object, Message: fmt.Sprintf("Nothing will serve this %s. %s", need.Object.Kind, why)})
 				}
 			}
 		}
-		r.warnings.Set(ctx, namespace.Name, standing)
+		r.warnings.Set(ctx, namespace.Name, active)
 	}
 }
 

@@ -25,7 +25,7 @@ func deployment(c fission.Component, replicas int32) *appsv1.Deployment {
 func TestEachCauseComesWithItsCure(t *testing.T) {
 	deployments := []*appsv1.Deployment{deployment(fission.Timer, 1), deployment(fission.KubeWatcher, 0), deployment(fission.KEDA, 1)}
 	why := func(lacksKEDA bool, components ...fission.Component) string {
-		return newInstallation(deployments, lacksKEDA).whyNone(components)
+		return newInstallation(deployments, lacksKEDA).whyNoneCanServe(components)
 	}
 	assert.Empty(t, why(true, fission.Timer))
 	assert.Empty(t, why(false, fission.Kafka, fission.KEDA), "one component is enough")
@@ -39,22 +39,22 @@ func TestAWarningIsRepeatedOnlyBeforeItsEventExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		recorder := record.NewFakeRecorder(10)
 		warnings := Warnings{Reporter: report.Reporter{Recorder: recorder}}
-		standing := []Warning{{About: corev1.ObjectReference{Namespace: "a", Name: "nightly"}, Message: "100% unserved"}}
+		active := []Warning{{About: corev1.ObjectReference{Namespace: "a", Name: "nightly"}, Message: "100% unserved"}}
 
-		warnings.Set(t.Context(), "a", standing)
+		warnings.Set(t.Context(), "a", active)
 		assert.Equal(t, "Warning NotServed 100% unserved", <-recorder.Events)
 
 		time.Sleep(RepeatAfter - time.Second)
 		warnings.Set(t.Context(), "b", nil)
-		warnings.Set(t.Context(), "a", standing)
+		warnings.Set(t.Context(), "a", active)
 		assert.Empty(t, recorder.Events)
 
 		time.Sleep(time.Second)
-		warnings.Set(t.Context(), "a", standing)
+		warnings.Set(t.Context(), "a", active)
 		assert.Len(t, recorder.Events, 1)
 
 		warnings.Set(t.Context(), "a", nil)
-		warnings.Set(t.Context(), "a", standing)
+		warnings.Set(t.Context(), "a", active)
 		assert.Len(t, recorder.Events, 2, "a fault that comes back is news")
 	})
 }

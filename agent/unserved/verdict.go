@@ -9,14 +9,14 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// switches names the Fission value that installs each optional component.
-var switches = map[fission.Component]string{
+// enablingValues holds the Fission Helm value that installs each optional component.
+var enablingValues = map[fission.Component]string{
 	fission.Kafka:  "kafka.enabled",
 	fission.KEDA:   "mqt_keda.enabled",
 	fission.Canary: "canaryDeployment.enabled",
 }
 
-// installation is what the cluster has to serve objects with.
+// installation records which Fission components are installed, and whether KEDA is.
 type installation struct {
 	deployments map[fission.Component]*appsv1.Deployment
 	lacksKEDA   bool
@@ -32,11 +32,11 @@ func newInstallation(deployments []*appsv1.Deployment, lacksKEDA bool) installat
 	return in
 }
 
-// whyNone is empty if any of the components can work. Otherwise it gives each one's cause and cure.
-func (in installation) whyNone(components []fission.Component) string {
+// whyNoneCanServe returns "" if any of the components can work. Otherwise it gives the cause and fix for each.
+func (in installation) whyNoneCanServe(components []fission.Component) string {
 	var causes []string
 	for _, component := range components {
-		cause := in.whyNot(component)
+		cause := in.whyCannotServe(component)
 		if cause == "" {
 			return ""
 		}
@@ -45,11 +45,11 @@ func (in installation) whyNone(components []fission.Component) string {
 	return strings.Join(causes, " ")
 }
 
-func (in installation) whyNot(component fission.Component) string {
+func (in installation) whyCannotServe(component fission.Component) string {
 	deployment, installed := in.deployments[component]
 	switch {
-	case !installed && switches[component] != "":
-		return fmt.Sprintf("Fission's %s component is not installed: set %s=true in Fission's Helm values.", component.Name, switches[component])
+	case !installed && enablingValues[component] != "":
+		return fmt.Sprintf("Fission's %s component is not installed: set %s=true in Fission's Helm values.", component.Name, enablingValues[component])
 	case !installed:
 		return fmt.Sprintf("Fission's %s component is not installed: restore its Deployment with a Helm upgrade of Fission.", component.Name)
 	case deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0:

@@ -11,21 +11,21 @@ import (
 	"nswatcher/internal/report"
 )
 
-// Reason is that of every Event about an object that nothing will serve.
+// Reason is the default Event reason, for an object that nothing will serve.
 const Reason = "NotServed"
 
-// RepeatAfter keeps a Warning in sight, since the API server drops an Event after an hour.
+// RepeatAfter is how often a Warning is repeated, because the API server deletes an Event after an hour.
 const RepeatAfter = 30 * time.Minute
 
 // Warning says why an object is not served, and what to do.
 type Warning struct {
 	About   corev1.ObjectReference
 	Message string
-	// Reason, if set, stands in place of NotServed.
+	// Reason, if set, replaces NotServed.
 	Reason string
 }
 
-// Warnings turns the Warnings that stand into Events, without repeating itself on every look.
+// Warnings emits an Event for each active Warning, at most once per RepeatAfter.
 type Warnings struct {
 	Reporter report.Reporter
 
@@ -33,16 +33,16 @@ type Warnings struct {
 	sent map[string]map[Warning]time.Time
 }
 
-// Set replaces the Warnings that stand in a namespace.
-func (w *Warnings) Set(ctx context.Context, namespace string, standing []Warning) {
+// Set replaces the active Warnings of a namespace.
+func (w *Warnings) Set(ctx context.Context, namespace string, active []Warning) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(standing) == 0 {
+	if len(active) == 0 {
 		delete(w.sent, namespace)
 		return
 	}
-	sent := make(map[Warning]time.Time, len(standing))
-	for _, warning := range standing {
+	sent := make(map[Warning]time.Time, len(active))
+	for _, warning := range active {
 		last := w.sent[namespace][warning]
 		if time.Since(last) >= RepeatAfter {
 			w.Reporter.Warning(ctx, &warning.About, cmp.Or(warning.Reason, Reason), warning.Message)

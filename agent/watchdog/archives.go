@@ -14,7 +14,7 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// The reason of FissionArchives, and of the Event that follows its removal.
+// The reason of the FissionArchives condition, and of the Event that is emitted when it is removed.
 const (
 	reasonPrunerRunning = "FissionPrunerRunning"
 	reasonPrunerStopped = "FissionPrunerStopped"
@@ -25,14 +25,14 @@ var prunerPodsGauge = promauto.NewGauge(prometheus.GaugeOpts{
 	Help: "Running storage pods with Fission's own archive pruner on. Only the leading injector counts them.",
 })
 
-// fissionPruners keeps the pods that run Fission's own pruner, in order of name.
+// fissionPruners returns the pods that run Fission's own pruner, sorted by name.
 func fissionPruners(pods []*corev1.Pod) []*corev1.Pod {
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !inject.RunsFissionPruner(pod) })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }
 
-// archivesCondition is FissionArchives. It has no Type unless a pruner ignores the namespace's Packages.
+// archivesCondition returns FissionArchives if a pruner does not see the namespace's Packages, or else a zero Condition.
 func archivesCondition(pruners []*corev1.Pod, namespace string) condition.Condition {
 	for _, pod := range pruners {
 		if _, host := inject.HostOf(pod); !slices.Contains(fission.ContainerEnv(host).StaticNamespaces(), namespace) {

@@ -14,9 +14,9 @@ import (
 type problem struct {
 	component fission.Component
 	silent    bool
-	// faults are the sidecar's own sentences on the permissions that it lacks.
+	// faults holds the sidecar's own messages about the permissions that it lacks.
 	faults string
-	// affectsAll is false if only namespaces with work for the component are affected.
+	// affectsAll is false if only namespaces that use the component are affected.
 	affectsAll bool
 }
 
@@ -26,7 +26,7 @@ func isEssential(c fission.Component, serving fission.Serving) bool {
 	return c == fission.Executor || c == fission.Router || c == fission.BuilderMgr && serving == fission.ByTenants
 }
 
-// widenIfUnsynced makes each problem affect all namespaces while it is not known which of them use what.
+// widenIfUnsynced applies each problem to all namespaces until the watches show which components each one uses.
 func widenIfUnsynced(problems []problem, watches []demand.Watch) []problem {
 	if slices.ContainsFunc(watches, func(w demand.Watch) bool { return !w.HasSynced() }) {
 		for i := range problems {
@@ -36,7 +36,7 @@ func widenIfUnsynced(problems []problem, watches []demand.Watch) []problem {
 	return problems
 }
 
-// sidecarsCondition is FissionSidecars for a namespace with these demands. It has no Type if no problem affects it.
+// sidecarsCondition returns FissionSidecars for a namespace with these demands, or a zero Condition if no problem affects it.
 func sidecarsCondition(problems []problem, demands []demand.Demand) condition.Condition {
 	var silent, faults []string
 	for _, p := range problems {
@@ -51,7 +51,7 @@ func sidecarsCondition(problems []problem, demands []demand.Demand) condition.Co
 	switch {
 	case len(silent) > 0:
 		return condition.Unknown(condition.Sidecars, ReasonSilent, fmt.Sprintf(
-			"No sidecar has renewed the Lease of %s for over %s, so the other conditions may be stale. Run: nswatcher check.", strings.Join(silent, ", "), silence))
+			"No sidecar has renewed the Lease of %s for over %s, so the other conditions may be stale. Run: nswatcher check.", strings.Join(silent, ", "), silenceTimeout))
 	case len(faults) > 0:
 		return condition.False(condition.Sidecars, ReasonFaulty, "Run nswatcher check --fix. "+strings.Join(faults, " "))
 	default:

@@ -17,7 +17,7 @@ import (
 func problemsOf(c fission.Component, age time.Duration, beat string) []problem {
 	leases := leaseAt("1", start, beat)
 	leases[0].Name = heartbeat.LeaseName(c)
-	return pulses{}.judge([]fission.Component{c}, leases, start.Add(age))
+	return renewals{}.findProblems([]fission.Component{c}, leases, start.Add(age))
 }
 
 func uses(c fission.Component) []demand.Demand {

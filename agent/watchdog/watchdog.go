@@ -1,5 +1,6 @@
-// Package watchdog keeps FissionReady true to life when the sidecars that write it cannot, and reports
-// a storage pod that runs Fission's own pruner. It runs in the injector, which does not share the sidecars' fate.
+// Package watchdog reads the sidecars' Leases, and corrects the FissionReady condition of managed namespaces
+// when a sidecar is down or lacks permissions. It also reports a storage pod that runs Fission's own pruner.
+// The leading injector calls Run, so it keeps working when the sidecars fail.
 package watchdog
 
 import (
@@ -27,7 +28,7 @@ import (
 	"nswatcher/queue"
 )
 
-// The reasons of FissionSidecars, and of the Event that follows its removal.
+// The reasons of the FissionSidecars condition, and of the Event that is emitted when it is removed.
 const (
 	ReasonSilent    = "SidecarSilent"
 	ReasonFaulty    = "SidecarLacksRights"
@@ -46,23 +47,23 @@ type watchdog struct {
 	demands    []demand.Watch
 	writer     condition.Writer
 	reporter   report.Reporter
-	// finding is nil until the Leases have been read.
-	finding atomic.Pointer[finding]
+	// pollResult is nil until the Leases have been read.
+	pollResult atomic.Pointer[pollResult]
 }
 
-// finding is the result of one poll. When it changes, every namespace is reconciled.
-type finding struct {
+// pollResult is what one poll found. When it changes, every namespace is reconciled.
+type pollResult struct {
 	installed []fission.Component
 	problems  []problem
 	// pruners are the storage pods that run Fission's own pruner.
 	pruners []*corev1.Pod
 }
 
-func (f *finding) equal(other *finding) bool {
+func (f *pollResult) equal(other *pollResult) bool {
 	return other != nil && slices.Equal(f.installed, other.installed) && slices.Equal(f.problems, other.problems) && slices.Equal(f.pruners, other.pruners)
 }
 
-// Run is a duty of the leading injector.
+// Run monitors the sidecars until ctx ends. It is an injector.Duty.
 func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s settings.Settings) error {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -98,23 +99,23 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 	if !sidecar.AwaitSync(ctx, all, install) {
 		return nil
 	}
-	// A new leader must not change conditions for lack of data, nor wait for good on a kind that it cannot read.
+	// Wait for the caches, so that missing data changes no condition. The timeout covers a kind that cannot be read.
 	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
 	sidecar.AwaitSync(syncing, sources...)
 	cancel()
 
 	defer prunerPodsGauge.Set(0)
-	pulses := pulses{}
+	renewals := renewals{}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		now := &finding{installed: install.Components(), pruners: fissionPruners(w.pods.All())}
+		now := &pollResult{installed: install.Components(), pruners: fissionPruners(w.pods.All())}
 		prunerPodsGauge.Set(float64(len(now.pruners)))
-		problems, err := pulses.check(ctx, client.CoordinationV1().Leases(fissionNamespace).List, now.installed)
+		problems, err := renewals.check(ctx, client.CoordinationV1().Leases(fissionNamespace).List, now.installed)
 		if err != nil {
 			slog.Debug("cannot read the sidecars' Leases", "error", err)
 			return
 		}
 		now.problems = widenIfUnsynced(problems, w.demands)
-		if !now.equal(w.finding.Swap(now)) {
+		if !now.equal(w.pollResult.Swap(now)) {
 			for _, name := range w.namespaces.Names() {
 				work.Add(name)
 			}
@@ -125,7 +126,7 @@ func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s se
 
 func (w *watchdog) reconcile(ctx context.Context, item queue.Item) error {
 	namespace, phase := w.namespaces.Get(item.Name)
-	found := w.finding.Load()
+	found := w.pollResult.Load()
 	if namespace == nil || found == nil {
 		return nil
 	}
@@ -142,11 +143,11 @@ func (w *watchdog) reconcile(ctx context.Context, item queue.Item) error {
 		demands = append(demands, watch.Demands(namespace.Name)...)
 	}
 	sidecars, archives := sidecarsCondition(found.problems, demands), archivesCondition(found.pruners, namespace.Name)
-	news, err := w.writer.Write(ctx, namespace, withReady(namespace, sidecars, archives)...)
+	changes, err := w.writer.Write(ctx, namespace, withReady(namespace, sidecars, archives)...)
 	if err != nil {
 		return err
 	}
-	w.reporter.Conditions(ctx, namespace, slices.DeleteFunc(news, func(c condition.Condition) bool { return c.Type == condition.Ready }))
+	w.reporter.Conditions(ctx, namespace, slices.DeleteFunc(changes, func(c condition.Condition) bool { return c.Type == condition.Ready }))
 	if sidecars.Type == "" && condition.Find(namespace, condition.Sidecars).Type != "" {
 		w.reporter.Normal(ctx, report.About(namespace), ReasonRecovered, "All sidecars that this namespace needs are working.")
 	}
@@ -163,7 +164,7 @@ func withReady(namespace *corev1.Namespace, conditions ...condition.Condition) [
 	if !blocked {
 		return nil
 	}
-	// The router's sidecar derives the same Ready if it can, and then its words are left as they are.
+	// The router's sidecar may already have set Ready to False or Unknown. If so, keep its message.
 	ready := condition.Find(namespace, condition.Ready)
 	if ready.Type == "" || ready.Status == corev1.ConditionTrue {
 		ready = blocker
@@ -172,7 +173,7 @@ func withReady(namespace *corev1.Namespace, conditions ...condition.Condition) [
 	return append(conditions, ready)
 }
 
-// dropOrphans takes back, in its name, the condition of a component that has since been uninstalled.
+// dropOrphans removes the conditions of uninstalled components. It writes as each component's field manager.
 func (w *watchdog) dropOrphans(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) error {
 	for _, component := range fission.Components {
 		if slices.Contains(installed, component) {

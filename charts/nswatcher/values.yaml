@@ -1,5 +1,5 @@
-# Install this chart in Fission's namespace. Most values reach running pods within seconds.
-# One whose comment says "Replaces pods" shapes a pod, as do image, imagePullSecrets and sidecar.
+# Install this chart in Fission's namespace. Most changes reach running pods within seconds.
+# Changing a value marked "Replaces pods", or image, imagePullSecrets or sidecar, replaces Fission's pods.
 
 image:
   # Registry host, with any path below it. Empty for an image that was loaded onto the nodes.
@@ -8,20 +8,20 @@ image:
   repository: nswatcher
   # Tag of the image. Empty means the chart's appVersion.
   tag: ""
-  # Digest such as sha256:..., which wins over the tag.
+  # Digest such as sha256:..., which overrides the tag.
   digest: ""
   # Pull policy of the image.
   pullPolicy: IfNotPresent
-# Pull secrets as `- name: NAME`, for our pods and added to Fission's.
+# Pull secrets as `- name: NAME`. They are used by nswatcher's pods and added to Fission's.
 imagePullSecrets: []
 
 # "auto" serves namespaces as the installed Fission needs. "provision-only" is for a build of Fission that watches namespaces itself. Replaces pods.
 mode: auto
 # Labels that make a namespace managed: key=value terms joined by commas.
 selector: fission.io/managed=true
-# Namespaces that are refused even when labelled, beside kube-* and Fission's own.
+# Namespaces that are never managed, even when labelled, in addition to kube-* and Fission's own.
 protectedNamespaces: []
-# Namespaces that a sidecar works on at the same time.
+# Number of namespaces that a sidecar reconciles at the same time.
 workers: 16
 # Fission's version, such as 1.22.0. Empty means that it is read from Fission's binary. Replaces pods.
 fissionVersion: ""
@@ -33,36 +33,37 @@ profiling: false
 accounts:
   # Names of pull secrets for the fetcher's and the builder's ServiceAccounts in each managed namespace.
   imagePullSecrets: []
-  # Annotations for those accounts, such as a cloud identity.
+  # Annotations for those ServiceAccounts, such as a cloud identity.
   annotations: {}
 
 offboarding:
-  # Time from the label's removal to the removal of the namespace's function pods and accounts.
+  # Time between removing the label and deleting the namespace's function pods and ServiceAccounts.
   gracePeriod: 5m
-  # Offboarding pauses for a confirmation when at least this many namespaces leave at once and pausePercent is reached.
+  # Offboarding pauses for confirmation when at least this many namespaces lose the label at once and pausePercent is reached.
   pauseCount: 5
-  # Share of all managed namespaces, in percent, that must be leaving for that pause.
+  # Percentage of all managed namespaces that must lose the label for that pause.
   pausePercent: 50
 
 shards:
-  # Memory for all shards of one sidecar. Past it, further namespaces wait, with a reason. Above 2816Mi it raises the default memory limit, which replaces pods.
+  # Memory for all shards (per-namespace Fission processes) of one sidecar. When it is used up, further namespaces wait,
+  # and their conditions say why. A value above 2816Mi raises the default memory limit, which replaces pods.
   memoryBudget: 2Gi
   # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
-  # Idle time after which a shard that holds nothing is stopped. A request wakes it.
+  # Idle time after which a shard with no pods to manage is stopped. A request starts it again.
   sleepAfter: 10m
 
 shardPods:
-  # Pods that only run executor shards, each with a shards.memoryBudget of its own. With none, the executor's sidecar runs them all.
+  # Number of pods that only run executor shards, each with its own shards.memoryBudget. With 0, the executor's sidecar runs all shards.
   replicas: 0
-  # Their resources, laid over sidecar.resources. Request what you expect a pod's shards to use. This and the values below replace these pods.
+  # Their resources, merged into sidecar.resources. Request what you expect a pod's shards to use. Changing this or a value below replaces these pods.
   resources:
     requests:
       cpu: 100m
       memory: 2Gi
   # Their node selector. Empty means the executor's.
   nodeSelector: {}
-  # Their tolerations, beside the executor's.
+  # Their tolerations, in addition to the executor's.
   tolerations: []
   # Their priority class. Empty means the executor's.
   priorityClassName: ""
@@ -70,59 +71,59 @@ shardPods:
 routes:
   # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock). Replaces router pods.
   engine: bridge
-  # HTTP triggers that one namespace may have.
+  # Maximum number of HTTP triggers in one namespace.
   maxTriggers: 1000
-  # Calls of one namespace that a router pod runs at once. Further ones get 429. The annotation nswatcher.fission.io/max-in-flight overrides it.
+  # Maximum concurrent requests per namespace and router pod. Further ones get 429. The annotation nswatcher.fission.io/max-in-flight overrides it.
   maxInFlight: 4000
-  # Connections that a router pod keeps open. Past it, the one that has waited longest for a request is closed.
+  # Maximum open connections per router pod. Above it, the one that has waited longest for a request is closed.
   maxConnections: 10000
   # Time that a caller has to send its request's header.
   headerTimeout: 30s
   # Requests that may wait for Fission's router container, or for one namespace's router shard. Further ones get 503.
   maxHeld: 256
-  # Longest wait of such a request.
+  # Maximum time for which such a request waits.
   holdTimeout: 10s
   # Limit each namespace to paths below /NAME/ and to the hosts listed for it.
   confine: false
   # Time for which a stopping router still accepts requests, while its endpoint is withdrawn. Replaces router pods.
   drainDelay: 5s
-  # Longest wait after that for requests in flight. Replaces router pods.
+  # Maximum time to wait after that for requests in flight. Replaces router pods.
   drainTimeout: 20s
 
 pruner:
   # Remove archives that no Package in any namespace refers to. null means only if Fission's own pruner is enabled.
   enabled: null
-  # Time between rounds. 0s means Fission's own interval.
+  # Time between pruning runs. 0s means Fission's own interval.
   interval: 0s
-  # Time for which an archive must have been unreferenced.
+  # Time for which an archive must be unreferenced before it is removed.
   gracePeriod: 1h
 
-# "strict" turns on every part of "isolate", for tenants that do not trust each other. "none" turns on none.
+# "strict" turns on every feature under "isolate", for tenants that do not trust each other. "none" leaves them off.
 isolation: none
-# Each part alone. null follows "isolation".
+# Turn single isolation features on or off. null follows "isolation".
 isolate:
   # Limit each namespace to its own paths and hosts, as routes.confine does.
   routes: null
-  # Answer /fission-function/NAMESPACE/NAME only to Fission's components and to pods of that namespace.
+  # Allow only Fission's components and that namespace's pods to call /fission-function/NAMESPACE/NAME.
   functionPaths: null
-  # Refuse Fission objects that ask for a privileged pod, the host, another ServiceAccount or another namespace's objects.
+  # Refuse Fission objects that ask for a privileged pod, access to the node, another ServiceAccount or another namespace's objects.
   podSpecs: null
-  # Keep other namespaces from function pods, builder pods and the executor, with NetworkPolicies.
+  # Block traffic from other namespaces to function pods, builder pods and the executor, with NetworkPolicies.
   network: null
-  # Refuse all callers that list or delete archives. Replaces the storage pod.
+  # Refuse all requests to list or delete archives. Replaces the storage pod.
   archives: null
 
-# OTEL_* variables for nswatcher alone. Without them, traces go where Fission's do. Replaces pods.
+# OTEL_* variables that apply only to nswatcher. Without them, traces go where Fission's do. Replaces pods.
 telemetry: {}
 
 sidecar:
-  # Resources of every sidecar, shards included, laid over the defaults of each component, which docs/reference/values.md lists.
+  # Resources of every sidecar, including its shards. They override the per-component defaults in docs/reference/values.md.
   resources: {}
-  # Resources of one component's sidecar, such as executor or router, laid over those.
+  # Resources of one component's sidecar, such as executor or router. They override sidecar.resources.
   componentResources: {}
 
 injector:
-  # Replicas of the injector. While none is ready, no pod of Fission's can be created.
+  # Replicas of the injector. While none is ready, no Fission pod can be created.
   replicas: 2
   # Replace Fission's pods when their sidecar is missing or stale. false leaves that to you.
   rollFission: true
@@ -131,12 +132,12 @@ injector:
     enabled: true
     # Seconds for which the API server waits for the webhook.
     timeoutSeconds: 10
-    # Life of the webhook's certificate, at least 30s. It is renewed after two thirds of it.
+    # Lifetime of the webhook's certificate, at least 30s. It is renewed after two thirds of that time.
     certificateLifetime: 2160h
   podDisruptionBudget:
     # Create a PodDisruptionBudget when there is more than one replica.
     enabled: true
-    # Replicas that an eviction may take at once, as a count or a percentage.
+    # Replicas that may be evicted at once, as a count or a percentage.
     maxUnavailable: 1
   # Resources of the injector and of the hooks.
   resources:
@@ -165,7 +166,7 @@ injector:
   tolerations: []
   # Affinity of their pods.
   affinity: {}
-  # Spread of the injector's pods. Empty means over nodes, where possible.
+  # Topology spread constraints of the injector's pods. Empty spreads them over nodes where possible.
   topologySpreadConstraints: []
   # More labels for the injector's pods.
   podLabels: {}
@@ -173,19 +174,19 @@ injector:
   podAnnotations: {}
 
 admissionPolicy:
-  # Fence the rights that Fission's accounts gain with a ValidatingAdmissionPolicy.
+  # Use ValidatingAdmissionPolicies to restrict the permissions that this chart adds to Fission's ServiceAccounts.
   enabled: true
 
 archiveGuard:
-  # Refuse a storage service whose own pruner is on. This policy stays after an uninstall.
+  # Refuse a storage service pod that has Fission's own pruner on. This admission policy stays after an uninstall.
   enabled: true
 
 networkPolicy:
-  # Keep other pods away from the shards' ports, unless a policy of yours isolates Fission's pods.
+  # Block other pods' access to the shards' ports, unless one of your NetworkPolicies already isolates Fission's pods.
   enabled: true
 
 developerRoles:
-  # Add rights on Fission's objects to the roles admin, edit and view.
+  # Add permissions for Fission's objects to the ClusterRoles admin, edit and view.
   enabled: false
 
 monitoring:
@@ -197,7 +198,7 @@ monitoring:
   rules:
     # Create a PrometheusRule with the alerts.
     enabled: false
-    # Where your readers find docs/runbooks.md. Empty means that relative path.
+    # URL of your copy of docs/runbooks.md, for the alerts' links. Empty means that relative path.
     runbookURL: ""
   dashboards:
     # Create a ConfigMap with the Grafana dashboards.

@@ -1,5 +1,5 @@
-// Package names holds the labels, annotations, ports and paths that users and
-// nswatcher's own parts must agree on. They are public: none may change.
+// Package names holds the labels, annotations, ports and paths that the chart, the injector, the sidecars,
+// the commands and users must agree on. They are a public interface and must not change.
 package names
 
 import "k8s.io/apimachinery/pkg/labels"
@@ -15,19 +15,19 @@ const (
 	AnnotationPrefix = "nswatcher.fission.io/"
 	// OwnedAnnotation marks an object as ours even after its label is stripped.
 	OwnedAnnotation = AnnotationPrefix + "owned"
-	// NamespaceUIDAnnotation holds the UID of the namespace that an object was made for. A copy keeps the original's.
+	// NamespaceUIDAnnotation holds the UID of the namespace that an object was created for, which tells a copy from the original.
 	NamespaceUIDAnnotation = AnnotationPrefix + "namespace-uid"
-	// OffboardAnnotation, set to OffboardConfirmed on a Namespace, lets a paused offboarding go on.
+	// OffboardAnnotation, set to OffboardConfirmed on a Namespace, resumes a paused offboarding.
 	OffboardAnnotation = AnnotationPrefix + "offboard"
 	OffboardConfirmed  = "confirmed"
 	// TraceAnnotation carries the trace id on an Event.
 	TraceAnnotation = AnnotationPrefix + "trace-id"
 )
 
-// ShardLabel names the managed namespace on each of Fission's own metric series that is not the host's.
+// ShardLabel is the metric label that names the managed namespace. Series from the Fission container do not have it.
 const ShardLabel = "shard"
 
-// The accounts that Fission gives to function pods and builder pods.
+// The ServiceAccounts that Fission gives to function pods and builder pods.
 const (
 	FetcherAccount = "fission-fetcher"
 	BuilderAccount = "fission-builder"
@@ -37,17 +37,17 @@ const (
 const (
 	// FissionPort is the target of the router's and the executor's Services.
 	FissionPort = 8888
-	// MovedRouterPort is where the host router listens once the bridge has FissionPort.
+	// MovedRouterPort is where the Fission router listens once the sidecar has taken FissionPort.
 	MovedRouterPort = 8887
-	// GatewayPort leads from router shards to executor shards.
+	// GatewayPort is where the executor's sidecar forwards routers' requests to executor shards.
 	GatewayPort = 8890
 	// AdminPort serves the sidecar's probes, metrics and list of shards.
 	AdminPort = 8891
 	// FissionMetricsPort is what Fission's own monitors scrape.
 	FissionMetricsPort = 8080
-	// MovedMetricsPort is where the host serves metrics once the sidecar has FissionMetricsPort.
+	// MovedMetricsPort is where the Fission container serves metrics once the sidecar has taken FissionMetricsPort.
 	MovedMetricsPort = 8892
-	// StoragePort is the target of the storage service's Service, and MovedStoragePort is where the host listens behind the sidecar.
+	// StoragePort is the target of the storage service's Service. Behind the sidecar, Fission listens on MovedStoragePort.
 	StoragePort      = 8000
 	MovedStoragePort = 8893
 	// FirstShardPort and LastShardPort bound the shards' ports, below the kernel's ephemeral range.
@@ -68,14 +68,14 @@ const (
 	SettingsPath = "/settings"
 )
 
-// Files in the volume that the init container, the sidecar and the host share.
+// Files in the volume that the init container, the sidecar and the Fission container share.
 const (
 	SharedDir     = "/nswatcher-shared"
 	SharedBinary  = SharedDir + "/nswatcher"
 	ControlSocket = SharedDir + "/control.sock"
 )
 
-// Variables that injection gives the sidecar beside the host's own.
+// Environment variables that the sidecar gets in addition to the Fission container's.
 const (
 	SettingsEnv     = "NSWATCHER_SETTINGS"
 	PodNameEnv      = "NSWATCHER_POD_NAME"

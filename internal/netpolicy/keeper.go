@@ -39,7 +39,7 @@ const (
 	tenantOwner  = names.Product + "-tenant-network"
 )
 
-// keeper keeps one set of policies.
+// keeper is the controller for one set of policies.
 type keeper struct {
 	client   kubernetes.Interface
 	policies *mirror.Mirror[*networkingv1.NetworkPolicy]
@@ -48,7 +48,7 @@ type keeper struct {
 	work     workqueue.TypedRateLimitingInterface[string]
 }
 
-// KeepFission keeps the policies of Fission's own pods until ctx ends.
+// KeepFission reconciles the policies for Fission's own pods until ctx ends. home is Fission's namespace.
 func KeepFission(ctx context.Context, config *rest.Config, home string, s settings.Settings) error {
 	if !s.NetworkPolicy.Enabled && !s.Isolated().Network {
 		return nil
@@ -68,7 +68,7 @@ func KeepFission(ctx context.Context, config *rest.Config, home string, s settin
 	return nil
 }
 
-// KeepTenants keeps the policies of function and builder pods until ctx ends.
+// KeepTenants reconciles the policies for function and builder pods until ctx ends.
 func KeepTenants(ctx context.Context, config *rest.Config, home string, s settings.Settings) error {
 	if !s.Isolated().Network {
 		return nil
@@ -94,7 +94,7 @@ func KeepTenants(ctx context.Context, config *rest.Config, home string, s settin
 	return nil
 }
 
-// isTenant holds through the grace period too, while function pods still run.
+// isTenant is also true during the offboarding grace period, while function pods still run.
 func isTenant(namespace *corev1.Namespace, home string, s settings.Settings) bool {
 	if namespace.Name == home || strings.HasPrefix(namespace.Name, "kube-") || slices.Contains(s.ProtectedNamespaces, namespace.Name) {
 		return false
@@ -153,31 +153,31 @@ func (k *keeper) run(ctx context.Context, subjects mirror.Source) {
 
 func (k *keeper) sync(ctx context.Context, namespace string) error {
 	present := k.policies.In(namespace)
-	wanted := k.wanted(namespace, slices.DeleteFunc(slices.Clone(present), func(p *networkingv1.NetworkPolicy) bool { return !takesOver(p) }))
-	var faults []error
+	wanted := k.wanted(namespace, slices.DeleteFunc(slices.Clone(present), func(p *networkingv1.NetworkPolicy) bool { return !overridesOurs(p) }))
+	var errs []error
 	for _, policy := range present {
 		spec, isWanted := wanted[policy.Name]
 		switch {
 		case !k.owns(policy):
 		case !isWanted:
 			if err := k.client.NetworkingV1().NetworkPolicies(namespace).Delete(ctx, policy.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-				faults = append(faults, err)
+				errs = append(errs, err)
 			}
 		case equality.Semantic.DeepEqual(spec, policy.Spec):
 			delete(wanted, policy.Name)
 		}
 	}
 	for name, spec := range wanted {
-		faults = append(faults, k.write(ctx, namespace, name, spec))
+		errs = append(errs, k.write(ctx, namespace, name, spec))
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 func (k *keeper) owns(policy *networkingv1.NetworkPolicy) bool {
 	return IsOurs(policy) && slices.ContainsFunc(policy.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Name == k.owner })
 }
 
-// write replaces the whole policy, so that a rule which someone has added goes too.
+// write replaces the whole policy, so that rules added by others are removed.
 func (k *keeper) write(ctx context.Context, namespace, name string, spec networkingv1.NetworkPolicySpec) error {
 	owner, err := k.client.RbacV1().ClusterRoles().Get(ctx, k.owner, metav1.GetOptions{})
 	if err != nil {
@@ -196,7 +196,7 @@ func (k *keeper) write(ctx context.Context, namespace, name string, spec network
 		_, err = policies.Update(ctx, policy, metav1.UpdateOptions{FieldManager: names.Product})
 		return err
 	}
-	// RBAC can limit a create by name only when it comes as an apply.
+	// Use server-side apply, because RBAC resourceNames cannot restrict a plain create.
 	body, err := json.Marshal(policy)
 	if err != nil {
 		return err

@@ -25,16 +25,16 @@ const (
 
 // IsOurs reports whether a policy has one of the names that the injector writes.
 func IsOurs(policy *networkingv1.NetworkPolicy) bool {
-	return policy.Name == Functions || policy.Name == Builders || policy.Name == forShardPods || policy.Name == forInjector ||
+	return policy.Name == Functions || policy.Name == Builders || policy.Name == shardPodsPolicy || policy.Name == injectorPolicy ||
 		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
 }
 
-// takesOver reports whether a policy stands in for ours, for the pods that it selects.
-func takesOver(policy *networkingv1.NetworkPolicy) bool {
+// overridesOurs reports whether a policy is used instead of ours for the pods that it selects.
+func overridesOurs(policy *networkingv1.NetworkPolicy) bool {
 	return !IsOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 }
 
-// labelsOf has those of each pod of the component, or those that every such pod will have.
+// labelsOf returns the labels of each of the component's pods. With no pods, it returns the label that all will have.
 func labelsOf(component fission.Component, pods []*corev1.Pod) []labels.Set {
 	var sets []labels.Set
 	for _, pod := range pods {
@@ -48,7 +48,7 @@ func labelsOf(component fission.Component, pods []*corev1.Pod) []labels.Set {
 	return sets
 }
 
-// labelsOfShardPods works them out from the executor's, as injection does.
+// labelsOfShardPods derives the shard pods' labels from the executor's, as injection does.
 func labelsOfShardPods(pods []*corev1.Pod) []labels.Set {
 	sets := labelsOf(fission.Executor, pods)
 	for i := range sets {
@@ -66,8 +66,8 @@ func isIsolated(sets []labels.Set, others []*networkingv1.NetworkPolicy) bool {
 	})
 }
 
-// sparing returns requirements that no pod selected by another policy meets. None exist when a policy selects every pod.
-func sparing(others []*networkingv1.NetworkPolicy) (spared []metav1.LabelSelectorRequirement, possible bool) {
+// exclusionsFor returns selector requirements that exclude the other policies' pods. That is impossible if one selects every pod.
+func exclusionsFor(others []*networkingv1.NetworkPolicy) (exclusions []metav1.LabelSelectorRequirement, possible bool) {
 	opposite := map[metav1.LabelSelectorOperator]metav1.LabelSelectorOperator{
 		metav1.LabelSelectorOpIn: metav1.LabelSelectorOpNotIn, metav1.LabelSelectorOpNotIn: metav1.LabelSelectorOpIn,
 		metav1.LabelSelectorOpExists: metav1.LabelSelectorOpDoesNotExist, metav1.LabelSelectorOpDoesNotExist: metav1.LabelSelectorOpExists,
@@ -81,9 +81,9 @@ func sparing(others []*networkingv1.NetworkPolicy) (spared []metav1.LabelSelecto
 		// A selector cannot say "not all of these", so we negate the one that fewest function pods meet.
 		narrowest := slices.MinFunc(required, func(a, b metav1.LabelSelectorRequirement) int { return cmp.Compare(breadth(a), breadth(b)) })
 		narrowest.Operator = opposite[narrowest.Operator]
-		spared = append(spared, narrowest)
+		exclusions = append(exclusions, narrowest)
 	}
-	return spared, true
+	return exclusions, true
 }
 
 func requirementsOf(selector metav1.LabelSelector) []metav1.LabelSelectorRequirement {

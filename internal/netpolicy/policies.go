@@ -1,5 +1,6 @@
-// Package netpolicy keeps nswatcher's NetworkPolicies. Policies add up, so one of ours would open
-// what another has closed. Ours therefore select only pods that no other policy isolates.
+// Package netpolicy reconciles the NetworkPolicies for Fission's pods and for function and builder pods.
+// The leading injector calls KeepFission and KeepTenants. NetworkPolicies are additive, so one of ours
+// could allow traffic that another policy blocks. Ours therefore yield on pods that another policy isolates.
 package netpolicy
 
 import (
@@ -23,11 +24,11 @@ const (
 	Builders  = names.Product + "-builders"
 )
 
-// forShardPods names their policy. It stays when they are scaled to zero, since they may still be draining.
-const forShardPods = names.Product + "-ingress-shards"
+// shardPodsPolicy names the shard pods' policy. It stays when they are scaled to zero, since they may still be draining.
+const shardPodsPolicy = names.Product + "-ingress-shards"
 
-// forInjector names the policy that admits the API server to the webhook where another policy has closed its pods.
-const forInjector = names.Product + "-ingress-injector"
+// injectorPolicy names the policy that lets the API server reach the webhook when another policy isolates its pods.
+const injectorPolicy = names.Product + "-ingress-injector"
 
 // Guarded are the components that may get a policy.
 var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
@@ -40,7 +41,7 @@ const lastPort = 65535
 // specs holds the policies of one namespace by name.
 type specs map[string]networkingv1.NetworkPolicySpec
 
-// forFission closes the ports that would get a caller around the sidecars.
+// forFission returns the policies that block the ports through which a caller could bypass the sidecars.
 func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) specs {
 	isolated, wanted := s.Isolated(), specs{}
 	for _, component := range Guarded {
@@ -62,22 +63,22 @@ func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.
 			closed = append(closed, names.MovedStoragePort)
 		}
 
-		wanted.guard(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
+		wanted.addPolicy(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
 	}
 	gateway, injector := []int32{names.GatewayPort}, names.InjectorLabels()
-	wanted.guard(forShardPods, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
+	wanted.addPolicy(shardPodsPolicy, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
 	if isIsolated([]labels.Set{injector}, others) {
-		// No selector matches the API server, and without it none of Fission's pods can be created.
-		wanted[forInjector] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
+		// Allow any source: no selector matches the API server, and no Fission pod can be created unless it reaches the webhook.
+		wanted[injectorPolicy] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
 	}
 	return wanted
 }
 
-// guard adds the policy of one kind of pod, unless that would have nothing to allow.
-func (wanted specs) guard(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers bool) {
+// addPolicy adds the policy for one kind of pod, unless it would have no rules.
+func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers bool) {
 	var rules []networkingv1.NetworkPolicyIngressRule
 	if isolatedByOthers {
-		// The one opening: the gateway exists only for nswatcher's sidecars, and nothing is served without it.
+		// Allow only the gateway port. Only nswatcher's sidecars use it, and no function can be served without it.
 		forPeers = slices.DeleteFunc(slices.Clone(forPeers), func(port int32) bool { return port != names.GatewayPort })
 	} else {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
@@ -94,7 +95,7 @@ func (wanted specs) guard(name string, pods labels.Set, closed, forPeers []int32
 
 // forTenant lets only the namespace itself, and the components that need to, reach function and builder pods.
 func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
-	spared, possible := sparing(others)
+	exclusions, possible := exclusionsFor(others)
 	if !possible {
 		return nil
 	}
@@ -105,7 +106,7 @@ func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
 				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: caller,
 			})
 		}
-		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, spared...)},
+		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, exclusions...)},
 			[]networkingv1.NetworkPolicyIngressRule{{From: from}})
 	}
 	return specs{
@@ -130,9 +131,9 @@ func podsOf(components ...fission.Component) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: fission.SvcLabel, Operator: metav1.LabelSelectorOpIn, Values: services}}}
 }
 
-// allPortsBut also leaves out the shards' ports. A policy cannot deny, and a mesh's proxy may listen anywhere.
+// allPortsBut lists every port except closed and the shards' ports. A policy cannot deny a port, and a mesh's proxy may listen on any.
 func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
-	// One by one too, for a network plugin that ignores endPort.
+	// Known ports are also listed singly, for network plugins that ignore endPort.
 	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, internalRouterPort, names.AdminPort}
 	ports := tcpPorts(slices.DeleteFunc(known, func(port int32) bool { return slices.Contains(closed, port) })...)
 	span := func(first, last int32) {

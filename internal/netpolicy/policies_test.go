@@ -185,7 +185,7 @@ func TestTheChartAllowsEachPolicyByName(t *testing.T) {
 	template, err := os.ReadFile("../../charts/nswatcher/templates/network.yaml")
 	require.NoError(t, err)
 	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s]", Functions, Builders))
-	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", NameOf(fission.Executor), NameOf(fission.Router), NameOf(fission.Storage), forShardPods, forInjector))
+	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", NameOf(fission.Executor), NameOf(fission.Router), NameOf(fission.Storage), shardPodsPolicy, injectorPolicy))
 	for _, owner := range []string{fissionOwner, tenantOwner} {
 		assert.Contains(t, string(template), "kind: ClusterRole\nmetadata:\n  name: "+owner+"\n")
 	}

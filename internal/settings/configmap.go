@@ -25,7 +25,7 @@ func Read(configMap *corev1.ConfigMap) (Settings, error) {
 	return parseStored(configMap.Data[ConfigMapKey])
 }
 
-// parseStored refuses a document with no keys, which Parse would take for the defaults.
+// parseStored rejects a document with no keys, for which Parse would return the defaults.
 func parseStored(document string) (Settings, error) {
 	var keys map[string]json.RawMessage
 	if yaml.Unmarshal([]byte(document), &keys) == nil && len(keys) == 0 {
@@ -34,10 +34,10 @@ func parseStored(document string) (Settings, error) {
 	return Parse([]byte(document))
 }
 
-// ErrNoConfigMap is the fault of a ConfigMap that has been deleted.
+// ErrNoConfigMap means that the ConfigMap has been deleted.
 var ErrNoConfigMap = errors.New("it does not exist")
 
-// Watch keeps the settings in step with the chart's ConfigMap. A bad one changes nothing.
+// Watch updates the settings from the chart's ConfigMap. An invalid ConfigMap is ignored.
 func (l *Live) Watch(client kubernetes.Interface, namespace string) *mirror.Mirror[*corev1.ConfigMap] {
 	source := mirror.Select(client.CoreV1().RESTClient(), "configmaps", namespace, "", "metadata.name="+names.Product)
 	configMaps := mirror.New(source, &corev1.ConfigMap{}, nil)
@@ -54,7 +54,7 @@ func (l *Live) observe(_, configMap *corev1.ConfigMap) {
 		return
 	}
 	slog.Warn("the ConfigMap of settings is not valid, so the last good settings stay in force", "error", err)
-	// What this process has read itself is at least as new as the injector's copy.
+	// Use the annotation only at startup. Settings that this process has already read are at least as new.
 	if configMap != nil && !l.Loaded() {
 		if err := l.load(configMap.Annotations[LastGoodAnnotation]); err != nil {
 			slog.Warn("the ConfigMap has no usable copy of the last good settings", "error", err)

@@ -7,21 +7,21 @@ import (
 
 // OnlyForShards names the values that differ from their defaults and have an effect only where shards serve namespaces.
 func (s Settings) OnlyForShards() []string {
-	usual := Default()
+	defaults := Default()
 	isSet := map[string]bool{
-		"shards.memoryBudget":   !s.Shards.MemoryBudget.Equal(usual.Shards.MemoryBudget),
-		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(usual.Shards.MemoryCap),
-		"shards.sleepAfter":     s.Shards.SleepAfter != usual.Shards.SleepAfter,
-		"shardPods.replicas":    s.ShardPods.Replicas != usual.ShardPods.Replicas,
-		"routes.engine":         s.Routes.Engine != usual.Routes.Engine,
-		"routes.maxTriggers":    s.Routes.MaxTriggers != usual.Routes.MaxTriggers,
-		"routes.maxInFlight":    s.Routes.MaxInFlight != usual.Routes.MaxInFlight,
-		"routes.maxConnections": s.Routes.MaxConnections != usual.Routes.MaxConnections,
-		"routes.headerTimeout":  s.Routes.HeaderTimeout != usual.Routes.HeaderTimeout,
-		"routes.maxHeld":        s.Routes.MaxHeld != usual.Routes.MaxHeld,
-		"routes.holdTimeout":    s.Routes.HoldTimeout != usual.Routes.HoldTimeout,
-		"routes.drainDelay":     s.Routes.DrainDelay != usual.Routes.DrainDelay,
-		"routes.drainTimeout":   s.Routes.DrainTimeout != usual.Routes.DrainTimeout,
+		"shards.memoryBudget":   !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
+		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
+		"shards.sleepAfter":     s.Shards.SleepAfter != defaults.Shards.SleepAfter,
+		"shardPods.replicas":    s.ShardPods.Replicas != defaults.ShardPods.Replicas,
+		"routes.engine":         s.Routes.Engine != defaults.Routes.Engine,
+		"routes.maxTriggers":    s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
+		"routes.maxInFlight":    s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
+		"routes.maxConnections": s.Routes.MaxConnections != defaults.Routes.MaxConnections,
+		"routes.headerTimeout":  s.Routes.HeaderTimeout != defaults.Routes.HeaderTimeout,
+		"routes.maxHeld":        s.Routes.MaxHeld != defaults.Routes.MaxHeld,
+		"routes.holdTimeout":    s.Routes.HoldTimeout != defaults.Routes.HoldTimeout,
+		"routes.drainDelay":     s.Routes.DrainDelay != defaults.Routes.DrainDelay,
+		"routes.drainTimeout":   s.Routes.DrainTimeout != defaults.Routes.DrainTimeout,
 	}
 	maps.DeleteFunc(isSet, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(isSet))

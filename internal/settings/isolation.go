@@ -2,7 +2,7 @@ package settings
 
 import "k8s.io/utils/ptr"
 
-// Isolation says how far tenants are kept from each other.
+// Isolation says how strictly tenants are isolated from each other.
 type Isolation string
 
 // The levels of isolation.
@@ -11,7 +11,7 @@ const (
 	StrictIsolation Isolation = "strict"
 )
 
-// Isolate sets each part of the isolation alone. A nil part follows Isolation.
+// Isolate turns single isolation features on or off. A nil field follows Isolation.
 type Isolate struct {
 	Routes        *bool `json:"routes,omitempty"`
 	FunctionPaths *bool `json:"functionPaths,omitempty"`
@@ -20,12 +20,12 @@ type Isolate struct {
 	Archives      *bool `json:"archives,omitempty"`
 }
 
-// Isolated says which parts of the isolation are on.
+// Isolated says which isolation features are on.
 type Isolated struct {
 	Routes, FunctionPaths, PodSpecs, Network, Archives bool
 }
 
-// Isolated resolves Isolation and Isolate. routes.confine turns the first part on too.
+// Isolated combines Isolation and Isolate. routes.confine also turns Routes on.
 func (s Settings) Isolated() Isolated {
 	on := func(part *bool) bool { return ptr.Deref(part, s.Isolation == StrictIsolation) }
 	return Isolated{
@@ -37,7 +37,7 @@ func (s Settings) Isolated() Isolated {
 	}
 }
 
-// RoutesInForce is Routes, with the confinement that isolation asks for.
+// RoutesInForce returns Routes, with Confine also set if route isolation is on.
 func (s Settings) RoutesInForce() Routes {
 	routes := s.Routes
 	routes.Confine = s.Isolated().Routes

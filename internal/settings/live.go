@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 )
 
-// Live holds the settings that are in force in a running pod.
+// Live holds the current settings of a running pod.
 type Live struct {
 	current  atomic.Pointer[Settings]
 	document atomic.Pointer[string]
@@ -27,17 +27,17 @@ func NewLive(initial Settings) *Live {
 	return l
 }
 
-// Get returns the settings in force. They are shared: read them only.
+// Get returns the current settings. They are shared, so callers must not modify them.
 func (l *Live) Get() *Settings { return l.current.Load() }
 
-// Follow has apply called at each later change, before Set returns. apply may call only Get.
+// Follow registers apply to be called at each later change, before Set returns. apply may call no method of Live but Get.
 func (l *Live) Follow(apply func(Settings)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.followers = append(l.followers, apply)
 }
 
-// Set puts settings in force, except for those that shape a pod, and reports whether anything changed.
+// Set applies the settings, except for those that need a new pod, and reports whether anything changed.
 func (l *Live) Set(s Settings) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -66,7 +66,7 @@ func (l *Live) snapshot() (Settings, <-chan struct{}) {
 	return *l.Get(), l.changed
 }
 
-// While runs work until ctx ends. When the part that pick returns changes, it ends the work and starts it anew.
+// While runs work until ctx ends. It restarts work whenever the part of the settings that pick returns changes.
 func While[Part any](ctx context.Context, l *Live, pick func(Settings) Part, work func(context.Context, Part)) {
 	for ctx.Err() == nil {
 		s, changed := l.snapshot()
@@ -86,7 +86,8 @@ func While[Part any](ctx context.Context, l *Live, pick func(Settings) Part, wor
 	}
 }
 
-// WithShapeOf takes from pod the settings that only a new pod can change. The chart's _helpers.tpl lists them too.
+// WithShapeOf returns s with pod's values for the settings that only a new pod can change (the pod's "shape").
+// The chart's _helpers.tpl lists the same settings.
 func (s Settings) WithShapeOf(pod Settings) Settings {
 	s.Mode, s.FissionVersion, s.Telemetry = pod.Mode, pod.FissionVersion, pod.Telemetry
 	s.Routes.Engine, s.Routes.DrainDelay, s.Routes.DrainTimeout = pod.Routes.Engine, pod.Routes.DrainDelay, pod.Routes.DrainTimeout

@@ -14,7 +14,7 @@ func (l *Live) SaveTo(path string) {
 			err = os.Rename(path+".new", path)
 		}
 		if err != nil {
-			slog.Warn("cannot save the settings, so a restart depends on the ConfigMap", "error", err)
+			slog.Warn("cannot save the settings, so a container restart will need a valid ConfigMap", "error", err)
 		}
 	})
 }

@@ -1,5 +1,6 @@
-// Package settings is the one document that carries the chart's values to the
-// injector, the sidecars and the commands.
+// Package settings parses and validates the chart values that reach nswatcher through its ConfigMap, and the
+// Namespace annotations that override them. The injector and the sidecars follow changes through Live.
+// The commands read the ConfigMap once, with Read.
 package settings
 
 import (
@@ -15,10 +16,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// ConfigMapKey is where the document stands in the ConfigMap named names.Product.
+// ConfigMapKey is the key of the settings in the ConfigMap named names.Product.
 const ConfigMapKey = "settings.json"
 
-// Mode says how much of the serving nswatcher takes on.
+// Mode says whether nswatcher serves managed namespaces or only provisions them.
 type Mode string
 
 // The modes.
@@ -50,17 +51,17 @@ type Settings struct {
 	Isolation     Isolation     `json:"isolation"`
 	Isolate       Isolate       `json:"isolate"`
 	NetworkPolicy NetworkPolicy `json:"networkPolicy"`
-	// Telemetry holds OTEL_* variables for nswatcher alone; they win over Fission's.
+	// Telemetry holds OTEL_* variables that apply only to nswatcher. They override Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
 }
 
-// Accounts is what the fetcher's and the builder's ServiceAccounts are given.
+// Accounts configures the fetcher's and the builder's ServiceAccounts.
 type Accounts struct {
 	ImagePullSecrets []string          `json:"imagePullSecrets,omitempty"`
 	Annotations      map[string]string `json:"annotations,omitempty"`
 }
 
-// Offboarding pauses when at least PauseCount namespaces, and PausePercent of all, are leaving.
+// Offboarding pauses when at least PauseCount namespaces, and PausePercent of all, are being offboarded at once.
 type Offboarding struct {
 	GracePeriod  metav1.Duration `json:"gracePeriod"`
 	PauseCount   int             `json:"pauseCount"`
@@ -156,7 +157,7 @@ func Default() Settings {
 
 func duration(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 
-// Parse lays a JSON or YAML document over the defaults, and rejects unknown keys.
+// Parse merges a JSON or YAML document into the defaults, and rejects unknown keys.
 func Parse(document []byte) (Settings, error) {
 	s := Default()
 	if err := yaml.UnmarshalStrict(document, &s); err != nil {
@@ -168,7 +169,7 @@ func Parse(document []byte) (Settings, error) {
 	return s, nil
 }
 
-// Labels is the selector of valid settings, as the labels that a namespace must carry.
+// Labels returns the labels that Selector requires of a namespace. The settings must be valid.
 func (s Settings) Labels() labels.Set {
 	set, _ := labels.ConvertSelectorToLabelsMap(s.Selector)
 	return set

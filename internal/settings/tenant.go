@@ -20,16 +20,16 @@ const (
 )
 
 const (
-	// leastMemoryCap is about what an idle shard needs. It also catches a number that lacks its unit.
-	leastMemoryCap = 16 << 20
+	// minMemoryCap is about what an idle shard needs. It also catches a number that lacks its unit.
+	minMemoryCap   = 16 << 20
 	maxReasonBytes = 200
 	maxShownBytes  = 40
 )
 
-// memoryPattern keeps out what overflows, and exponents: parsing 1e-2000000000 would stall every sidecar.
+// memoryPattern rejects values that overflow, and exponents: parsing 1e-2000000000 would stall every sidecar.
 var memoryPattern = regexp.MustCompile(`^([0-9]{1,15}|[0-9]{1,6}(\.[0-9]{1,3})?(k|Ki|[MGT]i?))$`)
 
-// Tenant is what a Namespace's annotations set. A zero limit follows the install's.
+// Tenant holds the overrides from a Namespace's annotations. A zero limit means that the chart's value applies.
 type Tenant struct {
 	MaxInFlight int
 	MemoryCap   int64
@@ -37,12 +37,12 @@ type Tenant struct {
 	Reason      string
 }
 
-// ReadTenant reads the annotations. For each bad value it keeps the one in last, and returns a sentence with the fix.
+// ReadTenant parses the annotations. For each invalid value it keeps the one in last, and returns a message with the fix.
 func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []string) {
 	read := func(key, expected string, parse func(string) bool, keep func()) {
 		if value, isSet := annotations[key]; isSet && !parse(strings.TrimSpace(value)) {
 			keep()
-			faults = append(faults, fmt.Sprintf("The annotation %s is %q, so it changes nothing: set it to %s, or remove it.", key, cut(value, maxShownBytes), expected))
+			faults = append(faults, fmt.Sprintf("The annotation %s is %q, so it changes nothing: set it to %s, or remove it.", key, truncate(value, maxShownBytes), expected))
 		}
 	}
 	read(MaxInFlightAnnotation, "a whole number above 0", func(value string) bool {
@@ -56,7 +56,7 @@ func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []
 		}
 		quantity, err := resource.ParseQuantity(value)
 		t.MemoryCap = quantity.Value()
-		return err == nil && t.MemoryCap >= leastMemoryCap
+		return err == nil && t.MemoryCap >= minMemoryCap
 	}, func() { t.MemoryCap = last.MemoryCap })
 	read(SuspendedAnnotation, "true or false", func(value string) bool {
 		var err error
@@ -64,12 +64,12 @@ func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []
 		return err == nil
 	}, func() { t.Suspended = last.Suspended })
 	if t.Suspended {
-		t.Reason = cut(strings.Join(strings.Fields(annotations[SuspendedReasonAnnotation]), " "), maxReasonBytes)
+		t.Reason = truncate(strings.Join(strings.Fields(annotations[SuspendedReasonAnnotation]), " "), maxReasonBytes)
 	}
 	return t, faults
 }
 
-// Suspension is the sentence that callers and the namespace's conditions get.
+// Suspension returns the message for a suspended namespace's HTTP responses and conditions.
 func (t Tenant) Suspension() string {
 	if t.Reason == "" {
 		return "This namespace is suspended."
@@ -77,7 +77,7 @@ func (t Tenant) Suspension() string {
 	return "This namespace is suspended: " + strings.TrimSuffix(t.Reason, ".") + "."
 }
 
-func cut(text string, bytes int) string {
+func truncate(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}

@@ -55,7 +55,7 @@ func TestAnyAnnotationsGiveUsableLimitsAndShortText(t *testing.T) {
 		again, _ := ReadTenant(annotations, got)
 		require.Equal(t, got, again)
 		require.GreaterOrEqual(t, got.MaxInFlight, 0)
-		require.True(t, got.MemoryCap == 0 || got.MemoryCap >= leastMemoryCap, got.MemoryCap)
+		require.True(t, got.MemoryCap == 0 || got.MemoryCap >= minMemoryCap, got.MemoryCap)
 		for _, text := range append(faults, got.Suspension()) {
 			require.True(t, utf8.ValidString(text) && len(text) < 400 && !strings.Contains(text, "\n"), text)
 		}

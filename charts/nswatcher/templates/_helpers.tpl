@@ -29,7 +29,7 @@ app.kubernetes.io/component: injector
 {{- set $settings "telemetry" $telemetry | toJson -}}
 {{- end }}
 
-{{/* "true" when a part of the isolation is on, else nothing. Takes the root context and the part's name. */}}
+{{/* "true" when an isolation feature is on, else empty. Takes the root context and the feature's name. */}}
 {{- define "nswatcher.isolates" -}}
 {{- $values := (first .).Values -}}
 {{- $part := get (default dict $values.isolate) (last .) -}}
@@ -48,7 +48,7 @@ app.kubernetes.io/component: injector
   | toJson -}}
 {{- end }}
 
-{{/* The part of that which shapes a pod. The injector's pods carry only this, so other changes leave them running. */}}
+{{/* The injection values that only take effect in new pods. The injector's pods get only these, so other changes do not restart them. */}}
 {{- define "nswatcher.shape" -}}
 {{- $injection := include "nswatcher.injection" . | fromJson -}}
 {{- $shape := pick $injection.settings "mode" "fissionVersion" "telemetry" -}}
@@ -57,7 +57,7 @@ app.kubernetes.io/component: injector
 {{- set $injection "settings" $shape | toJson -}}
 {{- end }}
 
-{{/* The pod of the injector and of the hooks, but for its account and containers. */}}
+{{/* The pod spec of the injector and the hooks, without the ServiceAccount and containers. */}}
 {{- define "nswatcher.pod" -}}
 enableServiceLinks: false
 securityContext: {{- toYaml .Values.injector.podSecurityContext | nindent 2 }}
@@ -78,7 +78,7 @@ affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Their container, but for its name and arguments. It ends with env, so that a caller can add to that. */}}
+{{/* Their container, without its name and arguments. It ends with env, so that a caller can append variables. */}}
 {{- define "nswatcher.container" -}}
 image: {{ include "nswatcher.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -100,7 +100,7 @@ env:
         fieldPath: metadata.namespace
 {{- end }}
 
-{{/* A hook's pod must end, which a mesh's proxy may keep it from. */}}
+{{/* Disables service mesh injection, because a proxy may keep a hook's pod from completing. */}}
 {{- define "nswatcher.unmeshed" -}}
 sidecar.istio.io/inject: "false"
 linkerd.io/inject: disabled
@@ -116,7 +116,7 @@ object.spec.containers.exists(c, c.name == 'storagesvc' && has(c.env) && c.env.e
 executor,router,buildermgr,timer,kubewatcher,mqtrigger,mqtrigger-keda,canaryconfig,storagesvc
 {{- end }}
 
-{{/* A document that binds a role to an account of Fission's namespace. Takes root, kind, name, account and, if it has one, component. */}}
+{{/* A document that binds a role to a ServiceAccount in Fission's namespace. Takes root, kind, name, account and optionally component. */}}
 {{- define "nswatcher.binding" -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

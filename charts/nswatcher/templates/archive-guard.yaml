@@ -1,6 +1,6 @@
 {{- if .Values.archiveGuard.enabled -}}
-# Injected pods always pass. This stays after an uninstall, when one upgrade of Fission would
-# otherwise start its pruner, and that deletes the archives of every namespace not on its list.
+# Injected pods always pass this policy. It stays after an uninstall, because upgrading Fission would then
+# turn its pruner back on, which deletes the archives of every namespace that is not on Fission's list.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

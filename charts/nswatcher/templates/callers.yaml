@@ -1,4 +1,4 @@
-{{- /* The router's sidecar knows a caller of /fission-function/ by the pod that has its address. */}}
+{{- /* The router's sidecar identifies a caller of /fission-function/ by looking up the pod with its IP address. */}}
 {{- if include "nswatcher.isolates" (list . "functionPaths") }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,4 +1,4 @@
-# The sidecars and the injector follow settings.json, and the commands find the install by it. Change it through Helm values.
+# The sidecars and the injector watch settings.json, and the commands use it to find the install. Change it through Helm values.
 apiVersion: v1
 kind: ConfigMap
 metadata:

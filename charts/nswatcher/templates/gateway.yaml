@@ -1,5 +1,5 @@
 # Older routers reach executor shards through this Service, during an upgrade or a rollback.
-# Current ones follow the executor's Lease to its pod.
+# Current routers connect directly to the pod that holds the executor's Lease.
 apiVersion: v1
 kind: Service
 metadata:

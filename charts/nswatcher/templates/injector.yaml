@@ -25,7 +25,7 @@ spec:
         {{- with $injector.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- /* The API server is in no mesh, so strict mutual TLS would keep it from the webhook. */}}
+      {{- /* The API server is outside any service mesh, so strict mutual TLS would block its calls to the webhook. */}}
       {{- $unmeshedPort := dict "traffic.sidecar.istio.io/excludeInboundPorts" "9443" "config.linkerd.io/skip-inbound-ports" "9443" }}
       annotations: {{- merge dict (default dict $injector.podAnnotations) $unmeshedPort | toYaml | nindent 8 }}
     spec:
@@ -52,7 +52,7 @@ spec:
             - --roll-fission={{ $injector.rollFission }}
             - --certificate-lifetime={{ $injector.webhook.certificateLifetime }}
           {{- include "nswatcher.container" . | nindent 10 }}
-            {{- /* The kubelet would expand $(NAME) in a user's text. JSON's own escape hides it. */}}
+            {{- /* The kubelet would expand $(NAME) in user-supplied text, so $ is written as a JSON escape. */}}
             - name: NSWATCHER_INJECTION
               value: {{ include "nswatcher.shape" . | replace "$" "\\u0024" | quote }}
           ports:

@@ -9,8 +9,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- merge dict $monitoring.labels $standard | toYaml | nindent 4 }}
 spec:
-  # Fission's pods and the injector's share no label, so the port's name picks them. Injection declares
-  # that port on Fission's own container, since older Prometheus does not see a native sidecar's.
+  # Fission's pods and the injector's share no label, so they are selected by port name. Injection declares that
+  # port on the Fission container, because older Prometheus versions do not discover a native sidecar's ports.
   selector: {}
   podMetricsEndpoints:
     - port: nswatcher

@@ -1,6 +1,6 @@
 {{- /*
-The injector writes the NetworkPolicies, since they must give way to any that isolate the same pods.
-Each ClusterRole here owns a set of them, so the set goes when the role does.
+The injector writes the NetworkPolicies, because they depend on which other policies isolate the same pods.
+Each ClusterRole here owns a set of them, so the set is garbage collected with the role.
 */}}
 {{- $tenants := include "nswatcher.isolates" (list . "network") }}
 {{- if or .Values.networkPolicy.enabled $tenants }}

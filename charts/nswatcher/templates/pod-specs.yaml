@@ -1,6 +1,6 @@
 {{- /*
-Fission makes pods with its own permissions from what a tenant writes. This policy holds that to
-Pod Security's baseline, Fission's own accounts and the tenant's own namespace. agent/check/podspecs.go has the same rules.
+Fission uses its own permissions to create pods from a tenant's specs. This policy restricts those specs to
+the baseline Pod Security Standard, Fission's ServiceAccounts and the tenant's own namespace. agent/check/podspecs.go has the same rules.
 */}}
 {{- if include "nswatcher.isolates" (list . "podSpecs") }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -20,7 +20,7 @@ spec:
         operations: [CREATE, UPDATE]
         resources: [environments, functions, messagequeuetriggers, packages]
   matchConditions:
-    # An object from before the policy can still get a status or lose a finalizer.
+    # An object that predates the policy can still have its status updated or a finalizer removed.
     - name: changes-what-runs
       expression: >-
         request.operation == 'CREATE' || dyn(object).spec != dyn(oldObject).spec ||
@@ -33,7 +33,7 @@ spec:
         [dyn(variables.spec), dyn(variables.spec.?runtime.orValue({})), dyn(variables.spec.?builder.orValue({}))].filter(part, part != null)
     - name: pods
       expression: variables.parts.map(part, dyn(part.?podspec.orValue({}))).filter(pod, pod != null)
-    # One list for each place where containers stand.
+    # One list for each field that can hold containers.
     - name: containers
       expression: >-
         (variables.parts.map(part, dyn([dyn(part.?container.orValue({}))].filter(c, c != null))) +

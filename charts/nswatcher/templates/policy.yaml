@@ -1,5 +1,5 @@
 {{- /*
-The sidecars share Fission's accounts, so these policies fence what rbac.yaml grants.
+The sidecars share Fission's ServiceAccounts, so these admission policies restrict what rbac.yaml grants.
 A JSON string or list is also a CEL literal, which is how values get into the expressions.
 */}}
 {{- if .Values.admissionPolicy.enabled }}
@@ -49,7 +49,7 @@ spec:
   matchConditions:
     - name: by-the-executor
       expression: request.userInfo.username == {{ toJson $executor }}
-  # A variable is evaluated only if it is read, so onboarding never asks the authorizer.
+  # A variable is evaluated only when it is read, so onboarding makes no authorizer calls.
   variables:
     - name: isOurs
       expression: >-
@@ -57,7 +57,7 @@ spec:
     - name: wasOurs
       expression: >-
         {{ printf $ours "oldObject" }}
-    # Only Fission's own chart lets the executor get any ServiceAccount, where its account check runs.
+    # Detects Fission's own ServiceAccount check. Only where that runs does Fission's chart let the executor get any ServiceAccount.
     - name: byAccountCheck
       expression: >-
         request.operation == 'CREATE' && !variables.isOurs &&
@@ -166,8 +166,8 @@ spec:
       message: nswatcher changes and deletes only FissionTenants that it made
       expression: >-
         request.operation == 'CREATE' || {{ printf $ours "oldObject" }}
-    # The kind has no namespace to read labels from. The executor's own binding, which
-    # the first policy admits only in a managed namespace, stands in for them.
+    # FissionTenant is cluster-scoped, so there are no namespace labels to read. Check for the executor's
+    # RoleBinding instead, which the first policy admits only in a managed namespace.
     - reason: Forbidden
       message: nswatcher makes a FissionTenant only for a namespace that it has provisioned
       expression: >-
@@ -175,7 +175,7 @@ spec:
           authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(object.spec.namespace)
             .name({{ (first $contract.delegates).role | toJson }}).check('bind').allowed())
 ---
-# RBAC cannot name the shard pods' Leases ahead of time.
+# The shard pods' Leases have generated names, so RBAC cannot restrict the executor to them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,5 +1,5 @@
 {{- /*
-What Fission's accounts are given for their sidecars and shards. The rules come from
+The permissions that Fission's ServiceAccounts need for their sidecars and shards. The rules come from
 files/contract.yaml; docs/security.md has the reason for each.
 */}}
 {{- range (.Files.Get "files/contract.yaml" | fromYaml).components }}

@@ -1,6 +1,6 @@
 {{- /*
 The injector writes the shard pods' Deployment, because it derives it from that of Fission's executor.
-This Role owns the Deployment, which therefore goes when the Role does.
+This Role owns the Deployment, so the Deployment is garbage collected with it.
 */}}
 {{- if and .Values.shardPods (gt (int .Values.shardPods.replicas) 0) }}
 apiVersion: rbac.authorization.k8s.io/v1

@@ -23,13 +23,13 @@ spec:
   matchConditions:
     - name: fission-has-tenants
       expression: {{ $hasTenants | quote }}
-    # A trigger from before the confinement can still get a label or lose a finalizer.
+    # A trigger that predates the confinement can still be labelled or have a finalizer removed.
     - name: changes-the-spec
       expression: request.operation == 'CREATE' || dyn(object).spec != dyn(oldObject).spec
   variables:
     - name: annotations
       expression: namespaceObject.metadata.?annotations.orValue({})
-    # Fission's router serves the triggers of unlabelled namespaces too. Its chart lets it delete triggers only in static ones.
+    # Fission's router also serves unlabelled namespaces, so only static ones are exempt. Only there may the router delete triggers.
     - name: isFree
       expression: >-
         variables.annotations[?'nswatcher.fission.io/confine'].orValue('{{ if $confined }}true{{ else }}false{{ end }}') == 'false' ||
@@ -46,7 +46,7 @@ spec:
       expression: >-
         variables.spec.?ingressconfig.?host.orValue('') != '' && variables.spec.?ingressconfig.?path.orValue('') != '' ?
           {'host': string(variables.spec.ingressconfig.host), 'path': string(variables.spec.ingressconfig.path)} : variables.trigger
-    # What routeConfig leaves out comes from the trigger for an Ingress, and means everything for a Gateway.
+    # Defaults for fields that routeConfig omits: the trigger's values for an Ingress, and any host and path for a Gateway.
     - name: base
       expression: >-
         variables.spec.?routeConfig.?provider.orValue('ingress') == 'ingress' ? variables.ingress : {'host': '', 'path': '/'}
@@ -74,7 +74,7 @@ spec:
       message: "this namespace is confined, and an Ingress path with | could reach outside it: remove the alternatives"
       expression: variables.isFree || variables.exposed.all(claim, claim.host != '' || !claim.path.contains('|'))
 ---
-# The router's sidecar shares Fission's ServiceAccount. Only its requests name a field manager or a UID.
+# The router and its sidecar share a ServiceAccount. Only the sidecar's requests set a field manager or a UID precondition.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,4 +1,4 @@
-{{- /* After the release is gone, this gives Fission its stock pods back, with its pruner off. */ -}}
+{{- /* After the release is deleted, this hook restarts Fission's pods without the sidecar, and keeps Fission's pruner off. */ -}}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -67,7 +67,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
     verbs: [list, patch]
-  # Stop an old storage pod whose replacement waits for its volume. ReplicaSets have generated names.
+  # To stop an old storage pod whose replacement waits for its volume. ReplicaSet names are generated, so there are no resourceNames.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get]

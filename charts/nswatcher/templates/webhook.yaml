@@ -47,9 +47,9 @@ webhooks:
   - name: inject.nswatcher.fission.io
     admissionReviewVersions: [v1]
     sideEffects: None
-    # A router without its sidecar answers 404 silently, and a storage service prunes archives.
+    # Without the sidecar, a router silently answers 404, and the storage service deletes managed namespaces' archives.
     failurePolicy: Fail
-    # A mesh may inject after us.
+    # A service mesh may inject its containers after this webhook has run.
     reinvocationPolicy: IfNeeded
     timeoutSeconds: {{ .Values.injector.webhook.timeoutSeconds }}
     objectSelector:
@@ -61,7 +61,7 @@ webhooks:
       - name: runs-as-fission
         expression: >-
           object.spec.?serviceAccountName.orValue('') in {{ toJson $accounts }}
-      # The API server judges the emergency exit, so it works with the injector dead.
+      # The API server evaluates the opt-out label itself, so opting out works while the injector is down.
       - name: has-not-opted-out
         expression: >-
           object.metadata.labels[?'nswatcher.fission.io/inject'].orValue('') != 'false' ||

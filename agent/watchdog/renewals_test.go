@@ -29,33 +29,33 @@ func leaseAt(version string, renewed time.Time, beat string) []coordinationv1.Le
 }
 
 func TestSilenceIsTimedByOurOwnClock(t *testing.T) {
-	p := pulses{}
-	assert.Empty(t, p.judge(executor, leaseAt("1", start, ""), start))
+	p := renewals{}
+	assert.Empty(t, p.findProblems(executor, leaseAt("1", start, ""), start))
 	later := start.Add(time.Hour)
-	assert.Empty(t, p.judge(executor, leaseAt("2", start, ""), later), "it was renewed, by a clock that is behind")
+	assert.Empty(t, p.findProblems(executor, leaseAt("2", start, ""), later), "it was renewed, by a clock that is behind")
 
-	verdict := sidecarsCondition(p.judge(executor, leaseAt("2", start, ""), later.Add(silence+time.Second)), nil)
+	verdict := sidecarsCondition(p.findProblems(executor, leaseAt("2", start, ""), later.Add(silenceTimeout+time.Second)), nil)
 	assert.Equal(t, corev1.ConditionUnknown, verdict.Status)
 	assert.Contains(t, verdict.Message, "Lease of executor for")
 }
 
 func TestANewWatchdogSeesAnOldSilence(t *testing.T) {
-	assert.Equal(t, ReasonSilent, sidecarsCondition(pulses{}.judge(executor, leaseAt("1", start, ""), start.Add(time.Hour)), nil).Reason)
+	assert.Equal(t, ReasonSilent, sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, ""), start.Add(time.Hour)), nil).Reason)
 }
 
 func TestAnOutageIsNotHeldAgainstTheSidecars(t *testing.T) {
-	p := pulses{}
-	p.judge(executor, leaseAt("1", start, ""), start)
+	p := renewals{}
+	p.findProblems(executor, leaseAt("1", start, ""), start)
 	now := start
 	for range 100 {
 		now = now.Add(pollInterval)
-		p.excuse(now)
+		p.resetTimeouts(now)
 	}
-	assert.Empty(t, p.judge(executor, leaseAt("1", start, ""), now.Add(pollInterval)))
+	assert.Empty(t, p.findProblems(executor, leaseAt("1", start, ""), now.Add(pollInterval)))
 }
 
 func TestFaultsReachTheCondition(t *testing.T) {
-	verdict := sidecarsCondition(pulses{}.judge(executor, leaseAt("1", start, `{"faults":["It may not list namespaces."]}`), start), nil)
+	verdict := sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, `{"faults":["It may not list namespaces."]}`), start), nil)
 	assert.Equal(t, ReasonFaulty, verdict.Reason)
 	assert.Contains(t, verdict.Message, "It may not list namespaces.")
 }
@@ -74,12 +74,12 @@ func TestASlowAPIServerNeitherFakesNorHidesSilence(t *testing.T) {
 				}
 				return &coordinationv1.LeaseList{Items: leaseAt(renewed.String(), renewed, "")}, ctx.Err()
 			}
-			for p := (pulses{}); ; time.Sleep(pollInterval) {
+			for p := (renewals{}); ; time.Sleep(pollInterval) {
 				problems, err := p.check(t.Context(), list, executor)
 				require.NoError(t, err)
-				require.Less(t, time.Since(stops), 2*silence, "the silence went unnoticed")
+				require.Less(t, time.Since(stops), 2*silenceTimeout, "the silence went unnoticed")
 				if len(problems) > 0 {
-					assert.Greater(t, time.Since(stops), silence, "a working sidecar was called silent")
+					assert.Greater(t, time.Since(stops), silenceTimeout, "a working sidecar was called silent")
 					return
 				}
 			}
