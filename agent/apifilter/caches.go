@@ -9,14 +9,14 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// Fission's labels on all that its executor makes, and on the pods of its builder manager.
+// Fission sets these labels on everything its executor creates, and on builder pods.
 const (
 	executorLabel = "executorType"
 	builderLabel  = "envName"
 )
 
-// TrimExecutorCaches keeps from an executor's informers what it has no use for. Of a listed Secret or ConfigMap
-// it reads only the name and the resourceVersion; a function's fetcher gets the content by itself.
+// TrimExecutorCaches keeps unused data out of an executor's informers. The executor reads only the name and
+// resourceVersion of a listed Secret or ConfigMap; the function's fetcher reads the content itself.
 func TrimExecutorCaches(namespace string) Rule {
 	core, apps := "/api/v1/namespaces/"+namespace+"/", "/apis/apps/v1/namespaces/"+namespace+"/"
 	identities := func(resource, kind string) Rule {
@@ -26,11 +26,11 @@ func TrimExecutorCaches(namespace string) Rule {
 		}.rule
 	}
 	return chain(identities("secrets", "Secret"), identities("configmaps", "ConfigMap"),
-		selectExecutorsOwn(core+"pods", core+"services", apps+"deployments", apps+"replicasets"))
+		addExecutorSelector(core+"pods", core+"services", apps+"deployments", apps+"replicasets"))
 }
 
-// selectExecutorsOwn adds the label selector that the executor's informers are meant to have, and lack.
-func selectExecutorsOwn(collections ...string) Rule {
+// addExecutorSelector adds the label selector that the executor's informers should have but lack.
+func addExecutorSelector(collections ...string) Rule {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if query := r.URL.Query(); r.Method == http.MethodGet && slices.Contains(collections, r.URL.Path) && query.Get("labelSelector") == "" {
@@ -43,8 +43,8 @@ func selectExecutorsOwn(collections ...string) Rule {
 	}
 }
 
-// TrimBuilderCaches shows a builder manager only the Packages that it has yet to act on, and only its own pods whole.
-// Other pods are not hidden, because a build that sees no pod at all never times out.
+// TrimBuilderCaches shows a builder manager only the Packages that wait for a build, and only builder pods in full.
+// Other pods are reduced, not hidden, because a build that sees no pod at all never times out.
 func TrimBuilderCaches(namespace string) Rule {
 	packages := view{
 		path: "/apis/" + fission.GroupVersion.String() + "/namespaces/" + namespace + "/packages",

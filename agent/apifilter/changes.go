@@ -7,14 +7,14 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// Changes passes on what the sidecar's own cluster-wide watches see. The zero value is ready for use.
+// Changes tells the shards' cached collections about events from the sidecar's cluster-wide watches. The zero value is usable.
 type Changes struct {
 	listeners sync.Map // topic → *collection
 }
 
 type topic struct{ resource, namespace string }
 
-// Follow has a mirror feed the Changes. Call it before the mirror runs.
+// Follow forwards a mirror's events to c. Call it before the mirror runs.
 func Follow[T mirror.Object](c *Changes, resource string, objects *mirror.Mirror[T]) {
 	var none T
 	objects.OnChange(func(before, after T) {
@@ -32,7 +32,7 @@ func (c *Changes) note(resource, namespace, name string) {
 	}
 }
 
-// listen lasts until ctx ends. A namespace has one executor, and so each topic has one listener.
+// listen subscribes until ctx ends. A namespace has one executor, so each topic has one listener.
 func (c *Changes) listen(ctx context.Context, about topic, objects *collection) {
 	c.listeners.Store(about, objects)
 	context.AfterFunc(ctx, func() { c.listeners.CompareAndDelete(about, objects) })

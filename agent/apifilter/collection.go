@@ -23,14 +23,14 @@ import (
 const (
 	// maxCollectionBytes bounds what a tenant can make the sidecar hold. A larger collection is left to the API server.
 	maxCollectionBytes = 1 << 20
-	// listAbove is the number of changed objects from which one list is cheaper than getting each.
+	// If more than listAbove objects have changed, one list is cheaper than getting each.
 	listAbove                = 4
 	firstRetry, longestRetry = 50 * time.Millisecond, 2 * time.Second
 )
 
 var errTooLarge = errors.New("the reply is too large to keep")
 
-// object is an API object as JSON, with the fields that selectors and needs depend on.
+// object is an API object as JSON, plus the fields that selectors and deferred watches read.
 type object struct {
 	whole    []byte
 	Kind     string `json:"kind"`
@@ -54,7 +54,7 @@ type object struct {
 	} `json:"status"`
 }
 
-// snapshot holds objects by name, and never changes. It is nil where the API server must answer.
+// snapshot is an immutable set of objects by name. Nil means that the API server must answer.
 type snapshot map[string]*object
 
 // collection is a copy of one kind of object in one namespace. It needs no watch of its own: it lists the objects
@@ -94,7 +94,7 @@ func (c *collection) markStale(name string) {
 	}
 }
 
-// current waits for the first list.
+// current returns the latest snapshot, waiting for the first list if necessary.
 func (c *collection) current(ctx context.Context) (_ snapshot, changed <-chan struct{}) {
 	select {
 	case <-c.loaded:
@@ -219,7 +219,7 @@ func (c *collection) get(ctx context.Context, target string) ([]byte, error) {
 		return nil, err
 	}
 	request.Header.Set("Accept", runtime.ContentTypeJSON)
-	switch reply := boundedReply(c.upstream, request, maxCollectionBytes); {
+	switch reply := bufferReplyUpTo(c.upstream, request, maxCollectionBytes); {
 	case reply.overflowed:
 		return nil, errTooLarge
 	case reply.status == http.StatusNotFound:

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// bodyEdit copies the body of a successful reply, and makes JSON of it.
+// bodyEdit rewrites the body of a successful response. Its output is JSON.
 type bodyEdit func(to io.Writer, from io.Reader) error
 
 type bodyEditKey struct{}
@@ -18,7 +18,7 @@ func withBodyEdit(r *http.Request, edit bodyEdit) *http.Request {
 	return r.Clone(context.WithValue(r.Context(), bodyEditKey{}, edit))
 }
 
-// applyBodyEdit is the proxy's ModifyResponse. An edit that fails breaks the reply off, so the shard asks again.
+// applyBodyEdit is the proxy's ModifyResponse. A failed edit aborts the response, so the shard retries.
 func applyBodyEdit(reply *http.Response) error {
 	edit, wanted := reply.Request.Context().Value(bodyEditKey{}).(bodyEdit)
 	if !wanted || reply.StatusCode != http.StatusOK {

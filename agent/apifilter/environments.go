@@ -12,9 +12,9 @@ import (
 
 const noEnvironments = `{"apiVersion":"fission.io/v1","kind":"EnvironmentList","metadata":{},"items":[]}`
 
-// ShieldReaper answers the executor's periodic list of Environments as empty when it fails, because
-// the executor exits on any error there. The reaper only logs of what the list lacks. An informer's
-// list has a query, and its errors pass.
+// ShieldReaper returns an empty list when the executor's idle-pod reaper fails to list Environments, because
+// the executor exits on any error there. The reaper only logs a missing Environment. Informer
+// lists, which have a query string, still get their errors.
 func ShieldReaper(namespace string) Rule {
 	list := "/apis/" + fission.GroupVersion.String() + "/namespaces/" + namespace + "/" + fission.Environments.Resource
 	return func(next http.Handler) http.Handler {
@@ -23,7 +23,7 @@ func ShieldReaper(namespace string) Rule {
 				next.ServeHTTP(w, r)
 				return
 			}
-			if reply := wholeReply(next, r); reply.status == http.StatusOK {
+			if reply := bufferReply(next, r); reply.status == http.StatusOK {
 				maps.Copy(w.Header(), reply.header)
 				_, _ = reply.body.WriteTo(w)
 				return
@@ -34,13 +34,13 @@ func ShieldReaper(namespace string) Rule {
 	}
 }
 
-// wholeReply has no status if the reply broke off.
-func wholeReply(next http.Handler, r *http.Request) *heldReply {
-	return boundedReply(next, r, math.MaxInt)
+// bufferReply records the response in memory. The status is zero if it was aborted.
+func bufferReply(next http.Handler, r *http.Request) *bufferedReply {
+	return bufferReplyUpTo(next, r, math.MaxInt)
 }
 
-func boundedReply(next http.Handler, r *http.Request, maxBytes int) (reply *heldReply) {
-	reply = &heldReply{header: http.Header{}, status: http.StatusOK, maxBytes: maxBytes}
+func bufferReplyUpTo(next http.Handler, r *http.Request, maxBytes int) (reply *bufferedReply) {
+	reply = &bufferedReply{header: http.Header{}, status: http.StatusOK, maxBytes: maxBytes}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a sentinel for panic, never wrapped.
 			reply.status = 0
@@ -52,7 +52,7 @@ func boundedReply(next http.Handler, r *http.Request, maxBytes int) (reply *held
 	return reply
 }
 
-type heldReply struct {
+type bufferedReply struct {
 	header http.Header
 	status int
 	body   bytes.Buffer
@@ -61,11 +61,11 @@ type heldReply struct {
 	overflowed bool
 }
 
-func (h *heldReply) Header() http.Header { return h.header }
+func (h *bufferedReply) Header() http.Header { return h.header }
 
-func (h *heldReply) WriteHeader(status int) { h.status = status }
+func (h *bufferedReply) WriteHeader(status int) { h.status = status }
 
-func (h *heldReply) Write(data []byte) (int, error) {
+func (h *bufferedReply) Write(data []byte) (int, error) {
 	if h.overflowed = len(data) > h.maxBytes-h.body.Len(); h.overflowed {
 		return 0, errTooLarge
 	}

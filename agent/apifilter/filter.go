@@ -1,4 +1,6 @@
-// Package apifilter stands between shards and the API server, on loopback.
+// Package apifilter is a loopback proxy between shards and the API server. The sidecar runs one Filter, and the
+// executor and worker roles open a Session on it for each shard process. A Session's Rules edit or answer
+// requests, which changes how stock Fission behaves without changing its code.
 package apifilter
 
 import (
@@ -19,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Rule wraps the way to the API server. It sees paths as the API server will.
+// Rule is middleware in front of the API server. It sees paths without the Session's secret prefix.
 type Rule func(next http.Handler) http.Handler
 
 // chain makes one rule of several. The first is the outermost.
@@ -61,7 +63,7 @@ func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
 		Transport:      transport,
 		FlushInterval:  -1,
 		BufferPool:     new(smallBuffers),
-		// Every watch ends with a broken copy, which is not worth a line.
+		// Every watch ends with a copy error, which is not worth logging.
 		ErrorLog: log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, "the API server cannot be reached: "+err.Error(), http.StatusServiceUnavailable)
@@ -69,7 +71,7 @@ func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
 	}}, nil
 }
 
-// Open admits one process until ctx ends. The first rule is the outermost. The Session is ready
+// Open gives one process access until ctx ends. The first rule is the outermost. The Session is ready
 // once the process watches each of the resources, which an informer does after it has listed them.
 func (f *Filter) Open(ctx context.Context, resources []string, rules ...Rule) (*Session, error) {
 	// client-go sends no token over plain HTTP, so the secret is part of the server's address.
@@ -106,7 +108,7 @@ contexts: [{name: filter, context: {cluster: filter}}]
 clusters: [{name: filter, cluster: {server: "http://%s/%s"}}]
 `
 
-// smallBuffers spares each of the many idle watches the proxy's usual 32 KiB.
+// smallBuffers replaces the proxy's 32 KiB buffers, because each idle watch holds one.
 type smallBuffers struct{}
 
 func (*smallBuffers) Get() []byte { return make([]byte, 4<<10) }

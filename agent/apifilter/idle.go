@@ -18,15 +18,15 @@ import (
 
 const (
 	functionUIDLabel = "functionUid"
-	// setUpTimeout ends the set-up of an idle function whose executor never asks for its autoscaler.
+	// setUpTimeout ends an idle function's setup if the executor never creates its autoscaler.
 	setUpTimeout = 5 * time.Second
 )
 
 // LeaveIdle keeps a starting executor from launching a pod for each function that is scaled to zero. It creates the
-// Deployment with no replicas, and reports it available once. The executor then has the function just as after
-// scaling it down itself, and scales it up at its first call.
+// Deployment with no replicas, and reports it available once. The executor then behaves as if it had scaled
+// the function down itself, and scales it up at the first call.
 //
-// begin says whether a function is to stay idle. If so, end is called when the executor has set the function up.
+// begin says whether a function should stay idle. If so, end is called when the executor has set the function up.
 func LeaveIdle(ctx context.Context, namespace string, begin func(function types.UID) (end func(), idle bool)) Rule {
 	deployments := "/apis/apps/v1/namespaces/" + namespace + "/deployments"
 	autoscalers := "/apis/autoscaling/v2/namespaces/" + namespace + "/horizontalpodautoscalers"
@@ -39,7 +39,7 @@ func LeaveIdle(ctx context.Context, namespace string, begin func(function types.
 				idle.createDeployment(ctx, w, r)
 			case r.Method == http.MethodPost && r.URL.Path == autoscalers:
 				idle.createAutoscaler(w, r)
-			case r.Method == http.MethodGet && isDeployment && idle.isFirstLook(name):
+			case r.Method == http.MethodGet && isDeployment && idle.isFirstGet(name):
 				r = withBodyEdit(r, reportAvailable)
 				r.Header.Set("Accept", runtime.ContentTypeJSON)
 				next.ServeHTTP(w, r)
@@ -60,8 +60,8 @@ type idleFunctions struct {
 }
 
 type setUp struct {
-	end    func()
-	looked bool
+	end     func()
+	fetched bool
 }
 
 func (f *idleFunctions) createDeployment(ctx context.Context, w http.ResponseWriter, r *http.Request) {
@@ -107,14 +107,14 @@ func (f *idleFunctions) createAutoscaler(w http.ResponseWriter, r *http.Request)
 	f.next.ServeHTTP(w, r)
 }
 
-func (f *idleFunctions) isFirstLook(deployment string) bool {
+func (f *idleFunctions) isFirstGet(deployment string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.setUps[deployment]
-	if s == nil || s.looked {
+	if s == nil || s.fetched {
 		return false
 	}
-	s.looked = true
+	s.fetched = true
 	return true
 }
 

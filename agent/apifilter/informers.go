@@ -23,17 +23,17 @@ import (
 // versionPrefix starts the resourceVersion of a list that came from a collection. The API server's are numbers.
 const versionPrefix = "copy-"
 
-// copyServer answers lists and watches from a collection, and passes on those that it cannot answer.
-type copyServer struct {
+// cacheServer answers lists and watches from a collection, and forwards those that it cannot answer.
+type cacheServer struct {
 	*collection
 
 	mu sync.Mutex
-	// listed has what each informer was last given, by the resourceVersion from which it will watch.
+	// listed holds the last list sent to each informer, keyed by the resourceVersion it will watch from.
 	listed map[string]snapshot
 	lists  int
 }
 
-func (s *copyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *cacheServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	version := query.Get("resourceVersion")
 	matches, known := s.matcherFor(r)
@@ -56,8 +56,8 @@ func (s *copyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// matcherFor is false for selectors that could match more than the collection has, or that read a field which it lacks.
-func (s *copyServer) matcherFor(r *http.Request) (matches func(*object) bool, known bool) {
+// matcherFor builds a filter from the request's selectors. known is false if they need objects or fields that are not cached.
+func (s *cacheServer) matcherFor(r *http.Request) (matches func(*object) bool, known bool) {
 	byLabel, labelErr := labels.Parse(r.URL.Query().Get("labelSelector"))
 	byField, fieldErr := fields.ParseSelector(r.URL.Query().Get("fieldSelector"))
 	if labelErr != nil || fieldErr != nil {
@@ -77,7 +77,7 @@ func matching(objects snapshot, matches func(*object) bool) snapshot {
 	return objects
 }
 
-func (s *copyServer) noteListed(objects snapshot) (version string) {
+func (s *cacheServer) noteListed(objects snapshot) (version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lists++
@@ -86,7 +86,7 @@ func (s *copyServer) noteListed(objects snapshot) (version string) {
 	return version
 }
 
-func (s *copyServer) takeListed(version string) snapshot {
+func (s *cacheServer) takeListed(version string) snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer delete(s.listed, version)
@@ -106,8 +106,8 @@ func writeList(w http.ResponseWriter, kind metav1.TypeMeta, version string, obje
 	_ = out.Flush() // A client that gets a broken list asks again.
 }
 
-// watch lasts as long as its client or the collection. When it expires, the informer lists again.
-func (s *copyServer) watch(w http.ResponseWriter, r *http.Request, sent snapshot, matches func(*object) bool) {
+// watch runs until the client leaves or the collection is dropped. The informer then gets Expired and relists.
+func (s *cacheServer) watch(w http.ResponseWriter, r *http.Request, sent snapshot, matches func(*object) bool) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	for {
 		objects, changed := s.current(r.Context())

@@ -17,9 +17,9 @@ const (
 	deleted         = `{"apiVersion":"v1","kind":"Status","status":"Success"}`
 )
 
-// KeepPools holds back a starting executor's deletion of its predecessor's pools. The executor then finds
+// KeepPools delays a starting executor's deletion of the previous executor's pools. The executor then finds
 // each Deployment in place and adopts it, so the next call gets a warm pod and does not wait for a new one.
-// isCurrent picks the Deployments that the executor is about to ask for. ctx ends with the process.
+// isCurrent selects the Deployments that the executor is about to recreate. ctx ends with the process.
 //
 // Fission's own ADOPT_EXISTING_RESOURCES would do the same, but stalls each start for 30 s.
 func KeepPools(ctx context.Context, namespace string, isCurrent func(deployment string) bool) Rule {
@@ -68,7 +68,7 @@ func (p *keptPools) hold(ctx context.Context, name string, r *http.Request) {
 	p.held[name] = true
 	time.AfterFunc(adoptionTimeout, func() {
 		if p.release(name) && ctx.Err() == nil {
-			wholeReply(p.next, later)
+			bufferReply(p.next, later)
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// Session is one process's way to the API server.
+// Session is one shard process's access to the API server.
 type Session struct {
 	kubeconfig string
 	handler    http.Handler
@@ -28,7 +28,7 @@ func newSession(kubeconfig string, resources []string) *Session {
 	return session
 }
 
-// Env is the variable that points the process here.
+// Env returns the KUBECONFIG variable that points the process at the filter.
 func (s *Session) Env() string { return "KUBECONFIG=" + s.kubeconfig }
 
 // AwaitReady returns once the process has begun to watch each awaited resource.

@@ -11,8 +11,8 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// SpareWatches keeps an idle executor from costing the API server any request or watch. The kinds that the sidecar
-// watches anyway are served from copies. The watch of each other kind waits until the executor has a use for it.
+// SpareWatches keeps an idle executor from sending any request or watch to the API server. Kinds that the sidecar
+// already watches are served from a cache. Watches of other kinds are deferred until the executor needs them.
 // ctx ends with the process.
 func SpareWatches(ctx context.Context, namespace string, changes *Changes) Rule {
 	kindOf := func(apiVersion, kind, resource string) (metav1.TypeMeta, string) {
@@ -27,30 +27,30 @@ func SpareWatches(ctx context.Context, namespace string, changes *Changes) Rule 
 
 	return func(next http.Handler) http.Handler {
 		handlers := map[string]http.Handler{}
-		share := func(apiVersion, kind, resource string, selector labels.Selector) *collection {
+		serveFromCache := func(apiVersion, kind, resource string, selector labels.Selector) *collection {
 			typeMeta, path := kindOf(apiVersion, kind, resource)
 			objects := newCollection(path, typeMeta, selector, next)
 			changes.listen(ctx, topic{resource, namespace}, objects)
 			go objects.run(ctx)
-			handlers[path] = &copyServer{collection: objects, listed: map[string]snapshot{}}
+			handlers[path] = &cacheServer{collection: objects, listed: map[string]snapshot{}}
 			return objects
 		}
-		postpone := func(apiVersion, kind, resource string, until *collection, needs func(*object) bool) {
+		deferWatch := func(apiVersion, kind, resource string, until *collection, needs func(*object) bool) {
 			typeMeta, path := kindOf(apiVersion, kind, resource)
-			handlers[path] = postponed{kind: typeMeta, users: until, needs: needs, upstream: next}
+			handlers[path] = deferredWatch{kind: typeMeta, dependents: until, needs: needs, upstream: next}
 		}
 
-		functions := share(fission.GroupVersion.String(), fission.Functions.Name, fission.Functions.Resource, labels.Everything())
-		share(fission.GroupVersion.String(), fission.Environments.Name, fission.Environments.Resource, labels.Everything())
-		pods := share("v1", "Pod", "pods", own)
-		share("apps/v1", "Deployment", "deployments", own)
+		functions := serveFromCache(fission.GroupVersion.String(), fission.Functions.Name, fission.Functions.Resource, labels.Everything())
+		serveFromCache(fission.GroupVersion.String(), fission.Environments.Name, fission.Environments.Resource, labels.Everything())
+		pods := serveFromCache("v1", "Pod", "pods", own)
+		serveFromCache("apps/v1", "Deployment", "deployments", own)
 
 		isSpecialized := func(pod *object) bool { return pod.Metadata.Labels["managed"] == "false" }
-		postpone("v1", "Secret", "secrets", functions, func(f *object) bool { return len(f.Spec.Secrets) > 0 })
-		postpone("v1", "ConfigMap", "configmaps", functions, func(f *object) bool { return len(f.Spec.ConfigMaps) > 0 })
-		postpone("v1", "Service", "services", functions, func(f *object) bool { return f.Spec.Invoke.Execution.ExecutorType != fission.PoolExecutor })
-		postpone("v1", "Event", "events", pods, isSpecialized)                // They report a pod's WebSockets.
-		postpone("apps/v1", "ReplicaSet", "replicasets", pods, isSpecialized) // They retire the pods of an old pool.
+		deferWatch("v1", "Secret", "secrets", functions, func(f *object) bool { return len(f.Spec.Secrets) > 0 })
+		deferWatch("v1", "ConfigMap", "configmaps", functions, func(f *object) bool { return len(f.Spec.ConfigMaps) > 0 })
+		deferWatch("v1", "Service", "services", functions, func(f *object) bool { return f.Spec.Invoke.Execution.ExecutorType != fission.PoolExecutor })
+		deferWatch("v1", "Event", "events", pods, isSpecialized)                // Events report a pod's WebSocket connections.
+		deferWatch("apps/v1", "ReplicaSet", "replicasets", pods, isSpecialized) // The executor uses them to delete an old pool's pods.
 
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if handler := handlers[r.URL.Path]; handler != nil && r.Method == http.MethodGet {
@@ -62,22 +62,22 @@ func SpareWatches(ctx context.Context, namespace string, changes *Changes) Rule 
 	}
 }
 
-// postponed gives an informer an empty first list, and holds its watch back until one of the users needs the kind.
-// A watch from resourceVersion 0 then begins with all objects that exist.
-type postponed struct {
-	kind     metav1.TypeMeta
-	users    *collection
-	needs    func(*object) bool
-	upstream http.Handler
+// deferredWatch gives an informer an empty first list, and delays its watch until an object in dependents needs
+// the kind. The watch starts from resourceVersion 0, so it then delivers all existing objects.
+type deferredWatch struct {
+	kind       metav1.TypeMeta
+	dependents *collection
+	needs      func(*object) bool
+	upstream   http.Handler
 }
 
-func (p postponed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p deferredWatch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	const anyVersion = "0"
 	query := r.URL.Query()
 	for {
-		users, changed := p.users.current(r.Context())
+		dependents, changed := p.dependents.current(r.Context())
 		switch {
-		case users == nil || len(matching(users, p.needs)) > 0:
+		case dependents == nil || len(matching(dependents, p.needs)) > 0:
 		case isWatch(r) && !query.Has("sendInitialEvents"):
 			select {
 			case <-changed:

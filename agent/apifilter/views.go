@@ -23,7 +23,7 @@ const (
 	hidden
 )
 
-// summary is what a view knows of an object.
+// summary holds the fields from which a view decides an object's visibility.
 type summary struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Status   struct {
@@ -35,7 +35,7 @@ type summary struct {
 type view struct {
 	path string
 	kind metav1.TypeMeta
-	// metadataOnly has the API server leave out all else. No object can then be shown whole.
+	// metadataOnly asks the API server for metadata only, so no object can be shown in full.
 	metadataOnly bool
 	show         func(summary) visibility
 }
@@ -118,7 +118,7 @@ func (v view) editEvent(event *metav1.WatchEvent) (err error) {
 	case watch.Added, watch.Modified, watch.Deleted:
 		var shown visibility
 		if event.Object.Raw, shown, err = v.reduce(event.Object.Raw); shown == hidden {
-			// An informer drops the object if it has it, and in any case moves on to its resourceVersion.
+			// The informer drops the object if it is cached, and advances its resourceVersion either way.
 			event.Type = string(watch.Deleted)
 		}
 	case watch.Error:
@@ -126,7 +126,7 @@ func (v view) editEvent(event *metav1.WatchEvent) (err error) {
 	return err
 }
 
-// reduce returns the object whole, or else its identity.
+// reduce returns the full object, or only its namespace, name, UID and resourceVersion.
 func (v view) reduce(object []byte) ([]byte, visibility, error) {
 	var about summary
 	if err := json.Unmarshal(object, &about); err != nil {

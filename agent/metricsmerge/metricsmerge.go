@@ -1,4 +1,6 @@
-// Package metricsmerge answers Fission's own monitors with the metrics of the host and of its shards.
+// Package metricsmerge serves Fission's metrics port from the sidecar, so that Fission's existing Prometheus
+// monitors also cover shards. For each scrape it scrapes the Fission container, the shards and any shard pods,
+// and merges the results.
 package metricsmerge
 
 import (
@@ -25,9 +27,9 @@ import (
 )
 
 const (
-	maxShardWait  = 3 * time.Second
-	maxShardBytes = 8 << 20
-	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
+	maxShardTimeout = 3 * time.Second
+	maxShardBytes   = 8 << 20
+	timeoutHeader   = "X-Prometheus-Scrape-Timeout-Seconds"
 )
 
 var shardFailures = promauto.NewCounter(prometheus.CounterOpts{
@@ -38,14 +40,14 @@ var shardFailures = promauto.NewCounter(prometheus.CounterOpts{
 // A scrape is rare, and an idle connection for each shard is not worth its memory.
 var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
-// Handler serves the metrics at host, unchanged, and Fission's own from each shard. Addresses are
-// host:port, and shards maps a namespace to one. A shard that fails is left out. If the host fails,
-// so does the scrape, so that "up" keeps its meaning.
+// Handler serves all metrics of the Fission container at host, plus each shard's Fission metrics. Addresses are
+// host:port, and shards maps a namespace to one. A shard that fails is left out. If the Fission container
+// fails, so does the scrape, so that "up" keeps its meaning.
 func Handler(host string, shards func() map[string]string) http.Handler {
 	return HandlerWith(host, shards, nil)
 }
 
-// HandlerWith also serves own, if it is not nil: the series that the sidecar keeps in Fission's name.
+// HandlerWith also serves own, if it is not nil: the Fission metrics that the sidecar records itself.
 func HandlerWith(host string, shards func() map[string]string, own prometheus.Gatherer) http.Handler {
 	return Sources{Host: host, Shards: shards, Own: own}
 }
@@ -60,23 +62,23 @@ type Sources struct {
 }
 
 func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	shardCtx, cancel := context.WithTimeout(r.Context(), shardWait(r))
+	shardCtx, cancel := context.WithTimeout(r.Context(), shardTimeout(r))
 	defer cancel()
 	fromShards, fromPods := make(chan prometheus.Gatherers, 1), make(chan prometheus.Gatherers, 1)
 	go func() { fromShards <- scrapeAll(shardCtx, s.Shards, "namespace", addShardLabel) }()
 	go func() { fromPods <- scrapeAll(shardCtx, s.ShardPods, "pod", func([]*dto.MetricFamily, string) {}) }()
 
-	var fromHost []*dto.MetricFamily
+	var fromFission []*dto.MetricFamily
 	if s.Host != "" {
 		var err error
-		if fromHost, err = scrape(r.Context(), s.Host, math.MaxInt64); err != nil {
+		if fromFission, err = scrape(r.Context(), s.Host, math.MaxInt64); err != nil {
 			http.Error(w, "reading the metrics of Fission's container: "+err.Error(), http.StatusBadGateway)
 			return
 		}
 	}
-	all := slices.Concat(prometheus.Gatherers{fixed(fromHost)}, <-fromShards, <-fromPods)
+	all := slices.Concat(prometheus.Gatherers{staticGatherer(fromFission)}, <-fromShards, <-fromPods)
 	if s.Own != nil {
-		all = append(all, withHelpOf(fromHost, s.Own))
+		all = append(all, withHelpOf(fromFission, s.Own))
 	}
 	promhttp.HandlerFor(all, promhttp.HandlerOpts{
 		ErrorHandling:     promhttp.ContinueOnError,
@@ -85,26 +87,26 @@ func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}).ServeHTTP(w, r)
 }
 
-// withHelpOf takes the host's help texts, because a family cannot be merged from two that differ in them.
-func withHelpOf(fromHost []*dto.MetricFamily, own prometheus.Gatherer) prometheus.Gatherer {
+// withHelpOf copies the Fission container's help texts, because families with different help cannot be merged.
+func withHelpOf(fromFission []*dto.MetricFamily, own prometheus.Gatherer) prometheus.Gatherer {
 	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		families, err := own.Gather()
 		for _, family := range families {
-			if i := slices.IndexFunc(fromHost, func(f *dto.MetricFamily) bool { return f.GetName() == family.GetName() }); i >= 0 {
-				family.Help = fromHost[i].Help
+			if i := slices.IndexFunc(fromFission, func(f *dto.MetricFamily) bool { return f.GetName() == family.GetName() }); i >= 0 {
+				family.Help = fromFission[i].Help
 			}
 		}
 		return families, err
 	})
 }
 
-// shardWait leaves half of the scraper's patience for the answer.
-func shardWait(r *http.Request) time.Duration {
+// shardTimeout keeps half of the scrape's timeout for sending the response.
+func shardTimeout(r *http.Request) time.Duration {
 	seconds, err := strconv.ParseFloat(r.Header.Get(timeoutHeader), 64)
-	if err == nil && seconds > 0 && seconds/2 < maxShardWait.Seconds() {
+	if err == nil && seconds > 0 && seconds/2 < maxShardTimeout.Seconds() {
 		return time.Duration(seconds / 2 * float64(time.Second))
 	}
-	return maxShardWait
+	return maxShardTimeout
 }
 
 // scrapeAll leaves out each source that fails. key says what the sources' names are, for the log.
@@ -121,26 +123,26 @@ func scrapeAll(ctx context.Context, addresses func() map[string]string, key stri
 		scrapes.Go(func() {
 			families, err := scrape(ctx, address, maxShardBytes)
 			if errors.Is(err, context.Canceled) {
-				return // The whole scrape is over, through no fault of the shard's.
+				return // The scrape was cancelled, which is not a shard failure.
 			}
 			if err != nil {
 				shardFailures.Inc()
 				slog.WarnContext(ctx, "a shard's metrics are left out of this scrape", key, name, "error", err)
 				return
 			}
-			families = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return !isFissions(family.GetName()) })
+			families = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return !isFissionMetric(family.GetName()) })
 			label(families, name)
 			lock.Lock()
 			defer lock.Unlock()
-			answered = append(answered, fixed(families))
+			answered = append(answered, staticGatherer(families))
 		})
 	}
 	scrapes.Wait()
 	return answered
 }
 
-// isFissions leaves out the Go runtime's and client-go's metrics, which are most of each answer.
-func isFissions(name string) bool {
+// isFissionMetric excludes the Go runtime's and client-go's metrics, which are most of each response.
+func isFissionMetric(name string) bool {
 	return strings.HasPrefix(name, "fission_") || strings.HasPrefix(name, "http_requests_")
 }
 
@@ -186,6 +188,6 @@ func scrape(ctx context.Context, address string, maxBytes int64) ([]*dto.MetricF
 	}
 }
 
-func fixed(families []*dto.MetricFamily) prometheus.Gatherer {
+func staticGatherer(families []*dto.MetricFamily) prometheus.Gatherer {
 	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })
 }

@@ -98,8 +98,8 @@ func TestAnAbsentHostFailsTheScrape(t *testing.T) {
 
 func TestShardsGetHalfOfTheScrapersTimeout(t *testing.T) {
 	for header, want := range map[string]time.Duration{
-		"1": 500 * time.Millisecond, "60": maxShardWait, "": maxShardWait, "-1": maxShardWait, "NaN": maxShardWait,
+		"1": 500 * time.Millisecond, "60": maxShardTimeout, "": maxShardTimeout, "-1": maxShardTimeout, "NaN": maxShardTimeout,
 	} {
-		assert.Equal(t, want, shardWait(&http.Request{Header: http.Header{timeoutHeader: {header}}}), header)
+		assert.Equal(t, want, shardTimeout(&http.Request{Header: http.Header{timeoutHeader: {header}}}), header)
 	}
 }

@@ -12,11 +12,11 @@ import (
 
 const archivePath = "/v1/archive"
 
-// Guard stands in front of a storage service that authenticates nobody. It passes uploads, and downloads by an
-// archive's id, which is random and stands only in the tenant's own Package. It refuses lists and deletions,
-// and every other id, since Fission would serve any file of its container.
+// Guard is a proxy for a storage service that has no authentication. It allows uploads, and downloads by an
+// archive's id, which is random and appears only in the tenant's own Package. It refuses lists, deletions
+// and any other id, because Fission would serve any file in its container.
 func Guard(host sidecar.Host) http.Handler {
-	storage := &url.URL{Scheme: "http", Host: hostAddress(host.Command)}
+	storage := &url.URL{Scheme: "http", Host: storageAddress(host.Command)}
 	return guard(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(storage) },
 		Transport: &http.Transport{DisableCompression: true},
@@ -34,7 +34,7 @@ func guard(storage http.Handler) http.Handler {
 		case reads && r.URL.Path == "/healthz", r.Method == http.MethodPost && r.URL.Path == archivePath:
 			r.URL.RawQuery = ""
 		case reads && r.URL.Path == archivePath && uploadPattern.MatchString(name):
-			// Fission must read the very id that was checked.
+			// Rebuild the query, so that Fission reads exactly the id that was checked.
 			r.URL.RawQuery = url.Values{"id": {id}}.Encode()
 		default:
 			http.Error(w, "nswatcher: tenants are isolated, so archives can only be uploaded, or downloaded by their id", http.StatusForbidden)

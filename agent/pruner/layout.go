@@ -33,13 +33,13 @@ func layoutOf(host sidecar.Host) layout {
 	if fission.Flag(host.Command, "--storageType") == "s3" {
 		folder = host.Getenv("STORAGE_S3_SUB_DIR")
 	}
-	// Joining a name cleans the folder as an upload does, also when it is "", "." or "/".
+	// Join a dummy name to clean the path as an upload does, even if the folder is "", "." or "/".
 	prefix, _ := path.Split(path.Join(folder, "name"))
 	installed, err := version.ParseGeneric(host.Version)
 	return layout{prefix: prefix, hasTenants: err == nil && installed.AtLeast(version.MajorMinor(1, 27))}
 }
 
-// nameOf returns false for an id that this install could not have written.
+// nameOf extracts the archive's name. It returns false for an id that this install could not have written.
 func (l layout) nameOf(id string) (archiveName, bool) {
 	name, inside := strings.CutPrefix(id, l.prefix)
 	if !inside {

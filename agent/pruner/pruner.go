@@ -1,6 +1,6 @@
-// Package pruner is the role of the storage service's sidecar. It stands in for Fission's own
-// pruner, which deletes the archives of every namespace that is not on its list.
-// It also has the guard that isolates archives.
+// Package pruner is the sidecar's role in the storage service's pod. It deletes the archives that no Package in
+// the cluster refers to, through the storage service's HTTP API. It replaces Fission's own pruner, which deletes
+// the archives of every namespace that is not on its list. Guard isolates the tenants' archives from each other.
 package pruner
 
 import (
@@ -32,7 +32,7 @@ func (role) Reconcile(context.Context, string) error { return nil }
 // New makes the role, which idles if pruning is off.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	s.StartDormant()
-	storage, err := newStorageService(hostAddress(s.Host.Command), s.Host.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
+	storage, err := newStorageService(storageAddress(s.Host.Command), s.Host.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	return role{}, nil
 }
 
-// prune works until ctx ends.
+// prune runs pruning rounds until ctx ends.
 func prune(ctx context.Context, s *sidecar.Sidecar, storage store, chosen settings.Pruner) error {
 	interval, enabled := schedule(chosen, s.Host.Getenv)
 	if !enabled {
@@ -66,14 +66,14 @@ func prune(ctx context.Context, s *sidecar.Sidecar, storage store, chosen settin
 		store:      storage,
 		layout:     layoutOf(s.Host),
 		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
-		leading:    func() bool { return s.HasReadSettings() && changes.HasSynced() && s.Lease.Held() },
+		isLeader:   func() bool { return s.HasReadSettings() && changes.HasSynced() && s.Lease.Held() },
 		grace:      chosen.GracePeriod.Duration,
 		now:        time.Now,
 	}
 	changes.OnChange(func(before, after *fission.Object[packageSpec]) {
 		for _, state := range []*fission.Object[packageSpec]{before, after} {
 			if state != nil {
-				sweeper.spare(state.Spec)
+				sweeper.markReferenced(state.Spec)
 			}
 		}
 	})
@@ -84,14 +84,14 @@ func prune(ctx context.Context, s *sidecar.Sidecar, storage store, chosen settin
 }
 
 func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
-	// An early first round starts the clocks, once the host has had time to start.
+	// Run the first round early to start the grace periods, but give the Fission container time to start.
 	for wait := min(interval, time.Minute); ; wait = interval {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 		}
-		if !s.leading() {
+		if !s.isLeader() {
 			s.resetGracePeriods()
 			continue
 		}
@@ -103,6 +103,6 @@ func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
 	}
 }
 
-func hostAddress(command []string) string {
+func storageAddress(command []string) string {
 	return net.JoinHostPort("127.0.0.1", cmp.Or(fission.Flag(command, "--storageServicePort"), "8000"))
 }

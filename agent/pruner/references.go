@@ -37,10 +37,10 @@ var (
 	escapePattern = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
 )
 
-// mentions finds every UUID anywhere in the two URLs. Reading the "id" parameter alone would lose
-// what the CLI uploads to S3, whose URL has the id as its path; and with no parsing to fail, one
-// tenant's malformed URL cannot hold up pruning for all.
-func (p packageSpec) mentions() []archiveName {
+// referencedArchives finds every UUID in the two URLs. Reading only the "id" parameter would miss
+// the CLI's uploads to S3, whose URL has the id as its path. The URLs are not parsed, so one
+// tenant's malformed URL cannot block pruning for everyone.
+func (p packageSpec) referencedArchives() []archiveName {
 	raw := p.Source.URL + " " + p.Deployment.URL
 	unescaped := escapePattern.ReplaceAllStringFunc(raw, func(escape string) string {
 		character, _ := url.PathUnescape(escape)
@@ -57,8 +57,8 @@ func (p packageSpec) mentions() []archiveName {
 	}
 }
 
-// listReferences reads all Packages of all namespaces. Naming no resource version makes the API server
-// answer from its newest state, and the pages are one snapshot. It returns all of them or an error.
+// listReferences reads all Packages in the cluster, or fails. It sets no resourceVersion, so the API server
+// answers from its newest state, and the pages form one snapshot.
 func listReferences(ctx context.Context, client rest.Interface) (sets.Set[archiveName], error) {
 	referenced := sets.New[archiveName]()
 	for next := ""; ; {
@@ -74,7 +74,7 @@ func listReferences(ctx context.Context, client rest.Interface) (sets.Set[archiv
 			return nil, errors.New("listing Packages: the answer is not a list")
 		}
 		for i := range page.Items {
-			referenced.Insert(page.Items[i].Spec.mentions()...)
+			referenced.Insert(page.Items[i].Spec.referencedArchives()...)
 		}
 		if next = page.Continue; next == "" {
 			return referenced, nil

@@ -27,10 +27,10 @@ func TestEveryWayToNameAnArchiveCounts(t *testing.T) {
 		"escaped hyphens":   "?id=" + strings.ReplaceAll(someName, "-", "%2D"),
 		"after a near miss": "aaaaaaaa-aaaa-aaaa-aaaa-aaaa" + someName,
 	} {
-		assert.Contains(t, packageSpec{Source: archive{URL: link}}.mentions(), archiveName(someName), name)
-		assert.Contains(t, packageSpec{Deployment: archive{URL: link}}.mentions(), archiveName(someName), name)
+		assert.Contains(t, packageSpec{Source: archive{URL: link}}.referencedArchives(), archiveName(someName), name)
+		assert.Contains(t, packageSpec{Deployment: archive{URL: link}}.referencedArchives(), archiveName(someName), name)
 	}
-	assert.Empty(t, packageSpec{Source: archive{URL: "https://example.com/code.zip"}}.mentions())
+	assert.Empty(t, packageSpec{Source: archive{URL: "https://example.com/code.zip"}}.referencedArchives())
 }
 
 func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
@@ -44,7 +44,7 @@ func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
 		query, err := url.ParseQuery("id=" + escaped.String())
 		require.NoError(t, err)
 		require.Equal(t, id, query.Get("id"))
-		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.mentions(), archiveName(someName))
+		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.referencedArchives(), archiveName(someName))
 	})
 }
 

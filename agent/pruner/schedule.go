@@ -11,7 +11,7 @@ import (
 
 const fissionDefaultInterval = time.Hour
 
-// schedule follows Fission's own pruner wherever the settings are silent, and reads its variables as it does.
+// schedule takes unset settings from the environment variables of Fission's own pruner, parsed as Fission does.
 func schedule(chosen settings.Pruner, env fission.Getenv) (interval time.Duration, enabled bool) {
 	wasOn, err := strconv.ParseBool(env(names.HostPrunerEnv))
 	enabled = wasOn || err != nil

@@ -22,7 +22,7 @@ const (
 	maxListBytes = 32 << 20
 )
 
-// storageService calls the host's archive API.
+// storageService calls the Fission container's archive API.
 type storageService struct {
 	archives string
 	// key is nil where Fission's components do not authenticate each other.
@@ -56,7 +56,7 @@ func (s *storageService) List(ctx context.Context) ([]string, error) {
 	// Fission answers a failed listing with 200 and no body, which fails here.
 	var ids []string
 	if err := json.Unmarshal(body, &ids); err != nil {
-		return nil, fmt.Errorf("listing archives: the storage service gave no whole list, see its log: %w", err)
+		return nil, fmt.Errorf("listing archives: the storage service returned an incomplete list, see its log: %w", err)
 	}
 	return ids, nil
 }
@@ -94,7 +94,7 @@ func (s *storageService) call(ctx context.Context, method, target string) ([]byt
 	return body, nil
 }
 
-// sign covers the method, the path with its query, the empty body and the minute.
+// sign adds an HMAC of the method, the path and query, the empty body and the current minute.
 func sign(request *http.Request, key []byte, now time.Time) {
 	mac := hmac.New(sha256.New, key)
 	mac.Write(fmt.Appendf(nil, "%s\n%s\n%x\n%d", request.Method, request.URL.RequestURI(), sha256.Sum256(nil), now.Truncate(time.Minute).Unix()))

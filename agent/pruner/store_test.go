@@ -22,7 +22,7 @@ func serveStorage(t *testing.T, secret string, handle http.HandlerFunc) *storage
 
 func TestAnEmptyAnswerIsAFailedListing(t *testing.T) {
 	_, err := serveStorage(t, "", func(http.ResponseWriter, *http.Request) {}).List(t.Context())
-	require.ErrorContains(t, err, "no whole list")
+	require.ErrorContains(t, err, "incomplete list")
 }
 
 func TestARefusalIsExplained(t *testing.T) {

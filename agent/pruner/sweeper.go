@@ -28,13 +28,13 @@ type store interface {
 	Delete(ctx context.Context, id string) error
 }
 
-// sweeper deletes an archive once every look for a whole grace period has found it unreferenced.
-// Its clocks live in memory, so a restart only ever delays a deletion.
+// sweeper deletes an archive once it has been unreferenced in every round for a whole grace period.
+// Grace periods are tracked in memory, so a restart can only delay a deletion.
 type sweeper struct {
 	store      store
 	layout     layout
 	references func(context.Context) (sets.Set[archiveName], error)
-	leading    func() bool
+	isLeader   func() bool
 	grace      time.Duration
 	now        func() time.Time
 
@@ -42,7 +42,7 @@ type sweeper struct {
 	orphanSince map[archiveName]time.Time
 }
 
-// sweep is one round. Any failure to see the whole picture deletes nothing and restarts every clock.
+// sweep runs one round. If either list fails, it deletes nothing and resets all grace periods.
 func (s *sweeper) sweep(ctx context.Context) error {
 	began := s.now()
 	stored, err := s.store.List(ctx)
@@ -56,8 +56,8 @@ func (s *sweeper) sweep(ctx context.Context) error {
 		return err
 	}
 	var failures []error
-	for _, id := range s.track(stored, referenced) {
-		if ctx.Err() != nil || !s.leading() {
+	for _, id := range s.trackOrphans(stored, referenced) {
+		if ctx.Err() != nil || !s.isLeader() {
 			break
 		}
 		since, orphaned := s.orphanedSince(id)
@@ -75,13 +75,13 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// track starts a clock for each new orphan, drops all others, and returns the orphans' ids.
-func (s *sweeper) track(stored []string, referenced sets.Set[archiveName]) []string {
+// trackOrphans starts a grace period for each new orphan, forgets non-orphans, and returns the orphans' ids.
+func (s *sweeper) trackOrphans(stored []string, referenced sets.Set[archiveName]) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var orphans []string
 	foreign := 0
-	clocks := map[archiveName]time.Time{}
+	orphanSince := map[archiveName]time.Time{}
 	for _, id := range stored {
 		name, isArchive := s.layout.nameOf(id)
 		switch {
@@ -92,11 +92,11 @@ func (s *sweeper) track(stored []string, referenced sets.Set[archiveName]) []str
 			if !known {
 				since = s.now()
 			}
-			clocks[name] = since
+			orphanSince[name] = since
 			orphans = append(orphans, id)
 		}
 	}
-	s.orphanSince = clocks
+	s.orphanSince = orphanSince
 	archivesGauge.WithLabelValues("referenced").Set(float64(len(stored) - len(orphans) - foreign))
 	archivesGauge.WithLabelValues("orphaned").Set(float64(len(orphans)))
 	archivesGauge.WithLabelValues("foreign").Set(float64(foreign))
@@ -111,12 +111,12 @@ func (s *sweeper) orphanedSince(id string) (time.Time, bool) {
 	return since, orphaned
 }
 
-// spare restarts the clocks of what a Package refers to. It covers what the lists cannot see:
-// a Package that comes and goes between two rounds, or comes in the middle of one.
-func (s *sweeper) spare(spec packageSpec) {
+// markReferenced resets the grace periods of a Package's archives. This covers Packages that the lists miss:
+// those that exist only between two rounds, or are created during one.
+func (s *sweeper) markReferenced(spec packageSpec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, name := range spec.mentions() {
+	for _, name := range spec.referencedArchives() {
 		delete(s.orphanSince, name)
 	}
 }

@@ -41,8 +41,8 @@ func newWorld(stored ...string) *world {
 	w.beforeDelete = func(string) error { return nil }
 	w.sweeper = &sweeper{
 		store: w, layout: onDisk(""), references: w.listReferences, grace: grace,
-		leading: func() bool { return w.leads },
-		now:     func() time.Time { return w.time },
+		isLeader: func() bool { return w.leads },
+		now:      func() time.Time { return w.time },
 	}
 	return w
 }
@@ -63,7 +63,7 @@ func (w *world) listReferences(context.Context) (sets.Set[archiveName], error) {
 	}
 	referenced := sets.New[archiveName]()
 	for id := range w.inUse {
-		referenced.Insert(referenceTo(id).mentions()...)
+		referenced.Insert(referenceTo(id).referencedArchives()...)
 	}
 	return referenced, nil
 }
@@ -109,7 +109,7 @@ func TestAFailedListDeletesNothingAndRestartsTheGracePeriod(t *testing.T) {
 
 func TestARoundHeedsWhatHappensWhileItRuns(t *testing.T) {
 	for name, happen := range map[string]func(*world){
-		"a Package comes": func(w *world) { w.spare(referenceTo(archiveID(2))) },
+		"a Package comes": func(w *world) { w.markReferenced(referenceTo(archiveID(2))) },
 		"the Lease goes":  func(w *world) { w.leads = false },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -158,13 +158,13 @@ func TestNoHistoryLosesAnArchiveOrKeepsAnOrphan(t *testing.T) {
 			"create a Package": func(t *rapid.T) {
 				id := anyArchive(t)
 				w.inUse.Insert(id)
-				w.spare(referenceTo(id))
+				w.markReferenced(referenceTo(id))
 			},
 			"delete a Package": func(t *rapid.T) {
 				if id := anyArchive(t); w.inUse.Has(id) {
 					w.inUse.Delete(id)
 					lastNeeded[id] = w.time
-					w.spare(referenceTo(id))
+					w.markReferenced(referenceTo(id))
 				}
 			},
 			"wait": func(t *rapid.T) {

@@ -12,87 +12,87 @@ import (
 )
 
 const (
-	// evictableAfter is how long a shard that holds nothing must be unused before it makes room.
+	// evictableAfter is how long an on-request shard must be idle before it may be stopped to free memory.
 	evictableAfter = 2 * time.Second
-	// headStart is how long, after a restart, the last shard that was running has to come back before any that was waiting.
+	// After a sidecar restart, shards that were waiting for memory wait until headStart after the last running one returns.
 	headStart = 5 * time.Second
 )
 
-// recall reads, from the condition that an earlier process wrote, whether a new slot was waiting for room.
-// Those that were not get their shards back first, so a restart does not change who is served.
-func (s *Supervisor) recall(sl *slot, namespace *corev1.Namespace, demand Demand) {
+// restoreWaitingState reads from the namespace's condition whether it was waiting for memory before the sidecar
+// restarted. The other namespaces get their shards first, so a restart does not change which are served.
+func (s *Supervisor) restoreWaitingState(e *entry, namespace *corev1.Namespace, demand Demand) {
 	now := time.Now()
 	last := condition.Find(namespace, condition.Shard(s.options.Component))
 	wasWaiting := last.Reason == ReasonBudgetExhausted
 	if wasWaiting {
-		sl.refusedAt, sl.wasWaiting = last.LastTransitionTime.Time, true
+		e.refusedAt, e.wasWaiting = last.LastTransitionTime.Time, true
 	}
-	if len(s.slots) == 0 || (!wasWaiting && demand == Always && now.Before(s.headStartEnds)) {
+	if len(s.entries) == 0 || (!wasWaiting && demand == Always && now.Before(s.headStartEnds)) {
 		s.headStartEnds = now.Add(headStart)
 	}
 }
 
 // admit starts a wanted shard if the budget has room or room can be made, and otherwise refuses it.
-func (s *Supervisor) admit(sl *slot) {
-	yields := sl.wasWaiting && time.Now().Before(s.headStartEnds)
-	if !yields && s.makeRoom(sl.weight()) {
-		sl.refusedAt, sl.wasWaiting = time.Time{}, false
-		if report.ReasonOf(sl.failure, "") == ReasonBudgetExhausted {
-			s.setFailure(sl, nil)
+func (s *Supervisor) admit(e *entry) {
+	mustWait := e.wasWaiting && time.Now().Before(s.headStartEnds)
+	if !mustWait && s.makeRoom(e.countedMemory()) {
+		e.refusedAt, e.wasWaiting = time.Time{}, false
+		if report.ReasonOf(e.failure, "") == ReasonBudgetExhausted {
+			s.setFailure(e, nil)
 		}
-		s.begin(sl)
-	} else if report.ReasonOf(sl.failure, "") != ReasonBudgetExhausted {
-		if !sl.wasWaiting {
-			sl.refusedAt = time.Now()
+		s.startRunner(e)
+	} else if report.ReasonOf(e.failure, "") != ReasonBudgetExhausted {
+		if !e.wasWaiting {
+			e.refusedAt = time.Now()
 		}
-		s.setFailure(sl, s.budgetExhausted())
+		s.setFailure(e, s.budgetExhausted())
 	}
 }
 
 func (s *Supervisor) budgetExhausted() error {
-	cure := "raise shards.memoryBudget"
+	fix := "raise shards.memoryBudget"
 	if s.budget() < s.options.Limits.MemoryBudget.Value() {
-		cure = "raise the sidecar's memory limit, which holds shards.memoryBudget down,"
+		fix = "raise the sidecar's memory limit (it is too low for shards.memoryBudget)"
 	}
 	if s.options.Component == fission.Executor {
-		cure += " or shardPods.replicas"
+		fix += " or shardPods.replicas"
 	}
 	return report.Problemf(ReasonBudgetExhausted,
-		"The %s shards of other namespaces fill the memory budget of %s. This one starts when there is room; %s to make some.",
-		s.options.Component.Name, quantity(s.budget()), cure)
+		"The %s shards of other namespaces fill the memory budget of %s. This shard starts when memory is available. To make room, %s.",
+		s.options.Component.Name, quantity(s.budget()), fix)
 }
 
-// admitRefused gives free room to those that have waited longest.
+// admitRefused retries the shards that are waiting for memory, longest wait first.
 func (s *Supervisor) admitRefused() {
-	var refused []*slot
-	for sl := range s.active {
-		if sl.life == nil {
-			refused = append(refused, sl)
+	var refused []*entry
+	for e := range s.active {
+		if e.runner == nil {
+			refused = append(refused, e)
 		}
 	}
-	slices.SortFunc(refused, func(a, b *slot) int { return a.refusedAt.Compare(b.refusedAt) })
-	for _, sl := range refused {
-		s.settle(sl)
+	slices.SortFunc(refused, func(a, b *entry) int { return a.refusedAt.Compare(b.refusedAt) })
+	for _, e := range refused {
+		s.reconcile(e)
 	}
 }
 
-// makeRoom puts the longest unused shards to sleep early until so many bytes more would fit.
+// makeRoom stops idle shards, longest idle first, until the given bytes fit in the budget.
 // It never stops a shard that has pods, triggers or requests.
 func (s *Supervisor) makeRoom(bytes int64) bool {
 	idleSince := time.Now().Add(s.options.Limits.SleepAfter.Duration - evictableAfter)
 	for s.used()+bytes > s.budget() {
-		var idlest *slot
-		for sl := range s.active {
-			idle := sl.serving != nil && sl.demand == OnRequest && sl.users == 0 && sl.awakeUntil.Before(idleSince)
-			if idle && (idlest == nil || sl.awakeUntil.Before(idlest.awakeUntil)) {
-				idlest = sl
+		var idlest *entry
+		for e := range s.active {
+			idle := e.serving != nil && e.demand == OnRequest && e.requests == 0 && e.awakeUntil.Before(idleSince)
+			if idle && (idlest == nil || e.awakeUntil.Before(idlest.awakeUntil)) {
+				idlest = e
 			}
 		}
 		if idlest == nil {
 			return false
 		}
 		idlest.awakeUntil = time.Time{}
-		idlest.end()
+		idlest.stop()
 	}
 	return true
 }

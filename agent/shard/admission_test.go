@@ -15,7 +15,7 @@ import (
 )
 
 func roomFor(shards int) func(*settings.Shards) {
-	return func(l *settings.Shards) { l.MemoryBudget.Set(int64(shards)*leastMemory + leastMemory/2) }
+	return func(l *settings.Shards) { l.MemoryBudget.Set(int64(shards)*minCountedMemory + minCountedMemory/2) }
 }
 
 func isWaiting(s *Supervisor, namespace string) bool {
@@ -41,7 +41,7 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 	smaller := settings.Default().Shards
 	roomFor(inUse / 2)(&smaller)
 	s.SetLimits(smaller)
-	s.patrol()
+	s.monitor()
 	for name, address := range addresses {
 		now, _ := call(t, s, name, "/")
 		assert.Equal(t, address, now, "the shard of %s", name)
@@ -49,7 +49,7 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 
 	roomFor(inUse + 1)(&smaller)
 	s.SetLimits(smaller)
-	s.patrol()
+	s.monitor()
 	assert.False(t, isWaiting(s, "late-0"), "it has waited longest")
 	assert.True(t, isWaiting(s, "late-1"))
 }
@@ -76,5 +76,5 @@ func TestARaisedCapBringsAShardBackAtOnce(t *testing.T) {
 	raised := settings.Default().Shards
 	raised.MemoryCap.Set(1 << 30)
 	s.SetLimits(raised)
-	require.Eventually(t, func() bool { return s.Failure("greedy") == nil }, longestRestart/2, tick)
+	require.Eventually(t, func() bool { return s.Failure("greedy") == nil }, maxRestartDelay/2, tick)
 }

@@ -2,7 +2,7 @@ package shard
 
 import "nswatcher/internal/settings"
 
-// BudgetWithin is the memory budget in force in a sidecar with that memory limit, which is zero for none.
+// BudgetWithin returns the effective memory budget of a sidecar with that memory limit. Zero means no limit.
 func BudgetWithin(limits settings.Shards, memoryLimit int64) int64 {
 	return (&Supervisor{options: Options{Limits: limits, MemoryLimit: memoryLimit}}).budget()
 }

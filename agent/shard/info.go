@@ -42,28 +42,28 @@ var (
 	})
 )
 
-func (sl *slot) state() State {
+func (e *entry) state() State {
 	switch {
-	case sl.serving != nil:
+	case e.serving != nil:
 		return Serving
-	case sl.life == nil:
+	case e.runner == nil:
 		return Refused
-	case sl.failure != nil:
+	case e.failure != nil:
 		return Failing
 	default:
 		return Starting
 	}
 }
 
-// StateOf is Asleep for a namespace that may have no shard, too.
+// StateOf returns the shard's state. It is Asleep for a namespace that is not allowed a shard.
 func (s *Supervisor) StateOf(namespace string) State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sl := s.slots[namespace]
-	if _, isActive := s.active[sl]; !isActive {
+	e := s.entries[namespace]
+	if _, isActive := s.active[e]; !isActive {
 		return Asleep
 	}
-	return sl.state()
+	return e.state()
 }
 
 // Infos lists the shards that are not asleep, by namespace.
@@ -71,9 +71,9 @@ func (s *Supervisor) Infos() []Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	infos := []Info{}
-	for sl := range s.active {
-		if sl.life == nil || !sl.life.ending {
-			infos = append(infos, Info{Namespace: sl.namespace.Name, Component: s.options.Component.Name, State: sl.state(), MemoryBytes: sl.memory, Restarts: sl.restarts})
+	for e := range s.active {
+		if e.runner == nil || !e.runner.stopping {
+			infos = append(infos, Info{Namespace: e.namespace.Name, Component: s.options.Component.Name, State: e.state(), MemoryBytes: e.memory, Restarts: e.restarts})
 		}
 	}
 	slices.SortFunc(infos, func(a, b Info) int { return cmp.Compare(a.Namespace, b.Namespace) })
@@ -85,9 +85,9 @@ func (s *Supervisor) MetricsAddrs() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	addrs := map[string]string{}
-	for sl := range s.active {
-		if sl.serving != nil {
-			addrs[sl.namespace.Name] = sl.serving.MetricsAddr
+	for e := range s.active {
+		if e.serving != nil {
+			addrs[e.namespace.Name] = e.serving.MetricsAddr
 		}
 	}
 	return addrs
@@ -95,8 +95,8 @@ func (s *Supervisor) MetricsAddrs() map[string]string {
 
 func (s *Supervisor) updateGauges() {
 	counts := map[State]float64{Starting: 0, Serving: 0, Failing: 0, Refused: 0}
-	for sl := range s.active {
-		counts[sl.state()]++
+	for e := range s.active {
+		counts[e.state()]++
 	}
 	for state, count := range counts {
 		shardsGauge.WithLabelValues(string(state)).Set(count)

@@ -13,8 +13,8 @@ import (
 	"nswatcher/internal/names"
 )
 
-// thrift trades a little CPU for a quarter of a busy shard's memory. The host's own settings win.
-var thrift = []string{"GOGC=40", "GODEBUG=memprofilerate=0"}
+// lowMemoryEnv saves a quarter of a busy shard's memory for a little CPU. The Fission container's own values win.
+var lowMemoryEnv = []string{"GOGC=40", "GODEBUG=memprofilerate=0"}
 
 // Session is what Options.Prepare keeps for one process.
 type Session interface {
@@ -39,7 +39,7 @@ type Instance struct {
 // Release ends one Acquire or TryAcquire.
 func (i *Instance) Release() { i.release() }
 
-func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string, memoryCap int64) (*Instance, error) {
+func (s *Supervisor) newInstance(ctx context.Context, e *entry, namespace string, memoryCap int64) (*Instance, error) {
 	metricsPort, err := s.ports.take(ctx)
 	if err != nil {
 		return nil, err
@@ -48,9 +48,9 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 		Namespace:   namespace,
 		MetricsAddr: loopback(metricsPort),
 		Args:        slices.Clone(s.options.Command[1:]),
-		release:     func() { s.release(sl) },
+		release:     func() { s.release(e) },
 	}
-	instance.Env = slices.Concat(thrift, s.options.Env, []string{
+	instance.Env = slices.Concat(lowMemoryEnv, s.options.Env, []string{
 		// An executor deletes the workloads of other executors in every namespace that these four name.
 		fission.DefaultNamespaceEnv + "=" + namespace,
 		fission.ResourceNamespacesEnv + "=" + namespace,
@@ -61,7 +61,7 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 		"SERVICEACCOUNT_CHECK_ENABLED=false",
 		"PPROF_ENABLED=false",
 		"METRICS_ADDR=" + instance.MetricsAddr,
-		// Collect hard before the cap is reached, and keep no per-core caches for a large node.
+		// Collect garbage aggressively near the cap, and avoid many per-core caches on a large node.
 		"GOMEMLIMIT=" + strconv.FormatInt(memoryCap/5*4, 10),
 		"GOMAXPROCS=" + strconv.Itoa(min(runtime.GOMAXPROCS(0), 4)),
 	})
@@ -83,8 +83,8 @@ func (s *Supervisor) newInstance(ctx context.Context, sl *slot, namespace string
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// ports goes round the whole range before it gives one out again, so that a request meant for a dead
-// shard cannot reach another tenant's.
+// ports uses the whole range before it reuses a port, so that a request meant for a dead
+// shard cannot reach another tenant's shard.
 type ports struct {
 	mu    sync.Mutex
 	next  int
@@ -105,7 +105,7 @@ func (p *ports) take(ctx context.Context) (int, error) {
 		if p.taken[port] {
 			continue
 		}
-		// Fission only logs a failed bind.
+		// Test the port first, because Fission keeps running if it cannot bind.
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback(port))
 		if err != nil {
 			continue

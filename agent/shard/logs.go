@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	maxLineBytes      = 64 << 10
-	maxLastWordsBytes = 300
-	// After a small read the relay pauses, so that a shard which logs each request does not wake it for
-	// each line. The pipe holds 64 kB meanwhile.
+	maxLineBytes         = 64 << 10
+	maxFatalMessageBytes = 300
+	// The relay pauses after a small read, so that a shard that logs every request does not wake it for
+	// every line. The pipe buffers 64 kB meanwhile.
 	smallRead = 16 << 10
 	readPause = 20 * time.Millisecond
 )
@@ -26,8 +26,8 @@ type logRelay struct {
 	namespace string
 	mute      func(line []byte) bool
 	partial   []byte
-	// lastWords is the panic or fatal error, if there was one. Read it after the process has exited.
-	lastWords string
+	// fatalMessage is the panic or fatal error, if there was one. Read it after the process has exited.
+	fatalMessage string
 }
 
 func (r *logRelay) Write(output []byte) (int, error) {
@@ -49,7 +49,7 @@ func (r *logRelay) flush() {
 	if len(line) == 0 || (r.mute != nil && r.mute(line)) {
 		return
 	}
-	r.noteLastWords(line)
+	r.recordFatalMessage(line)
 	if !bytes.HasPrefix(line, []byte(`{"`)) || !json.Valid(line) {
 		line, _ = json.Marshal(map[string]string{"msg": string(line)})
 	}
@@ -57,25 +57,25 @@ func (r *logRelay) flush() {
 	_, _ = io.WriteString(r.out, `{"shard":"`+r.namespace+`",`+string(line[1:])+"\n")
 }
 
-func (r *logRelay) noteLastWords(line []byte) {
-	var words string
+func (r *logRelay) recordFatalMessage(line []byte) {
+	var message string
 	switch {
 	case bytes.HasPrefix(line, []byte("panic: ")), bytes.HasPrefix(line, []byte("fatal error: ")):
-		words = string(line)
+		message = string(line)
 	case bytes.Contains(line, []byte(`"level":"fatal"`)):
-		var entry struct {
+		var record struct {
 			Message string `json:"msg"`
 			Error   string `json:"error"`
 		}
-		_ = json.Unmarshal(line, &entry)
-		words = strings.TrimSuffix(entry.Message+": "+entry.Error, ": ")
+		_ = json.Unmarshal(line, &record)
+		message = strings.TrimSuffix(record.Message+": "+record.Error, ": ")
 	default:
 		return
 	}
-	r.lastWords = strings.ToValidUTF8(words[:min(len(words), maxLastWordsBytes)], "")
+	r.fatalMessage = strings.ToValidUTF8(message[:min(len(message), maxFatalMessageBytes)], "")
 }
 
-// isError knows the lines of zap and of klog.
+// isError recognizes the error lines of zap and klog.
 func isError(line []byte) bool {
 	return bytes.Contains(line, []byte(`"level":"error"`)) || klogError.Match(line)
 }

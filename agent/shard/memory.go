@@ -11,41 +11,43 @@ import (
 )
 
 const (
-	patrolInterval = 500 * time.Millisecond
-	// leastMemory is what a shard is counted as until it has grown past it.
-	leastMemory = 14 << 20
-	// Of the container's memory limit, ownShare is kept from the budget for the sidecar itself, up to ownBytes.
-	ownShare = 4
-	ownBytes = 256 << 20
+	monitorInterval = 500 * time.Millisecond
+	// minCountedMemory is the least that a shard counts against the budget.
+	minCountedMemory = 14 << 20
+	// The sidecar reserves 1/reserveDivisor of the container's memory limit for itself, up to maxReserveBytes.
+	reserveDivisor  = 4
+	maxReserveBytes = 256 << 20
 )
 
-func (sl *slot) weight() int64 { return max(sl.memory, leastMemory) }
+func (e *entry) countedMemory() int64 { return max(e.memory, minCountedMemory) }
 
-// used counts the shards that are being stopped as gone: they are, within killAfter.
+// used leaves out shards that are stopping, because they exit within killAfter.
 func (s *Supervisor) used() (bytes int64) {
-	for sl := range s.active {
-		if sl.life != nil && !sl.life.ending {
-			bytes += sl.weight()
+	for e := range s.active {
+		if e.runner != nil && !e.runner.stopping {
+			bytes += e.countedMemory()
 		}
 	}
 	return bytes
 }
 
-// SetLimits puts other limits in force. A lower budget stops no shard that is in use.
+// SetLimits applies new limits. Lowering the budget does not stop shards that are in use.
 func (s *Supervisor) SetLimits(limits settings.Shards) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if shorter := s.options.Limits.SleepAfter.Duration - limits.SleepAfter.Duration; shorter != 0 {
-		for sl := range s.active {
-			sl.awakeUntil = sl.awakeUntil.Add(-shorter)
+		for e := range s.active {
+			e.awakeUntil = e.awakeUntil.Add(-shorter)
 		}
 	}
 	s.options.Limits = limits
 }
 
-func (s *Supervisor) reserve() int64 { return min(s.options.MemoryLimit/ownShare, ownBytes) }
+func (s *Supervisor) reserve() int64 {
+	return min(s.options.MemoryLimit/reserveDivisor, maxReserveBytes)
+}
 
-// budget is what admits shards. Those that run may grow past it.
+// budget only limits which shards may start. Running shards may grow past it.
 func (s *Supervisor) budget() int64 {
 	if s.options.MemoryLimit == 0 {
 		return s.options.Limits.MemoryBudget.Value()
@@ -58,18 +60,18 @@ func (s *Supervisor) nearLimit() bool {
 	return s.options.MemoryLimit > 0 && s.used() > s.options.MemoryLimit-s.reserve()/2
 }
 
-func (s *Supervisor) capOf(sl *slot) int64 {
+func (s *Supervisor) capOf(e *entry) int64 {
 	var own int64
 	if s.options.CapOf != nil {
-		own = s.options.CapOf(sl.namespace.Name)
+		own = s.options.CapOf(e.namespace.Name)
 	}
 	return cmp.Or(own, s.options.Limits.MemoryCap.Value())
 }
 
 func quantity(bytes int64) *resource.Quantity { return resource.NewQuantity(bytes, resource.BinarySI) }
 
-// patrol measures the shards, enforces their caps, and lets idle shards sleep.
-func (s *Supervisor) patrol() {
+// monitor measures the shards, enforces their caps, and puts idle shards to sleep.
+func (s *Supervisor) monitor() {
 	measured := map[*process]int64{}
 	for _, p := range s.processes() {
 		if bytes, ok := p.privateMemory(); ok {
@@ -79,41 +81,41 @@ func (s *Supervisor) patrol() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for sl := range s.active {
-		if sl.life == nil {
+	for e := range s.active {
+		if e.runner == nil {
 			continue
 		}
-		if bytes, ok := measured[sl.life.process]; ok {
-			sl.memory = bytes
-			s.enforceCap(sl)
+		if bytes, ok := measured[e.runner.process]; ok {
+			e.memory = bytes
+			s.enforceCap(e)
 		}
-		if report.ReasonOf(sl.failure, "") == ReasonOverCap && s.capOf(sl) > sl.outgrown {
-			sl.life.hurry()
+		if report.ReasonOf(e.failure, "") == ReasonOverCap && s.capOf(e) > e.exceededCap {
+			e.runner.restartNow()
 		}
-		s.settle(sl)
+		s.reconcile(e)
 	}
 	s.makeRoom(0)
 	for s.nearLimit() {
-		// The last resort. It keeps its measured weight, and so is not admitted again until that fits.
-		s.largest().end()
+		// As a last resort, stop the largest shard. It restarts only when its measured size fits.
+		s.largest().stop()
 	}
 	s.admitRefused()
 	s.updateGauges()
 }
 
-func (s *Supervisor) enforceCap(sl *slot) {
-	if limit := s.capOf(sl); sl.memory > limit {
-		sl.serving, sl.outgrown = nil, limit
-		sl.life.process.stop(report.Problemf(ReasonOverCap,
-			"The %s shard outgrew its cap of %s. It caches this namespace's Fission objects and function pods: remove some, or raise shards.memoryCap or the namespace's annotation %s.",
+func (s *Supervisor) enforceCap(e *entry) {
+	if limit := s.capOf(e); e.memory > limit {
+		e.serving, e.exceededCap = nil, limit
+		e.runner.process.stop(report.Problemf(ReasonOverCap,
+			"The %s shard exceeded its memory cap of %s. It caches this namespace's Fission objects and function pods. Remove some of them, or raise shards.memoryCap or the namespace's annotation %s.",
 			s.options.Component.Name, quantity(limit), settings.MemoryCapAnnotation))
 	}
 }
 
-func (s *Supervisor) largest() (largest *slot) {
-	for sl := range s.active {
-		if sl.life != nil && !sl.life.ending && (largest == nil || sl.memory > largest.memory) {
-			largest = sl
+func (s *Supervisor) largest() (largest *entry) {
+	for e := range s.active {
+		if e.runner != nil && !e.runner.stopping && (largest == nil || e.memory > largest.memory) {
+			largest = e
 		}
 	}
 	return largest
@@ -122,9 +124,9 @@ func (s *Supervisor) largest() (largest *slot) {
 func (s *Supervisor) processes() (running []*process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for sl := range s.active {
-		if sl.life != nil && sl.life.process != nil {
-			running = append(running, sl.life.process)
+	for e := range s.active {
+		if e.runner != nil && e.runner.process != nil {
+			running = append(running, e.runner.process)
 		}
 	}
 	return running

@@ -34,7 +34,7 @@ func startProcess(ctx context.Context, instance *Instance, options Options) (*pr
 			return (ctx.Err() != nil && isError(line)) || (options.Mute != nil && options.Mute(line))
 		}},
 	}
-	command := exec.CommandContext(alive, options.Command[0], instance.Args...) //nolint:gosec // It is the host's own command.
+	command := exec.CommandContext(alive, options.Command[0], instance.Args...) //nolint:gosec // It is the Fission container's own command.
 	command.Env = instance.Env
 	command.Stdout, command.Stderr = p.log, p.log
 	command.SysProcAttr = dieWithParent()
@@ -54,12 +54,12 @@ func startProcess(ctx context.Context, instance *Instance, options Options) (*pr
 	return p, nil
 }
 
-// wait returns why the process ended, with its last words if it ended by itself.
+// wait returns why the process ended, including its fatal message if it exited by itself.
 func (p *process) wait() error {
 	<-p.exited
 	cause := context.Cause(p.alive)
-	if errors.Is(cause, errExited) && p.log.lastWords != "" {
-		return fmt.Errorf("%w after %q", cause, p.log.lastWords)
+	if errors.Is(cause, errExited) && p.log.fatalMessage != "" {
+		return fmt.Errorf("%w after %q", cause, p.log.fatalMessage)
 	}
 	return cause
 }

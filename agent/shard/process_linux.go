@@ -2,5 +2,5 @@ package shard
 
 import "syscall"
 
-// dieWithParent covers a pod that shares its process namespace, where the sidecar is not PID 1.
+// dieWithParent kills the shard when the sidecar exits, even if a shared process namespace means it is not PID 1.
 func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

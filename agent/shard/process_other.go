@@ -4,5 +4,5 @@ package shard
 
 import "syscall"
 
-// dieWithParent has nothing to set where the binary serves only as a command-line tool.
+// dieWithParent does nothing outside Linux, where the binary is only a CLI.
 func dieWithParent() *syscall.SysProcAttr { return nil }

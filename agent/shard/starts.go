@@ -8,24 +8,24 @@ import (
 	"time"
 )
 
-// startPatience is how long one start may keep others waiting. A shard that hangs then goes on aside.
-const startPatience = 3 * time.Second
+// startPermitTimeout is how long one start may block others. A slower start continues without its permit.
+const startPermitTimeout = 3 * time.Second
 
 // startsAtOnce keeps a pod with many tenants from starting all shards together, which would make each time out.
 var startsAtOnce = min(2*runtime.GOMAXPROCS(0), 16)
 
-// startRequest waits for its turn to start a process.
+// startRequest is a shard that is waiting for a start permit.
 type startRequest struct {
-	slot    *slot
+	entry   *entry
 	granted chan struct{}
 }
 
-// awaitTurn returns false if ctx ends first. Otherwise the caller calls done when the process serves or has failed.
-func (s *Supervisor) awaitTurn(ctx context.Context, sl *slot) (done func(), granted bool) {
-	request := startRequest{slot: sl, granted: make(chan struct{})}
+// awaitStartPermit returns false if ctx ends first. Otherwise, call done when the process serves or has failed.
+func (s *Supervisor) awaitStartPermit(ctx context.Context, e *entry) (done func(), granted bool) {
+	request := startRequest{entry: e, granted: make(chan struct{})}
 	s.mu.Lock()
 	s.waitingStarts = append(s.waitingStarts, request)
-	s.grantTurns()
+	s.grantStartPermits()
 	s.mu.Unlock()
 
 	select {
@@ -40,21 +40,21 @@ func (s *Supervisor) awaitTurn(ctx context.Context, sl *slot) (done func(), gran
 			return
 		}
 		s.starting--
-		s.grantTurns()
+		s.grantStartPermits()
 	})
 	if ctx.Err() != nil {
 		done()
 		return nil, false
 	}
-	time.AfterFunc(startPatience, done)
+	time.AfterFunc(startPermitTimeout, done)
 	return done, true
 }
 
-// grantTurns takes the shards that have had a call first, and otherwise the oldest request. The caller holds the lock.
-func (s *Supervisor) grantTurns() {
+// grantStartPermits prefers shards with a current or recent request, then the longest waiting. The caller holds the lock.
+func (s *Supervisor) grantStartPermits() {
 	now := time.Now()
 	for s.starting < startsAtOnce && len(s.waitingStarts) > 0 {
-		next := max(0, slices.IndexFunc(s.waitingStarts, func(r startRequest) bool { return r.slot.users > 0 || now.Before(r.slot.awakeUntil) }))
+		next := max(0, slices.IndexFunc(s.waitingStarts, func(r startRequest) bool { return r.entry.requests > 0 || now.Before(r.entry.awakeUntil) }))
 		close(s.waitingStarts[next].granted)
 		s.waitingStarts = slices.Delete(s.waitingStarts, next, next+1)
 		s.starting++

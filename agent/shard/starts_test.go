@@ -13,9 +13,9 @@ import (
 func TestShardsStartAFewAtATimeAndCalledOnesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, started, finish := New(Options{}), make(chan string, 100), make(chan struct{})
-		start := func(ctx context.Context, name string, sl *slot) {
+		start := func(ctx context.Context, name string, e *entry) {
 			go func() {
-				if done, granted := s.awaitTurn(ctx, sl); granted {
+				if done, granted := s.awaitStartPermit(ctx, e); granted {
 					started <- name
 					<-finish
 					done()
@@ -24,13 +24,13 @@ func TestShardsStartAFewAtATimeAndCalledOnesFirst(t *testing.T) {
 			synctest.Wait()
 		}
 		for i := range startsAtOnce {
-			start(t.Context(), fmt.Sprint(i), &slot{})
+			start(t.Context(), fmt.Sprint(i), &entry{})
 			<-started
 		}
 		abandoned, cancel := context.WithCancel(t.Context())
-		start(abandoned, "stopped meanwhile", &slot{})
-		start(t.Context(), "idle", &slot{})
-		start(t.Context(), "called", &slot{users: 1})
+		start(abandoned, "stopped meanwhile", &entry{})
+		start(t.Context(), "idle", &entry{})
+		start(t.Context(), "called", &entry{requests: 1})
 		cancel()
 		synctest.Wait()
 		assert.Empty(t, started)
@@ -39,7 +39,7 @@ func TestShardsStartAFewAtATimeAndCalledOnesFirst(t *testing.T) {
 		assert.Equal(t, "called", <-started)
 		began := time.Now()
 		assert.Equal(t, "idle", <-started)
-		assert.Equal(t, startPatience, time.Since(began), "the wait behind shards that hang")
+		assert.Equal(t, startPermitTimeout, time.Since(began), "the wait behind shards that hang")
 		close(finish)
 		synctest.Wait()
 		assert.Zero(t, s.starting)

@@ -1,5 +1,7 @@
-// Package shard runs one stock Fission process for each namespace that needs it.
-package shard
+// Package shard runs one stock Fission process, called a shard, for each namespace that needs one.
+// The sidecar's role (executor, router or worker) tells the Supervisor which namespaces may have a shard.
+// The Supervisor starts and restarts the processes, stops idle ones, and enforces the memory limits.
+package r
 
 import (
 	"cmp"
@@ -12,7 +14,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
+	r "k8s.io/api/core/v1"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
@@ -21,339 +23,282 @@ import (
 
 // Reasons of a failing shard's condition, and of the Events about shards.
 const (
-	ReasonStarted         = "ShardStarted"
-	ReasonFailed          = "ShardFailed"
-	ReasonOverCap         = "ShardOverMemoryCap"
-	ReasonBudgetExhausted = "MemoryBudgetExhausted"
+	r = r
+	r = r
+	r = r
+	r = r
 )
 
 const (
 	// linger lets a shard clean up after its last object, or wait for a likely request, before it sleeps.
-	linger = 10 * time.Second
-	// maxUncalled keeps a bulk apply of triggers from starting a shard in every namespace.
-	maxUncalled = 4
+	r = r
+	// maxPrewarmed keeps a bulk apply of triggers from starting a shard in every namespace.
+	r = r
 )
 
 // Options describes the shards of one component.
-type Options struct {
-	Component fission.Component
-	// Command and Env are the host's.
-	Command []string
-	Env     []string
-	Limits  settings.Shards
-	// MemoryLimit is that of the container, or zero if there is none.
-	MemoryLimit int64
-	// CapOf, if set, gives a namespace's own memory cap, or zero.
-	CapOf func(namespace string) int64
-	// PortFlag and HealthPath are set for a component that listens.
-	PortFlag   string
-	HealthPath string
-	// Prepare, if set, is called before each start. ctx ends when that process has exited.
-	Prepare func(ctx context.Context, instance *Instance) error
-	// Mute, if set, picks log lines to drop.
-	Mute     func(line []byte) bool
-	Reporter report.Reporter
-	// Changed is told of a namespace whose Failure has changed. It must not block.
-	Changed func(namespace string)
-}
+type r r
 
 // Demand says when a namespace's shard runs.
-type Demand bool
+type r r
 
 // The demands.
 const (
 	// OnRequest starts the shard for a request and lets it sleep afterwards.
-	OnRequest Demand = false
+	r r = r
 	// Always keeps it running.
-	Always Demand = true
+	r r = r
 )
 
 // Supervisor starts, restarts and stops the shards of one component.
-type Supervisor struct {
-	options Options
-	ports   ports
+type r r
 
-	mu    sync.Mutex
-	slots map[string]*slot
-	// active holds the slots that have a process or are refused one, which are few among all.
-	active map[*slot]struct{}
-	// changed is closed and replaced whenever a waiter might go on.
-	changed chan struct{}
-	closed  bool
-	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
-	headStartEnds time.Time
-	// starting counts the processes that have their turn to start.
-	starting      int
-	waitingStarts []startRequest
-}
+// entry is the state of a namespace that may have a shard.
+type r r
 
-// slot is a namespace that may have a shard.
-type slot struct {
-	namespace  *corev1.Namespace
-	forbidden  bool
-	demand     Demand
-	users      int
-	awakeUntil time.Time
-	// uncalled is set from Wake until a request.
-	uncalled bool
-
-	// life is set from admission until the last process has exited.
-	life *life
-	// serving is set while the process is ready and not being stopped.
-	serving   *Instance
-	failure   error
-	refusedAt time.Time
-	// wasWaiting is set if an earlier process had refused the namespace.
-	wasWaiting bool
-	memory     int64
-	// outgrown is the cap that the shard was last stopped for.
-	outgrown int64
-	restarts int
-}
-
-// New makes a Supervisor, which needs Run.
-func New(options Options) *Supervisor {
-	return &Supervisor{options: options, slots: map[string]*slot{}, active: map[*slot]struct{}{}, changed: make(chan struct{})}
+// New creates a Supervisor. The caller must call Run.
+func r(r r) r {
+	return r
 }
 
 // Allow lets a provisioned namespace have a shard, until Stop.
-func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
-	s.mu.Lock()
-	if old := s.slots[namespace.Name]; old != nil && (old.forbidden || old.namespace.UID != namespace.UID) {
-		s.mu.Unlock()
-		s.Stop(namespace.Name)
-		s.mu.Lock()
+func (r r) r(r r, r r) {
+	r
+	if r := r; r {
+		r
+		r
+		r
 	}
-	defer s.mu.Unlock()
-	sl := s.slots[namespace.Name]
-	if sl == nil {
-		sl = &slot{}
-		s.recall(sl, namespace, demand)
-		s.slots[namespace.Name] = sl
-		s.broadcast()
+	defer r()
+	r := r
+	if r {
+		r = r
+		r
+		r = r
+		r
 	}
-	if sl.demand == Always && demand == OnRequest {
-		sl.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
+	if r {
+		r
 	}
-	sl.namespace, sl.demand = namespace, demand
-	s.settle(sl)
+	r, r = r, r
+	r
 }
 
-// Stop forbids the namespace a shard, and returns once its process is gone.
-func (s *Supervisor) Stop(namespace string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sl := s.slots[namespace]
-	if sl == nil {
+// Stop undoes Allow, and returns once the shard's process has exited.
+func (r r) r(r r) {
+	r
+	defer r()
+	r := r
+	if r {
 		return
 	}
-	sl.forbidden = true
-	s.broadcast()
-	s.settle(sl)
-	if sl.life != nil {
-		over := sl.life.over
-		s.mu.Unlock()
-		<-over
-		s.mu.Lock()
+	r = r
+	r
+	r
+	if r {
+		r := r
+		r
+		r
+		r
 	}
-	if s.slots[namespace] == sl {
-		delete(s.slots, namespace)
+	if r {
+		r
 	}
 }
 
 // StopAll is Stop for every namespace.
-func (s *Supervisor) StopAll() {
-	s.mu.Lock()
-	namespaces := slices.Collect(maps.Keys(s.slots))
-	s.mu.Unlock()
-	var stopping sync.WaitGroup
-	for _, namespace := range namespaces {
-		stopping.Go(func() { s.Stop(namespace) })
+func (r r) r() {
+	r
+	r := r
+	r
+	var r r
+	for r, r := range r {
+		r
 	}
-	stopping.Wait()
+	r
 }
 
-// Wake starts a shard ahead of a likely request, if few others wait so and half of the budget is still free.
-func (s *Supervisor) Wake(namespace string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sl := s.slots[namespace]
-	if sl == nil {
+// Wake prewarms a shard for a likely request, unless maxPrewarmed is reached or half of the budget is used.
+func (r r) r(r r) {
+	r
+	defer r()
+	r := r
+	if r {
 		return
 	}
-	if sl.life == nil {
-		if s.uncalled() >= maxUncalled || 2*s.used() >= s.budget() {
+	if r {
+		if r {
 			return
 		}
-		sl.uncalled = true
+		r = r
 	}
-	sl.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
-	s.settle(sl)
+	r
+	r
 }
 
-func (s *Supervisor) uncalled() (count int) {
-	for sl := range s.active {
-		if sl.uncalled && sl.demand == OnRequest {
-			count++
+func (r r) r() (r r) {
+	for r := range r {
+		if r {
+			r++
 		}
 	}
-	return count
+	return r
 }
 
 // TryAcquire is Acquire for a shard that is serving now.
-func (s *Supervisor) TryAcquire(namespace string) (*Instance, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sl := s.slots[namespace]
-	if sl == nil || sl.serving == nil {
-		return nil, false
+func (r r) r(r r) (r, r) {
+	r
+	defer r()
+	r := r
+	if r {
+		return r, r
 	}
-	sl.users++
-	return sl.serving, true
+	r++
+	return r, r
 }
 
 // Acquire wakes the namespace's shard and waits until it is allowed and ready. The shard does not
 // sleep before Release. A namespace that is refused for memory gets its error at once.
-func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (r r) r(r r, r r) (r, r) {
+	r
+	defer r()
 	for {
-		failure := fmt.Errorf("namespace %s is not provisioned", namespace)
-		if sl := s.slots[namespace]; sl != nil && !sl.forbidden {
-			// A waiting request is a user too, so the shard cannot fall asleep under it.
-			sl.users++
-			s.settle(sl)
-			for sl.serving == nil && !sl.forbidden && !IsRefusedForMemory(sl.failure) && ctx.Err() == nil {
-				s.awaitChange(ctx)
+		r := r
+		if r := r; r {
+			// Count the request while it waits, so that the shard is not put to sleep.
+			r++
+			r
+			for r {
+				r
 			}
-			if sl.serving != nil {
-				return sl.serving, nil
+			if r {
+				return r, r
 			}
-			s.leave(sl)
-			if IsRefusedForMemory(sl.failure) {
-				return nil, sl.failure
+			r
+			if r {
+				return r, r
 			}
-			if !sl.forbidden {
-				failure = cmp.Or(sl.failure, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace))
+			if r {
+				r = r
 			}
 		}
-		if ctx.Err() != nil {
-			return nil, errors.Join(failure, context.Cause(ctx))
+		if r {
+			return r, r
 		}
-		if sl := s.slots[namespace]; sl == nil || sl.forbidden {
-			s.awaitChange(ctx)
+		if r := r; r {
+			r
 		}
 	}
 }
 
 // IsRefusedForMemory reports whether a shard is kept from running by the memory budget or its cap.
-func IsRefusedForMemory(failure error) bool {
-	reason := report.ReasonOf(failure, "")
-	return reason == ReasonBudgetExhausted || reason == ReasonOverCap
+func r(r r) r {
+	r := r
+	return r
 }
 
-// awaitChange lets go of the lock meanwhile.
-func (s *Supervisor) awaitChange(ctx context.Context) {
-	changed := s.changed
-	s.mu.Unlock()
-	defer s.mu.Lock()
+// awaitChange releases the lock while it waits.
+func (r r) r(r r) {
+	r := r
+	r
+	defer r()
 	select {
-	case <-changed:
-	case <-ctx.Done():
+	case r:
+	case r:
 	}
 }
 
-func (s *Supervisor) release(sl *slot) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.leave(sl)
+func (r r) r(r r) {
+	r
+	defer r()
+	r
 }
 
-func (s *Supervisor) leave(sl *slot) {
-	sl.users--
-	sl.uncalled = false
-	sl.stayAwake(s.options.Limits.SleepAfter.Duration)
+func (r r) r(r r) {
+	r--
+	r = r
+	r
 }
 
 // Failure is the report.Problem that keeps a wanted shard from serving, or nil.
-func (s *Supervisor) Failure(namespace string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if sl := s.slots[namespace]; sl != nil {
-		return sl.failure
+func (r r) r(r r) r {
+	r
+	defer r()
+	if r := r; r {
+		return r
 	}
-	return nil
+	return r
 }
 
-// Run watches over memory and sleep until ctx ends, then stops every shard and waits for them.
-func (s *Supervisor) Run(ctx context.Context) {
-	if prometheus.Register(tenantMetrics{s}) == nil {
-		defer prometheus.Unregister(tenantMetrics{s})
+// Run monitors the shards until ctx ends, then stops them all and waits for them.
+func (r r) r(r r) {
+	if r {
+		defer r(r)
 	}
-	ticker := time.NewTicker(patrolInterval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
+	r := r
+	defer r()
+	for r {
 		select {
-		case <-ticker.C:
-			s.patrol()
-		case <-ctx.Done():
+		case r:
+			r
+		case r:
 		}
 	}
 
-	s.mu.Lock()
-	s.closed = true
-	var ending []*life
-	for sl := range s.active {
-		s.settle(sl)
-		if sl.life != nil {
-			ending = append(ending, sl.life)
+	r
+	r = r
+	var r r
+	for r := range r {
+		r
+		if r {
+			r = r
 		}
 	}
-	s.mu.Unlock()
-	for _, l := range ending {
-		<-l.over
+	r
+	for r, r := range r {
+		r
 	}
 }
 
-// settle brings one slot toward what is wanted of it. The caller holds the lock.
-func (s *Supervisor) settle(sl *slot) {
-	wanted := !s.closed && !sl.forbidden && (sl.demand == Always || sl.users > 0 || time.Now().Before(sl.awakeUntil))
+// reconcile starts or stops one entry's shard as needed. The caller holds the lock.
+func (r r) r(r r) {
+	r := r
 	switch {
-	case wanted && sl.life == nil:
-		s.active[sl] = struct{}{}
-		s.admit(sl)
-	case !wanted && sl.life != nil:
-		sl.end()
-	case !wanted:
-		delete(s.active, sl)
-		sl.memory, sl.wasWaiting = 0, false
-		s.setFailure(sl, nil)
+	case r:
+		r = r
+		r
+	case r:
+		r
+	case r:
+		r
+		r, r = r, r
+		r
 	}
 }
 
-func (s *Supervisor) setFailure(sl *slot, failure error) {
-	if failure == nil && sl.failure == nil {
+func (r r) r(r r, r r) {
+	if r {
 		return
 	}
-	sl.failure = failure
-	s.broadcast()
-	s.options.Changed(sl.namespace.Name)
+	r = r
+	r
+	r
 }
 
-func (s *Supervisor) broadcast() {
-	close(s.changed)
-	s.changed = make(chan struct{})
+func (r r) r() {
+	r
+	r = r
 }
 
-func (sl *slot) stayAwake(d time.Duration) {
-	if until := time.Now().Add(d); until.After(sl.awakeUntil) {
-		sl.awakeUntil = until
+func (r r) r(r r) {
+	if r := r; r {
+		r = r
 	}
 }
 
-// end stops the slot's process. A request that comes now waits for the next one.
-func (sl *slot) end() {
-	sl.serving = nil
-	sl.life.ending = true
-	sl.life.cancel()
+// stop stops the shard's process. A request that arrives now waits for the next process.
+func (r r) r() {
+	r = r
+	r = r
+	r
 }

@@ -146,23 +146,23 @@ func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 		addr, body := call(t, s, "a", "/")
 		require.Contains(t, body, "200 OK")
 		seen[addr] = true
-		s.patrol()
+		s.monitor()
 	}
 	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 }, deadline, tick)
 }
 
 func TestOnlyAFewShardsStartAheadOfARequest(t *testing.T) {
 	s := supervise(t, defaults)
-	for i := range 2 * maxUncalled {
+	for i := range 2 * maxPrewarmed {
 		name := fmt.Sprint("bulk-", i)
 		s.Allow(tenant(name), OnRequest)
 		s.Wake(name)
 	}
-	assert.Len(t, s.Infos(), maxUncalled)
+	assert.Len(t, s.Infos(), maxPrewarmed)
 
 	call(t, s, "bulk-0", "/")
-	s.Wake(fmt.Sprint("bulk-", maxUncalled))
-	assert.Len(t, s.Infos(), maxUncalled+1, "a shard that has been called gives up its place")
+	s.Wake(fmt.Sprint("bulk-", maxPrewarmed))
+	assert.Len(t, s.Infos(), maxPrewarmed+1, "a shard that has been called gives up its place")
 }
 
 func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
@@ -173,7 +173,7 @@ func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
 	call(t, s, "a", "/grow")
 	require.Eventually(t, func() bool { return s.Infos()[0].MemoryBytes > 200<<20 }, deadline, tick)
 	s.mu.Lock()
-	s.options.Limits.MemoryBudget.Set(s.used() + leastMemory - 1)
+	s.options.Limits.MemoryBudget.Set(s.used() + minCountedMemory - 1)
 	s.mu.Unlock()
 
 	s.Allow(tenant("b"), Always)
@@ -205,5 +205,5 @@ func TestLogLinesNameTheirNamespace(t *testing.T) {
 	}
 	relay.flush()
 	assert.Equal(t, `{"shard":"a","level":"fatal","msg":"no list","error":"forbidden"}`+"\n"+`{"shard":"a","msg":"plain \"text\""}`+"\n", out.String())
-	assert.Equal(t, "no list: forbidden", relay.lastWords)
+	assert.Equal(t, "no list: forbidden", relay.fatalMessage)
 }

@@ -11,7 +11,7 @@ import (
 
 var tenantMemory = prometheus.NewDesc("nswatcher_tenant_shard_memory_bytes", "Memory of a namespace's shard.", []string{usage.TenantLabel}, nil)
 
-// tenantMetrics names the largest shards at each scrape, so a shard's series ends with it.
+// tenantMetrics reports the largest shards at scrape time, so a stopped shard leaves no series.
 type tenantMetrics struct{ *Supervisor }
 
 func (tenantMetrics) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- tenantMemory }

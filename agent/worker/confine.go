@@ -10,10 +10,10 @@ import (
 
 var namespacedPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/`)
 
-// confine hides all other namespaces from a shard, whose account has rights in every managed one:
-// a watch trigger could otherwise stream a neighbour's pods to its function.
+// confine hides other namespaces from a shard, whose ServiceAccount has permissions in every managed one.
+// A watch trigger could otherwise stream another tenant's pods to its function.
 //
-// They look empty, not forbidden. A refusal makes the builder manager panic, and makes the watcher
+// Other namespaces look empty, not forbidden. A 403 makes the builder manager panic, and makes the watcher
 // retry for half a minute while the tenant's other triggers wait.
 func confine(namespace string) apifilter.Rule {
 	return func(next http.Handler) http.Handler {

@@ -20,16 +20,16 @@ import (
 
 const reasonConsumersRemoved = "ConsumersRemoved"
 
-// removeConsumers does not wait for the grace period: with the routes withdrawn or suspended, a connector would
-// go on taking messages that it cannot deliver. It holds no state, and the next shard makes it again.
+// removeConsumers deletes KEDA's connectors without waiting for the grace period. With routes withdrawn or suspended,
+// they would keep consuming messages that they cannot deliver. They are stateless, and the next shard recreates them.
 func (r *role) removeConsumers(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
-	removed, err := deleteOwnedByTriggers(ctx, r.objects, namespace.Name, r.job.consumers)
+	removed, err := deleteOwnedByTriggers(ctx, r.objects, namespace.Name, r.spec.consumers)
 	if len(removed) > 0 {
 		r.Reporter.Normal(ctx, report.About(namespace), reasonConsumersRemoved,
 			fmt.Sprintf("Removed %s, so that messages stay in their queues. They come back when the namespace is served again.", strings.Join(removed, ", ")))
 	}
 	if phase == sidecar.Expired && apierrors.IsForbidden(err) {
-		slog.DebugContext(ctx, "offboarding has already taken this sidecar's rights", "namespace", namespace.Name)
+		slog.DebugContext(ctx, "offboarding has already removed this sidecar's permissions", "namespace", namespace.Name)
 		return nil
 	}
 	return err

@@ -14,8 +14,8 @@ import (
 
 const routerFlag = "--routerUrl"
 
-// newRelay passes the shards' calls on to the router with this pod's term, so that the router can refuse them
-// once another pod has taken over.
+// newRelay proxies the shards' calls to the router and adds this pod's Lease term, so that the router can
+// refuse them once another pod holds the Lease.
 func newRelay(routerURL string, term func() heartbeat.Term) (http.Handler, error) {
 	router, err := url.Parse(routerURL)
 	if err != nil {
@@ -32,7 +32,7 @@ func newRelay(routerURL string, term func() heartbeat.Term) (http.Handler, error
 			IdleConnTimeout:    90 * time.Second,
 			DisableCompression: true,
 		},
-		// Fission repeats a call whose connection fails, and drops one that gets any HTTP status.
+		// Abort the connection: Fission retries after a connection error, but not after any HTTP status.
 		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) {
 			slog.WarnContext(r.Context(), "a shard's call did not reach the router", "error", err)
 			panic(http.ErrAbortHandler)

@@ -1,5 +1,6 @@
-// Package worker is the role of every component that takes no requests: the builder manager, the
-// triggers and the canary manager. It runs a shard for each namespace that has work for one.
+// Package worker is the sidecar's role for the components that serve no requests: the builder manager, the
+// trigger components and the canary manager. The sidecar's workqueue calls Reconcile, which uses package demand
+// to find out whether a namespace has work for the component, and package shard to start or stop its shard.
 package worker
 
 import (
@@ -22,7 +23,7 @@ import (
 
 type role struct {
 	*sidecar.Sidecar
-	job      job
+	spec     componentSpec
 	watches  []demand.Watch
 	objects  metadata.Interface
 	warnings unserved.Warnings
@@ -32,18 +33,18 @@ type role struct {
 
 // New makes the role for the sidecar's component.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
-	job, known := jobs[s.Component]
+	spec, known := componentSpecs[s.Component]
 	if !known {
-		return nil, fmt.Errorf("%s is not a worker", s.Component.Name)
+		return nil, fmt.Errorf("component %s is not a builder manager, trigger or canary manager", s.Component.Name)
 	}
 	objects, err := metadata.NewForConfig(s.Config)
 	if err != nil {
 		return nil, fmt.Errorf("making the metadata client: %w", err)
 	}
-	r := &role{Sidecar: s, job: job, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
+	r := &role{Sidecar: s, spec: spec, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
 	s.StartDormant()
 	s.RouseForLeftovers()
-	for _, kind := range job.kinds {
+	for _, kind := range spec.kinds {
 		watch, err := kind.Watch(s.Config)
 		if err != nil {
 			return nil, err
@@ -58,7 +59,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 		s.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}
-	if routerURL := fission.Flag(s.Host.Command, routerFlag); routerURL != "" && job.publishes {
+	if routerURL := fission.Flag(s.Host.Command, routerFlag); routerURL != "" && spec.publishes {
 		relay, err := newRelay(routerURL, s.Lease.Term)
 		if err != nil {
 			return nil, err
@@ -72,10 +73,10 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 
 func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
 	rules := []apifilter.Rule{confine(instance.Namespace)}
-	if r.job.trim != nil {
-		rules = append(rules, r.job.trim(instance.Namespace))
+	if r.spec.trim != nil {
+		rules = append(rules, r.spec.trim(instance.Namespace))
 	}
-	session, err := r.Filter.Open(ctx, r.job.loads, rules...)
+	session, err := r.Filter.Open(ctx, r.spec.readyWatches, rules...)
 	if err != nil {
 		return err
 	}
@@ -110,15 +111,16 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 	}
 	r.warn(ctx, name, phase, demands)
 
-	news, err := r.Writer().Write(ctx, namespace, r.ShardConditions(name)...)
-	r.Reporter.Conditions(ctx, namespace, news)
+	changes, err := r.Writer().Write(ctx, namespace, r.ShardConditions(name)...)
+	r.Reporter.Conditions(ctx, namespace, changes)
 	if len(demands) > 0 && (r.isOffboarding(namespace, phase) || isSuspended(namespace, phase)) {
 		err = errors.Join(err, r.removeConsumers(ctx, namespace, phase))
 	}
 	return err
 }
 
-// isOffboarding waits for the executor's word, and leaves alone what the host made.
+// isOffboarding is true once the executor's sidecar has started the grace period. It is false for a static
+// namespace, whose objects belong to the Fission container.
 func (r *role) isOffboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
 	leaves := phase == sidecar.Leaving || phase == sidecar.Expired
 	return leaves && !r.Namespaces.GraceEnds(namespace).IsZero() && !r.Namespaces.IsStatic(namespace.Name)
@@ -129,31 +131,31 @@ func isSuspended(namespace *corev1.Namespace, phase sidecar.Phase) bool {
 }
 
 func (r *role) warn(ctx context.Context, namespace string, phase sidecar.Phase, demands []demand.Demand) {
-	var standing []unserved.Warning
+	var current []unserved.Warning
 	for _, need := range demands {
 		if need.Impossible != "" && phase == sidecar.Managed {
-			standing = append(standing, unserved.Warning{About: *need.Object, Message: need.Impossible})
+			current = append(current, unserved.Warning{About: *need.Object, Message: need.Impossible})
 		}
 	}
-	r.warnings.Set(ctx, namespace, standing)
-	if len(standing) > 0 {
+	r.warnings.Set(ctx, namespace, current)
+	if len(current) > 0 {
 		r.Queue.AddAfter(namespace, unserved.RepeatAfter)
 	}
 }
 
-// decision is what becomes of a namespace's shard.
+// decision is what to do with a namespace's shard.
 type decision string
 
 const (
 	run decision = "run"
 	// sleep lets a running shard clean up after its last object first.
 	sleep decision = "sleep"
-	// finish starts no shard, and lets a running one go on.
+	// finish leaves a running shard alone, but does not start one.
 	finish decision = "finish"
 	stop   decision = "stop"
 )
 
-// decide waits for routes because Fission's triggers drop an event that the router does not take.
+// decide requires FissionRouted, because Fission's triggers drop an event that the router does not accept.
 func decide(c fission.Component, namespace *corev1.Namespace, phase sidecar.Phase, demands []demand.Demand) decision {
 	routed := phase == sidecar.Managed && condition.IsTrue(namespace, condition.Routed)
 	served := routed && condition.IsTrue(namespace, condition.Provisioned)
@@ -163,7 +165,7 @@ func decide(c fission.Component, namespace *corev1.Namespace, phase sidecar.Phas
 		return run
 	case served:
 		return sleep
-	case routed: // A repair or another component's binding is blocked, which is no reason to drop ticks.
+	case routed: // A repair or another component's RoleBinding is blocked. Triggers should keep firing.
 		return finish
 	case underway && (phase == sidecar.Managed || phase == sidecar.Leaving):
 		return finish

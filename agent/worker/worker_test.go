@@ -20,7 +20,7 @@ import (
 
 func TestEveryComponentWithoutARoleOfItsOwnHasAJob(t *testing.T) {
 	for _, c := range fission.Components {
-		_, has := jobs[c]
+		_, has := componentSpecs[c]
 		assert.Equal(t, c.Sharded && c != fission.Executor && c != fission.Router, has, c.Name)
 	}
 }
@@ -96,7 +96,7 @@ func TestOnlyWhatATriggerOwnsIsRemoved(t *testing.T) {
 		deployment("a", "function", metav1.OwnerReference{APIVersion: "fission.io/v1", Kind: "Function"}))
 
 	for _, want := range [][]string{{"deployments/connector"}, nil} {
-		removed, err := deleteOwnedByTriggers(t.Context(), client, "a", jobs[fission.KEDA].consumers)
+		removed, err := deleteOwnedByTriggers(t.Context(), client, "a", componentSpecs[fission.KEDA].consumers)
 		require.NoError(t, err)
 		assert.Equal(t, want, removed)
 	}

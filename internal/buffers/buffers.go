@@ -1,4 +1,5 @@
-// Package buffers spares a reverse proxy a new copy buffer for each request.
+// Package buffers pools copy buffers, so that a proxy does not allocate one for each request.
+// The router bridge, the invoker and the executor's gateway use it.
 package buffers
 
 import "sync"

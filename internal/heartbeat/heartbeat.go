@@ -1,4 +1,5 @@
-// Package heartbeat is what a component's leading sidecar says of itself on its Lease.
+// Package heartbeat defines the timing of the sidecars' Leases, and the status that a holder publishes on its Lease.
+// The holder writes it through agent/lease. Routers, package placement, the injector and "nswatcher check" read it.
 package heartbeat
 
 import (
@@ -17,10 +18,10 @@ const Annotation = names.AnnotationPrefix + "heartbeat"
 const (
 	// Interval is how often a holder renews its Lease.
 	Interval = 5 * time.Second
-	// Lapse is how long a Lease may go unrenewed before its holder counts as silent.
+	// Lapse is how long a Lease may go unrenewed before it expires.
 	Lapse = 20 * time.Second
 	// FenceAfter is how long a holder may still write after it sent its last successful renewal.
-	// The rest of a Lapse lets the writes that are under way end before another pod takes over.
+	// The rest of Lapse lets in-flight writes finish before another pod takes over.
 	FenceAfter = Lapse - Interval
 )
 
@@ -36,18 +37,18 @@ type Beat struct {
 	Serving        fission.Serving `json:"serving"`
 	// Fenced is true for a holder that stops writing when it cannot renew. Older sidecars do not.
 	Fenced bool `json:"fenced,omitempty"`
-	// Faults are sentences, each with its cure, on what keeps the sidecar from its work.
+	// Faults describe what keeps the sidecar from working, each with its fix.
 	Faults []string `json:"faults,omitempty"`
-	// Places is true for an executor's sidecar that leaves a namespace to the shard pod which holds it.
+	// Places is true for an executor's sidecar that respects the assignment of namespaces to shard pods.
 	Places bool `json:"places,omitempty"`
-	// Room is nil while the pod takes no executor shards.
+	// Room is nil while the pod accepts no executor shards.
 	Room *Room `json:"room,omitempty"`
 }
 
-// Room is what a pod has left of its budget for executor shards.
+// Room is a pod's remaining memory budget for executor shards.
 type Room struct {
 	FreeBytes int64 `json:"freeBytes"`
-	// Namespaces is how many a shard pod held at that moment.
+	// Namespaces is how many namespaces a shard pod held when FreeBytes was measured.
 	Namespaces int `json:"namespaces,omitempty"`
 }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// ReadList sends a list request and hands over its items one by one, each to be decoded from the decoder.
+// ReadList sends a list request and calls item to decode each item in turn.
 // client-go would hold the whole reply in memory, and an API server ignores the page size for a cached list.
 func ReadList(ctx context.Context, request *rest.Request, item func(*json.Decoder) error) (metav1.ListMeta, error) {
 	body, err := request.SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
@@ -27,14 +27,14 @@ func ReadList(ctx context.Context, request *rest.Request, item func(*json.Decode
 // DecodeList is ReadList for a reply's body.
 func DecodeList(body io.Reader, item func(*json.Decoder) error) (meta metav1.ListMeta, _ error) {
 	decoder := json.NewDecoder(body)
-	err := within(decoder, func() error {
+	err := forEachMember(decoder, func() error {
 		key, err := decoder.Token()
 		switch {
 		case err != nil:
 		case key == "metadata":
 			err = decoder.Decode(&meta)
 		case key == "items":
-			err = within(decoder, func() error { return item(decoder) })
+			err = forEachMember(decoder, func() error { return item(decoder) })
 		default:
 			err = decoder.Decode(new(json.RawMessage))
 		}
@@ -49,8 +49,8 @@ func DecodeList(body io.Reader, item func(*json.Decoder) error) (meta metav1.Lis
 	return meta, nil
 }
 
-// within calls next for each member of an object or array. A null has none.
-func within(decoder *json.Decoder, next func() error) error {
+// forEachMember calls next for each member of a JSON object or array. A null has none.
+func forEachMember(decoder *json.Decoder, next func() error) error {
 	opening, err := decoder.Token()
 	if _, opens := opening.(json.Delim); err != nil || !opens {
 		return err
@@ -64,7 +64,7 @@ func within(decoder *json.Decoder, next func() error) error {
 	return err
 }
 
-// listTrimmed holds only one whole object at a time.
+// listTrimmed trims each item as it is decoded, so only one full object is in memory at a time.
 func listTrimmed[T Object](ctx context.Context, request *rest.Request, example T, trim func(T)) (runtime.Object, error) {
 	list := &metainternalversion.List{}
 	var err error

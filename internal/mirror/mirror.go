@@ -1,4 +1,6 @@
-// Package mirror is a typed, trimmed view of a client-go informer.
+// Package mirror wraps a client-go informer in a typed cache, a Mirror, that keeps only the fields in use.
+// The sidecars and the injector build their watches on it. It decodes lists one object at a time to save
+// memory, and retries quickly after an API server outage.
 package mirror
 
 import (
@@ -34,7 +36,7 @@ func AwaitSync(ctx context.Context, mirrors ...Source) bool {
 	}) == nil
 }
 
-// Mirror holds the objects of one watch. They are shared: read them only.
+// Mirror caches the objects of one watch. They are shared, so do not modify them.
 type Mirror[T Object] struct {
 	informer cache.SharedIndexInformer
 	handlers []cache.ResourceEventHandlerRegistration
@@ -81,7 +83,7 @@ func (m *Mirror[T]) OnChange(handle func(before, after T)) {
 	m.handlers = append(m.handlers, registration)
 }
 
-// OnNamespaceChange adds a handler that hears only which namespace an object changed in.
+// OnNamespaceChange adds a handler that receives only the namespace of each changed object.
 func (m *Mirror[T]) OnNamespaceChange(handle func(namespace string)) {
 	var none T
 	m.OnChange(func(before, after T) {
@@ -95,7 +97,7 @@ func (m *Mirror[T]) OnNamespaceChange(handle func(namespace string)) {
 // Run keeps the mirror up to date until ctx ends.
 func (m *Mirror[T]) Run(ctx context.Context) { m.informer.RunWithContext(ctx) }
 
-// HasSynced reports whether the first list has arrived and every handler has heard of it.
+// HasSynced reports whether the first list has been delivered to the cache and to every handler.
 func (m *Mirror[T]) HasSynced() bool {
 	for _, handler := range m.handlers {
 		if !handler.HasSynced() {

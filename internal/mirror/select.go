@@ -47,39 +47,39 @@ func Select(client cache.Getter, resource, namespace, labelSelector, fieldSelect
 func trimming[T Object](s selection, example T, trim func(T)) cache.ListerWatcher {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return persist(ctx, s.resource, func() (runtime.Object, error) { return listTrimmed(ctx, s.request(options), example, trim) })
+			return retry(ctx, s.resource, func() (runtime.Object, error) { return listTrimmed(ctx, s.request(options), example, trim) })
 		},
 		WatchFuncWithContext: s.WatchFuncWithContext,
 	}
 }
 
-// Persistent waits out an absent API server or a missing right, because an informer left to do
-// that by itself backs off for up to a minute after the fault is gone.
+// Persistent retries lists and watches while the API server is down or a permission is missing. An informer's
+// own backoff can last up to a minute after the problem is fixed.
 func Persistent(resource string, source *cache.ListWatch) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return persist(ctx, resource, func() (runtime.Object, error) { return source.ListWithContext(ctx, options) })
+			return retry(ctx, resource, func() (runtime.Object, error) { return source.ListWithContext(ctx, options) })
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			if options.SendInitialEvents != nil {
 				// Not every server streams lists. On any error the informer falls back to a plain one.
 				return source.WatchWithContext(ctx, options)
 			}
-			return persist(ctx, resource, func() (watch.Interface, error) { return source.WatchWithContext(ctx, options) })
+			return retry(ctx, resource, func() (watch.Interface, error) { return source.WatchWithContext(ctx, options) })
 		},
 	}
 }
 
-func persist[T any](ctx context.Context, resource string, call func() (T, error)) (T, error) {
-	pace := backoff.NewExponentialBackOff(backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
+func retry[T any](ctx context.Context, resource string, call func() (T, error)) (T, error) {
+	delays := backoff.NewExponentialBackOff(backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
 	var lastLogged time.Time
 	return backoff.RetryNotifyWithData(func() (T, error) {
 		result, err := call()
-		if err != nil && !passes(err) {
+		if err != nil && !isRetryable(err) {
 			err = backoff.Permanent(err)
 		}
 		return result, err
-	}, backoff.WithContext(pace, ctx), func(err error, _ time.Duration) {
+	}, backoff.WithContext(delays, ctx), func(err error, _ time.Duration) {
 		if time.Since(lastLogged) > time.Minute {
 			lastLogged = time.Now()
 			slog.Warn("cannot watch, and will keep trying", "resource", resource, "error", err)
@@ -87,8 +87,8 @@ func persist[T any](ctx context.Context, resource string, call func() (T, error)
 	})
 }
 
-// passes reports whether the same request may succeed later. A stale resource version never will.
-func passes(err error) bool {
+// isRetryable reports whether the same request may succeed later. One with a stale resourceVersion never will.
+func isRetryable(err error) bool {
 	refusal, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
 		return true

@@ -2,7 +2,7 @@ package mirror
 
 import "strconv"
 
-// Version orders the states of one resource. A cache that hears both from a watch and from its own writes keeps the higher one.
+// Version is a numeric resourceVersion. A cache fed by both a watch and its own writes keeps the higher one.
 type Version uint64
 
 // VersionOf reads a resourceVersion. It is zero for one that is not a number.

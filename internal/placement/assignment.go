@@ -1,8 +1,5 @@
-// Package placement decides which pod runs a namespace's executor shard, and records that on the Namespace.
-//
-// The record is a lock, so that no namespace has two executors. A namespace without one belongs to the executor's
-// sidecar. Its holder stops the shard before it names the next holder. Anybody else may do so only once the holder's
-// term has ended, and every change is made against the Namespace's resourceVersion.
+// Package placement decides which pod runs a namespace's executor shard, and records that in a condition on the
+// Namespace. The executor's sidecar and the shard pods write the condition, and routers follow it.
 package placement
 
 import (
@@ -27,7 +24,7 @@ const (
 	messageFormat = "Pod %s runs the executor shard, under Lease %s in term %d."
 )
 
-// Sidecar stands for the executor's sidecar, which holds every namespace that is assigned to no shard pod.
+// Sidecar stands for the executor's sidecar, which holds every namespace that is not assigned to a shard pod.
 var Sidecar = heartbeat.Term{}
 
 // Of returns the term of the shard pod that holds the namespace, or else Sidecar. The namespace may be nil.
@@ -46,7 +43,11 @@ func Of(namespace *corev1.Namespace) heartbeat.Term {
 	return holder
 }
 
-// Assign fails with a conflict if the namespace has changed since it was read. The last holder's failure goes with it.
+// Assign records the new holder, and removes the previous holder's shard condition. It fails with a conflict if
+// the namespace has changed since it was read.
+//
+// The assignment is a lock, so that no namespace has two executors. A holder stops its shard before it assigns
+// the namespace elsewhere. Other pods may reassign it only after the holder's Lease term has ended.
 func Assign(ctx context.Context, namespaces clientcorev1.NamespaceInterface, manager string, namespace *corev1.Namespace, to heartbeat.Term) (*corev1.Namespace, error) {
 	conditions := slices.DeleteFunc(slices.Clone(namespace.Status.Conditions), func(c condition.Condition) bool {
 		return c.Type == condition.ExecutorPod || c.Type == condition.Shard(fission.Executor)

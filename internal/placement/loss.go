@@ -13,26 +13,26 @@ import (
 )
 
 const (
-	patrolInterval = 250 * time.Millisecond
-	requestTimeout = 10 * time.Second
+	monitorInterval = 250 * time.Millisecond
+	requestTimeout  = 10 * time.Second
 )
 
-// Run ends the terms of shard pods that have gone silent, and finds the terms that have ended, until ctx ends.
-// Every pod does this, so the loss of a node needs nothing that ran on it.
+// Run revokes the expired Leases of shard pods, and reports the namespaces of ended terms, until ctx ends.
+// Every pod does this, so recovery from a lost node does not depend on anything that ran there.
 func (r *Roster) Run(ctx context.Context) {
-	for ticker := time.Tick(patrolInterval); ; {
+	for ticker := time.Tick(monitorInterval); ; {
 		select {
 		case <-ticker:
 		case <-ctx.Done():
 			return
 		}
-		lapsed, doubtful := r.review()
-		for _, lease := range lapsed {
+		expired, maybeEnded := r.findStaleTerms()
+		for _, lease := range expired {
 			r.revoke(ctx, lease)
 		}
-		for _, term := range doubtful {
+		for _, term := range maybeEnded {
 			if r.hasEnded(ctx, term) {
-				r.orphan(term)
+				r.markEnded(term)
 			}
 		}
 	}
@@ -48,8 +48,8 @@ func (r *Roster) EndedAt(term heartbeat.Term) time.Time {
 	return time.Time{}
 }
 
-// review goes by this pod's own clock, and leaves out the time in which the API server may have been away for everyone.
-func (r *Roster) review() (lapsed []*coordinationv1.Lease, doubtful []heartbeat.Term) {
+// findStaleTerms uses this pod's own clock, and does not count time when the API server may have been down.
+func (r *Roster) findStaleTerms() (expired []*coordinationv1.Lease, maybeEnded []heartbeat.Term) {
 	steadyFor := time.Since(r.options.SteadySince())
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -57,12 +57,12 @@ func (r *Roster) review() (lapsed []*coordinationv1.Lease, doubtful []heartbeat.
 		switch pod := r.pods[term.Lease]; {
 		case !held.endedAt.IsZero():
 		case pod == nil || !isCurrent(pod.lease, term):
-			doubtful = append(doubtful, term)
+			maybeEnded = append(maybeEnded, term)
 		case min(time.Since(pod.seenAt), steadyFor) > heartbeat.Lapse:
-			lapsed = append(lapsed, pod.lease)
+			expired = append(expired, pod.lease)
 		}
 	}
-	return lapsed, doubtful
+	return expired, maybeEnded
 }
 
 func isCurrent(lease *coordinationv1.Lease, term heartbeat.Term) bool {
@@ -82,7 +82,7 @@ func (r *Roster) revoke(ctx context.Context, lease *coordinationv1.Lease) {
 	}
 }
 
-// hasEnded asks the API server, because the watch of Leases may trail that of namespaces.
+// hasEnded asks the API server, because the Lease cache may lag behind the Namespace cache.
 func (r *Roster) hasEnded(ctx context.Context, term heartbeat.Term) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -90,7 +90,7 @@ func (r *Roster) hasEnded(ctx context.Context, term heartbeat.Term) bool {
 	if !apierrors.IsNotFound(err) {
 		return err == nil && !isCurrent(lease, term)
 	}
-	// A pod whose Lease somebody has deleted works on until it tries to renew it.
+	// If a Lease is deleted, its pod keeps working until the next renewal.
 	_, err = r.options.Client.CoreV1().Pods(r.options.Home).Get(ctx, term.Lease, metav1.GetOptions{})
 	return apierrors.IsNotFound(err) || r.missingFor(term) > heartbeat.Lapse
 }
@@ -108,7 +108,7 @@ func (r *Roster) missingFor(term heartbeat.Term) time.Duration {
 	return time.Since(held.missingSince)
 }
 
-func (r *Roster) orphan(term heartbeat.Term) {
+func (r *Roster) markEnded(term heartbeat.Term) {
 	r.mu.Lock()
 	if held := r.terms[term]; held != nil {
 		held.endedAt = time.Now()

@@ -18,14 +18,14 @@ const shardBytes = 16 << 20
 
 // Options describes the pod that keeps a Roster.
 type Options struct {
-	// Client must be fenced.
+	// Client must stop writing when this pod cannot renew its Lease.
 	Client kubernetes.Interface
 	Leases *Leases
 	// Home is Fission's namespace.
 	Home string
 	// SteadySince is the time since which this pod has reached the API server without a failure.
 	SteadySince func() time.Time
-	// Orphaned hears of each namespace whose holder's term has ended.
+	// Orphaned is called for each namespace whose holder's term has ended.
 	Orphaned func(namespace string)
 }
 
@@ -35,30 +35,30 @@ type Roster struct {
 
 	mu sync.Mutex
 	// pods has the shard pods by name. executor is the last Lease seen of the executor's sidecar.
-	pods     map[string]*member
-	executor member
+	pods     map[string]*observedLease
+	executor observedLease
 	// holders leaves out the namespaces of the executor's sidecar.
 	holders map[string]heartbeat.Term
-	terms   map[heartbeat.Term]*tenancy
+	terms   map[heartbeat.Term]*termState
 }
 
-// member is a Lease, and when this pod last saw it change.
-type member struct {
+// observedLease is a Lease, and when this pod last saw it change.
+type observedLease struct {
 	lease  *coordinationv1.Lease
 	beat   heartbeat.Beat
 	seenAt time.Time
 }
 
-// tenancy is what is known of a term that holds namespaces.
-type tenancy struct {
+// termState is what is known about a term that holds namespaces.
+type termState struct {
 	namespaces int
 	// missingSince is when its Lease was first found deleted, and endedAt when the term was found to be over.
 	missingSince, endedAt time.Time
 }
 
-// NewRoster makes a Roster, which needs Run, and Observe for each change of a namespace.
+// NewRoster creates a Roster. The caller must call Run, and Observe for each change of a namespace.
 func NewRoster(options Options) *Roster {
-	r := &Roster{options: options, pods: map[string]*member{}, holders: map[string]heartbeat.Term{}, terms: map[heartbeat.Term]*tenancy{}}
+	r := &Roster{options: options, pods: map[string]*observedLease{}, holders: map[string]heartbeat.Term{}, terms: map[heartbeat.Term]*termState{}}
 	options.Leases.OnChange(r.observeLease)
 	return r
 }
@@ -71,13 +71,13 @@ func (r *Roster) observeLease(before, after *coordinationv1.Lease) {
 		delete(r.pods, before.Name)
 	case before != nil && before.ResourceVersion == after.ResourceVersion:
 	case IsShardPods(after):
-		r.pods[after.Name] = &member{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
+		r.pods[after.Name] = &observedLease{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
 	case after.Name == heartbeat.LeaseName(fission.Executor):
-		r.executor = member{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
+		r.executor = observedLease{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
 	}
 }
 
-// Observe notes who holds a namespace, which is nil once it is gone.
+// Observe records which pod holds a namespace. namespace is nil if it was deleted.
 func (r *Roster) Observe(name string, namespace *corev1.Namespace) {
 	holder := Of(namespace)
 	r.mu.Lock()
@@ -98,7 +98,7 @@ func (r *Roster) setHolder(namespace string, holder heartbeat.Term) {
 	}
 	if holder != Sidecar {
 		if r.terms[holder] == nil {
-			r.terms[holder] = &tenancy{}
+			r.terms[holder] = &termState{}
 		}
 		r.holders[namespace] = holder
 		r.terms[holder].namespaces++
@@ -132,7 +132,7 @@ func (r *Roster) IsRespected() bool {
 	return r.executor.lease == nil || r.executor.beat.Places
 }
 
-// AddressOf is the gateway of the term's pod, or empty if the term is not current.
+// AddressOf returns the gateway address of the term's pod, or "" if the term is not current.
 func (r *Roster) AddressOf(term heartbeat.Term) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -161,7 +161,7 @@ func (r *Roster) Reserve(namespace string, from heartbeat.Term) (to heartbeat.Te
 }
 
 // choose picks the shard pod with the most room. The executor's sidecar comes last, because it restarts with Fission.
-// In a rollout the holder's siblings come after the pods of the other ReplicaSet, or a tenant would be moved twice.
+// Pods outside the holder's ReplicaSet are preferred, so that a rollout does not move a tenant twice.
 func (r *Roster) choose(from heartbeat.Term) (to heartbeat.Term, found bool) {
 	var most int64
 	var mostIsSibling bool
@@ -181,8 +181,8 @@ func (r *Roster) choose(from heartbeat.Term) (to heartbeat.Term, found bool) {
 	return to, found
 }
 
-// roomOf allows for the namespaces that a pod has got since its last heartbeat. One that has missed a heartbeat has none.
-func (r *Roster) roomOf(pod *member, held *tenancy) int64 {
+// roomOf returns a pod's free memory, less the namespaces assigned since its last heartbeat. It is zero after a missed heartbeat.
+func (r *Roster) roomOf(pod *observedLease, held *termState) int64 {
 	room := pod.beat.Room
 	if room == nil || !isHeld(pod.lease) || time.Since(pod.seenAt) > 2*heartbeat.Interval {
 		return 0

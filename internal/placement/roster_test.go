@@ -110,7 +110,7 @@ func TestATermEndsOnlyWhenItsPodCanNoLongerWrite(t *testing.T) {
 		"the API server was away for everyone": {stored: true, cached: true, podExists: true, outageUntil: 30 * time.Second, endsAfter: 30*time.Second + heartbeat.Lapse},
 		"its Lease is not in the cache yet":    {stored: true, podExists: true, endsAfter: never},
 		"its Lease was deleted, but it lives":  {podExists: true, endsAfter: heartbeat.Lapse},
-		"the pod is gone, and so is its Lease": {endsAfter: patrolInterval},
+		"the pod is gone, and so is its Lease": {endsAfter: monitorInterval},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -139,7 +139,7 @@ func TestATermEndsOnlyWhenItsPodCanNoLongerWrite(t *testing.T) {
 					if r.AddressOf(heartbeat.TermOf(lease)) == "" || !isHeld(now) {
 						r.observeLease(nil, now)
 					}
-					time.Sleep(patrolInterval / 2)
+					time.Sleep(monitorInterval / 2)
 				}
 				<-ctx.Done()
 				assert.GreaterOrEqual(t, time.Duration(endedAfter.Load()), c.endsAfter)

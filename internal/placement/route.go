@@ -20,7 +20,7 @@ import (
 // Leases are those of all sidecars and shard pods.
 type Leases = mirror.Mirror[*coordinationv1.Lease]
 
-// WatchLeases watches Fission's namespace.
+// WatchLeases watches nswatcher's Leases in Fission's namespace, home.
 func WatchLeases(client kubernetes.Interface, home string) *Leases {
 	source := mirror.Select(client.CoordinationV1().RESTClient(), "leases", home, names.ManagedByLabel+"="+names.Product, "")
 	return mirror.New(source, &coordinationv1.Lease{}, nil)
@@ -32,7 +32,7 @@ func Route(client *executorclient.Client, leases *Leases, find func(name string)
 	leases.OnChange(func(before, after *coordinationv1.Lease) {
 		switch {
 		case after != nil && after.Name == heartbeat.LeaseName(fission.Executor):
-			client.SetHolder(holderOf(after)) // The holder of a deleted one is still at work, and writes it again.
+			client.SetHolder(holderOf(after)) // A deletion is ignored: the holder keeps working and recreates the Lease.
 		case after != nil && IsShardPods(after):
 			client.SetShardPod(after.Name, holderOf(after))
 		case after == nil && IsShardPods(before):

@@ -1,4 +1,5 @@
-// Package trim gives back the memory that start-up or a burst of work has left resident.
+// Package trim returns unused heap memory to the kernel after start-up or a burst of work.
+// Every sidecar runs WhenQuiet in the background.
 package trim
 
 import (
@@ -12,10 +13,10 @@ import (
 
 const (
 	interval = 2 * time.Second
-	// Work is measured in bytes allocated. An interval under quietBytes holds no more than the Lease and the audit of rights.
+	// An interval is quiet if it allocates less than quietBytes, which allows for Lease renewals and the RBAC audit.
 	quietBytes = 512 << 10
-	// worthTrimming spaces the trims of a sidecar that is quiet for long.
-	worthTrimming = 4 << 20
+	// minBytesBetweenTrims keeps a sidecar that stays quiet from trimming in every interval.
+	minBytesBetweenTrims = 4 << 20
 )
 
 // WhenQuiet returns free heap to the kernel until ctx ends. Go would take minutes to do so by itself.
@@ -35,7 +36,7 @@ type pacer struct{ last, trimmed uint64 }
 func (p *pacer) due(allocated uint64) bool {
 	quiet := allocated-p.last < quietBytes
 	p.last = allocated
-	if !quiet || (p.trimmed > 0 && allocated-p.trimmed < worthTrimming) {
+	if !quiet || (p.trimmed > 0 && allocated-p.trimmed < minBytesBetweenTrims) {
 		return false
 	}
 	p.trimmed = allocated

@@ -7,7 +7,7 @@ import (
 )
 
 func TestATrimFollowsWorkAndNeverInterruptsIt(t *testing.T) {
-	const idle, busy = quietBytes / 10, worthTrimming
+	const idle, busy = quietBytes / 10, minBytesBetweenTrims
 	var p pacer
 	var allocated uint64
 	for i, step := range []struct {

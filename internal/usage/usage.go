@@ -1,11 +1,12 @@
-// Package usage is what a sidecar says of its tenants' use, at names.UsagePath and in metrics.
+// Package usage defines the report of shard memory and calls that a sidecar serves at names.UsagePath,
+// and that "nswatcher status" reads. It also limits the cardinality of per-tenant metrics.
 package usage
 
 // Report is one sidecar's answer.
 type Report struct {
 	// Capacity is nil in a sidecar that runs no shards.
 	Capacity *Capacity `json:"capacity,omitempty"`
-	// Calls has the namespaces that this router has had calls for.
+	// Calls is keyed by the namespaces for which this router has received calls.
 	Calls map[string]Calls `json:"calls,omitempty"`
 }
 
@@ -21,7 +22,7 @@ type Calls struct {
 	Total int64 `json:"total"`
 	// Errors counts the accepted calls that ended with a status of 500 or more.
 	Errors int64 `json:"errors"`
-	// Refused counts those that a limit or a suspension kept from the function.
+	// Refused counts the calls that were rejected by a limit or a suspension.
 	Refused  int64 `json:"refused"`
 	InFlight int64 `json:"inFlight"`
 }
@@ -31,14 +32,14 @@ func (c Calls) Plus(other Calls) Calls {
 	return Calls{Total: c.Total + other.Total, Errors: c.Errors + other.Errors, Refused: c.Refused + other.Refused, InFlight: c.InFlight + other.InFlight}
 }
 
-// Each per-tenant metric of one sidecar names at most MaxTenants in TenantLabel, and sums the rest up as OtherTenants.
+// A sidecar's per-tenant metric has at most MaxTenants values of TenantLabel. The rest are summed as OtherTenants.
 const (
 	TenantLabel  = "tenant"
 	MaxTenants   = 500
 	OtherTenants = "_other" // No namespace can have this name.
 )
 
-// LabelOf is the label of the tenant at a position, in the order of those who most deserve their own series.
+// LabelOf returns the TenantLabel value for the namespace at a position in a list sorted by importance.
 func LabelOf(position int, namespace string) string {
 	if position < MaxTenants {
 		return namespace

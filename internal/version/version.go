@@ -1,4 +1,5 @@
-// Package version names this build.
+// Package version holds the version of this build of nswatcher.
+// The CLI prints it, and sidecars publish it on their Leases.
 package version
 
 // Version is set by the linker in a release.

@@ -1,4 +1,6 @@
-// Package demand reads, from Fission's objects, what they ask of its components.
+// Package demand works out which Fission component each Fission object needs: a TimeTrigger needs the timer, for example.
+// The worker and executor roles use it to run shards and grant permissions only where there is work.
+// Packages check, unserved and watchdog use it to report objects that nothing serves.
 package demand
 
 import (
@@ -17,9 +19,9 @@ type Demand struct {
 	Object *corev1.ObjectReference
 	// ServedBy lists the components that act on the object. Any one of them is enough.
 	ServedBy []fission.Component
-	// Underway marks work that Fission never takes up again once it is interrupted.
+	// Underway marks work in progress that Fission does not resume after an interruption.
 	Underway bool
-	// Impossible, if set, gives the cause and the cure of why no shard can serve the object.
+	// Impossible, if set, says why no shard can serve the object and how to fix that.
 	Impossible string
 }
 
@@ -42,31 +44,31 @@ func Has(demands []Demand, c fission.Component) bool {
 	return slices.ContainsFunc(demands, func(d Demand) bool { return slices.Contains(d.ServedBy, c) })
 }
 
-// kindOf ties a kind to the rule that reads its objects. The rule returns the zero Demand for an
+// kindOf pairs a kind with the rule that computes its objects' Demand. The rule returns the zero Demand for an
 // object that needs nothing, and leaves Object unset.
 func kindOf[Spec any](kind fission.Kind[Spec], rule func(*fission.Object[Spec]) Demand) Kind {
-	return ruled[Spec]{kind: kind, rule: rule}
+	return kindRule[Spec]{kind: kind, rule: rule}
 }
 
-type ruled[Spec any] struct {
+type kindRule[Spec any] struct {
 	kind fission.Kind[Spec]
 	rule func(*fission.Object[Spec]) Demand
 }
 
-func (r ruled[Spec]) Watch(config *rest.Config) (Watch, error) {
+func (r kindRule[Spec]) Watch(config *rest.Config) (Watch, error) {
 	objects, err := r.kind.Mirror(config)
 	if err != nil {
 		return nil, err
 	}
-	return watch[Spec]{Mirror: objects, ruled: r}, nil
+	return watch[Spec]{Mirror: objects, kindRule: r}, nil
 }
 
-func (r ruled[Spec]) List(ctx context.Context, config *rest.Config, namespace string) ([]Demand, error) {
+func (r kindRule[Spec]) List(ctx context.Context, config *rest.Config, namespace string) ([]Demand, error) {
 	objects, err := r.kind.List(ctx, config, namespace)
 	return r.demandsOf(objects), err
 }
 
-func (r ruled[Spec]) demandsOf(objects []*fission.Object[Spec]) []Demand {
+func (r kindRule[Spec]) demandsOf(objects []*fission.Object[Spec]) []Demand {
 	var demands []Demand
 	for _, object := range objects {
 		if demand := r.rule(object); len(demand.ServedBy) > 0 || demand.Impossible != "" {
@@ -79,7 +81,7 @@ func (r ruled[Spec]) demandsOf(objects []*fission.Object[Spec]) []Demand {
 
 type watch[Spec any] struct {
 	*mirror.Mirror[*fission.Object[Spec]]
-	ruled ruled[Spec]
+	kindRule kindRule[Spec]
 }
 
-func (w watch[Spec]) Demands(namespace string) []Demand { return w.ruled.demandsOf(w.In(namespace)) }
+func (w watch[Spec]) Demands(namespace string) []Demand { return w.kindRule.demandsOf(w.In(namespace)) }

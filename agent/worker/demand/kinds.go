@@ -42,37 +42,37 @@ type queueSpec struct {
 	Type string `json:"messageQueueType"`
 }
 
-func on(components ...fission.Component) Demand { return Demand{ServedBy: components} }
+func servedBy(components ...fission.Component) Demand { return Demand{ServedBy: components} }
 
 func ofEnvironment(environment *fission.Environment) Demand {
 	if environment.Spec.Version == 1 || environment.Spec.Builder.Image == "" {
 		return Demand{}
 	}
-	return on(fission.BuilderMgr)
+	return servedBy(fission.BuilderMgr)
 }
 
 func ofPackage(p *fission.Object[packageSpec]) Demand {
 	var demand Demand
 	switch p.Status.Build {
-	// Without Fission's webhook it is the builder manager that gives a Package its first status.
+	// Without Fission's webhook, the builder manager sets a Package's first status.
 	case "":
-		return on(fission.BuilderMgr)
+		return servedBy(fission.BuilderMgr)
 	case pending, running:
-		demand = on(fission.BuilderMgr)
+		demand = servedBy(fission.BuilderMgr)
 		demand.Underway = p.Status.Build == running
 	case failed:
 	default:
 		return Demand{}
 	}
-	if home := p.Spec.Environment.Namespace; home != p.Namespace {
+	if environmentNamespace := p.Spec.Environment.Namespace; environmentNamespace != p.Namespace {
 		demand.Impossible = fmt.Sprintf(
-			"This Package cannot be built: its Environment is in namespace %q, and a managed namespace builds only with its own. Create the Environment in %s and name that one.",
-			home, p.Namespace)
+			"This Package cannot be built: its Environment is in namespace %q, and a managed namespace can build only with its own Environments. Create the Environment in %s and refer to it from the Package.",
+			environmentNamespace, p.Namespace)
 	}
 	return demand
 }
 
-func ofTimeTrigger(*fission.Object[struct{}]) Demand { return on(fission.Timer) }
+func ofTimeTrigger(*fission.Object[struct{}]) Demand { return servedBy(fission.Timer) }
 
 func ofWatchTrigger(trigger *fission.Object[watchSpec]) Demand {
 	if watched := trigger.Spec.Namespace; watched != trigger.Namespace {
@@ -80,17 +80,17 @@ func ofWatchTrigger(trigger *fission.Object[watchSpec]) Demand {
 			"This trigger will not fire: it watches namespace %q, and a managed namespace may watch only itself. Create it again with spec.namespace: %s.",
 			watched, trigger.Namespace)}
 	}
-	return on(fission.KubeWatcher)
+	return servedBy(fission.KubeWatcher)
 }
 
 func ofQueueTrigger(trigger *fission.Object[queueSpec]) Demand {
 	switch {
 	case trigger.Spec.Kind == "fission":
-		return on(fission.Kafka)
+		return servedBy(fission.Kafka)
 	case trigger.Spec.Kind == "" && trigger.Spec.Type == "kafka":
-		return on(fission.Kafka, fission.KEDA)
+		return servedBy(fission.Kafka, fission.KEDA)
 	default:
-		return on(fission.KEDA)
+		return servedBy(fission.KEDA)
 	}
 }
 
@@ -98,5 +98,5 @@ func ofCanaryConfig(config *fission.Object[struct{}]) Demand {
 	if config.Status.Canary != pending {
 		return Demand{}
 	}
-	return on(fission.Canary)
+	return servedBy(fission.Canary)
 }

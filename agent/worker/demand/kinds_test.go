@@ -19,15 +19,15 @@ func read[Spec any](t *testing.T, rule func(*fission.Object[Spec]) Demand, spec,
 }
 
 func TestOnlyABuilderEnvironmentNeedsTheBuilderManager(t *testing.T) {
-	assert.Equal(t, on(fission.BuilderMgr), read(t, ofEnvironment, `{"version":3,"builder":{"image":"b"}}`, `{}`))
+	assert.Equal(t, servedBy(fission.BuilderMgr), read(t, ofEnvironment, `{"version":3,"builder":{"image":"b"}}`, `{}`))
 	assert.Zero(t, read(t, ofEnvironment, `{"version":3}`, `{}`))
 	assert.Zero(t, read(t, ofEnvironment, `{"version":1,"builder":{"image":"b"}}`, `{}`))
 }
 
 func TestAPackageNeedsTheBuilderManagerUntilItIsBuilt(t *testing.T) {
 	const own, foreign = `{"environment":{"namespace":"a"}}`, `{"environment":{"namespace":"b"}}`
-	assert.Equal(t, on(fission.BuilderMgr), read(t, ofPackage, own, `{}`))
-	assert.Equal(t, on(fission.BuilderMgr), read(t, ofPackage, own, `{"buildstatus":"pending"}`))
+	assert.Equal(t, servedBy(fission.BuilderMgr), read(t, ofPackage, own, `{}`))
+	assert.Equal(t, servedBy(fission.BuilderMgr), read(t, ofPackage, own, `{"buildstatus":"pending"}`))
 	assert.True(t, read(t, ofPackage, own, `{"buildstatus":"running"}`).Underway)
 	for _, status := range []string{"none", "succeeded", "failed"} {
 		assert.Zero(t, read(t, ofPackage, own, `{"buildstatus":"`+status+`"}`), status)
@@ -37,19 +37,19 @@ func TestAPackageNeedsTheBuilderManagerUntilItIsBuilt(t *testing.T) {
 }
 
 func TestAWatchTriggerMayWatchOnlyItsOwnNamespace(t *testing.T) {
-	assert.Equal(t, on(fission.KubeWatcher), read(t, ofWatchTrigger, `{"namespace":"a"}`, `{}`))
+	assert.Equal(t, servedBy(fission.KubeWatcher), read(t, ofWatchTrigger, `{"namespace":"a"}`, `{}`))
 	assert.NotEmpty(t, read(t, ofWatchTrigger, `{"namespace":"b"}`, `{}`).Impossible)
 	assert.NotEmpty(t, read(t, ofWatchTrigger, `{}`, `{}`).Impossible, "no namespace means all of them")
 }
 
 func TestAQueueTriggerGoesByItsKind(t *testing.T) {
-	assert.Equal(t, on(fission.Kafka), read(t, ofQueueTrigger, `{"mqtkind":"fission","messageQueueType":"kafka"}`, `{}`))
-	assert.Equal(t, on(fission.KEDA), read(t, ofQueueTrigger, `{"mqtkind":"keda","messageQueueType":"kafka"}`, `{}`))
-	assert.Equal(t, on(fission.Kafka, fission.KEDA), read(t, ofQueueTrigger, `{"messageQueueType":"kafka"}`, `{}`))
-	assert.Equal(t, on(fission.KEDA), read(t, ofQueueTrigger, `{"messageQueueType":"redis"}`, `{}`))
+	assert.Equal(t, servedBy(fission.Kafka), read(t, ofQueueTrigger, `{"mqtkind":"fission","messageQueueType":"kafka"}`, `{}`))
+	assert.Equal(t, servedBy(fission.KEDA), read(t, ofQueueTrigger, `{"mqtkind":"keda","messageQueueType":"kafka"}`, `{}`))
+	assert.Equal(t, servedBy(fission.Kafka, fission.KEDA), read(t, ofQueueTrigger, `{"messageQueueType":"kafka"}`, `{}`))
+	assert.Equal(t, servedBy(fission.KEDA), read(t, ofQueueTrigger, `{"messageQueueType":"redis"}`, `{}`))
 }
 
 func TestAFinishedCanaryNeedsNothing(t *testing.T) {
-	assert.Equal(t, on(fission.Canary), read(t, ofCanaryConfig, `{}`, `{"status":"pending"}`))
+	assert.Equal(t, servedBy(fission.Canary), read(t, ofCanaryConfig, `{}`, `{"status":"pending"}`))
 	assert.Zero(t, read(t, ofCanaryConfig, `{}`, `{"status":"succeeded"}`))
 }
