@@ -14,21 +14,21 @@ import (
 
 const admissionCheck check = "admission"
 
-// admission submits each of Fission's pods, with the sidecar, as a server-side dry run.
+// admission creates each of Fission's pods, with the sidecar, in a server-side dry run.
 func (c *cluster) admission(ctx context.Context) []finding {
 	if c.workloadsErr != nil {
-		return nil // hostSettings says that Fission's workloads are unknown.
+		return nil // fissionSettings reports this error.
 	}
-	findings := slices.Concat(each(c.workloads, func(w workload) []finding { return c.dryRun(ctx, w) })...)
-	return orElse(slices.Compact(findings), admissionCheck.pass("the cluster admits the pods of all %d components with the sidecar", len(c.workloads)))
+	findings := slices.Concat(parallelMap(c.workloads, func(w workload) []finding { return c.dryRun(ctx, w) })...)
+	return orPass(slices.Compact(findings), admissionCheck.pass("the cluster admits the pods of all %d components with the sidecar", len(c.workloads)))
 }
 
 func (c *cluster) dryRun(ctx context.Context, w workload) []finding {
 	injected, err := c.injected.Inject(w.pod)
 	if err != nil {
-		return nil // hostSettings reports this.
+		return nil // fissionSettings reports this error.
 	}
-	refusal, err := dryrun.Submit(ctx, c.client.CoreV1().Pods(c.home), w.Name, injected, inject.Stock(w.pod))
+	refusal, err := dryrun.Submit(ctx, c.client.CoreV1().Pods(c.fissionNamespace), w.Name, injected, inject.Stock(w.pod))
 	switch {
 	case err != nil:
 		return []finding{admissionCheck.unknown("whether the cluster admits pods with the sidecar", err).skippedIfForbidden()}
@@ -36,27 +36,28 @@ func (c *cluster) dryRun(ctx context.Context, w workload) []finding {
 		return nil
 	case refusal.StockToo:
 		return []finding{admissionCheck.warn("a new pod of %s would be refused, with or without the sidecar: %s", w.Name, refusal.Cause).
-			causing("the injector does not replace its pods").curedBy("%s", refusal.Fix())}
+			withSymptom("the injector does not replace its pods").withFix("%s", refusal.Fix())}
 	default:
 		return []finding{admissionCheck.fail("a pod of %s with the sidecar would be refused: %s", w.Name, refusal.Cause).
-			causing("the injector does not replace its pods, and a pod with the sidecar that is lost is not replaced either").curedBy("%s", refusal.Fix())}
+			withSymptom("the injector does not replace its pods, and if a pod that has the sidecar is deleted, no new pod replaces it").withFix("%s", refusal.Fix())}
 	}
 }
 
-// injectorEgress covers what no dry run can show before the install: an injector that never starts refuses all of Fission's pods.
+// injectorEgress checks that the injector can reach the API server, which no dry run shows before the install. If the
+// injector never becomes ready, its webhook rejects all of Fission's pods.
 func (c *cluster) injectorEgress(ctx context.Context) []finding {
 	const id check = "injector-egress"
 	if c.workloadsErr != nil {
 		return nil
 	}
-	list, err := c.client.NetworkingV1().NetworkPolicies(c.home).List(ctx, metav1.ListOptions{})
+	list, err := c.client.NetworkingV1().NetworkPolicies(c.fissionNamespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil // widenedPolicies says that the policies are unknown.
+		return nil // closedFissionPorts reports this error.
 	}
-	outward := governing(list.Items, names.InjectorLabels(), networkingv1.PolicyTypeEgress)
-	if letsOut(outward, func(rule networkingv1.NetworkPolicyEgressRule) bool { return reachesAddresses(rule.To) }) {
+	egress := policiesSelecting(list.Items, names.InjectorLabels(), networkingv1.PolicyTypeEgress)
+	if allowsEgress(egress, func(rule networkingv1.NetworkPolicyEgressRule) bool { return reachesAddresses(rule.To) }) {
 		return nil
 	}
-	return []finding{id.warn("no NetworkPolicy lets the injector reach the API server").causing("it never becomes ready, so Fission's pods cannot be created").
-		curedBy("allow egress to the API server for pods labelled %s, as you do for Fission's", names.InjectorLabels())}
+	return []finding{id.warn("no NetworkPolicy lets the injector reach the API server").withSymptom("it never becomes ready, so Fission's pods cannot be created").
+		withFix("allow egress to the API server for pods labelled %s, as you do for Fission's", names.InjectorLabels())}
 }

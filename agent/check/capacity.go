@@ -13,7 +13,7 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// capacity reads the conditions and not the sidecars, so that it needs no pods/proxy.
+// capacity reports namespaces that are waiting for memory. It reads their conditions, so it needs no access to pods/proxy.
 func (c *cluster) capacity(context.Context) []finding {
 	const id check = "capacity"
 	if c.serving() != fission.ByShards {
@@ -26,7 +26,7 @@ func (c *cluster) capacity(context.Context) []finding {
 	var findings []finding
 	for i := range namespaces {
 		namespace := &namespaces[i]
-		// Someone who asks about one namespace is not failed for another's sake.
+		// If the user named namespaces, a problem in any other namespace is only a warning.
 		report := id.fail
 		if named := c.namedTenants(); len(named) > 0 && !slices.Contains(named, namespace.Name) {
 			report = id.warn
@@ -34,11 +34,11 @@ func (c *cluster) capacity(context.Context) []finding {
 		for _, component := range fission.Components {
 			if found := condition.Find(namespace, condition.Shard(component)); found.Reason == shard.ReasonBudgetExhausted && namespace.DeletionTimestamp == nil {
 				findings = append(findings, report("namespace %s is waiting for memory for its %s shard", namespace.Name, component.Name).
-					causing("Fission's "+component.Name+" does not serve it").curedBy("%s", condition.WithoutTrace(found.Message)))
+					withSymptom("Fission's "+component.Name+" does not serve it").withFix("%s", condition.WithoutTrace(found.Message)))
 			}
 		}
 	}
-	return orElse(findings, id.pass("no namespace is waiting for memory"))
+	return orPass(findings, id.pass("no namespace is waiting for memory"))
 }
 
 // memoryBudget warns of each component whose sidecar's memory limit is too low for shards.memoryBudget.
@@ -61,12 +61,12 @@ func (c *cluster) memoryBudget(context.Context) []finding {
 		}
 		limit := sidecar.Resources.Limits.Memory()
 		if budget := shard.BudgetWithin(limits, limit.Value()); budget < limits.MemoryBudget.Value() {
-			findings = append(findings, id.warn("the memory limit of the %s's sidecar, %s, holds shards.memoryBudget down from %s to %s",
+			findings = append(findings, id.warn("the memory limit of the %s's sidecar, %s, reduces shards.memoryBudget from %s to %s",
 				component.Name, limit, &limits.MemoryBudget, resource.NewQuantity(budget, resource.BinarySI)).
-				causing("namespaces wait for memory before the budget that you set is used").
-				curedBy("raise sidecar.componentResources.%s.limits.memory, or lower shards.memoryBudget, in nswatcher's Helm values", component.Name))
+				withSymptom("namespaces wait for memory before the budget that you set is used").
+				withFix("raise sidecar.componentResources.%s.limits.memory, or lower shards.memoryBudget, in nswatcher's Helm values", component.Name))
 		}
 	}
-	// Replicas are listed one after the other, and would say the same.
-	return orElse(slices.Compact(findings), id.pass("each sidecar's memory limit has room for the shards' budget of %s", &limits.MemoryBudget))
+	// The replicas of a component are adjacent in the list, so Compact removes their duplicate findings.
+	return orPass(slices.Compact(findings), id.pass("each sidecar's memory limit has room for the shards' budget of %s", &limits.MemoryBudget))
 }

@@ -33,7 +33,7 @@ func podWithLimit(component fission.Component, name, limit string) *corev1.Pod {
 func TestAMemoryLimitThatHoldsTheBudgetDown(t *testing.T) {
 	for document, want := range map[string]string{
 		`{"shards": {"memoryBudget": "768Mi"}}`: "^pass",
-		`{"shards": {"memoryBudget": "2Gi"}}`:   "^warn: the memory limit of the timer's sidecar, 1Gi, holds shards.memoryBudget down from 2Gi to 768Mi$",
+		`{"shards": {"memoryBudget": "2Gi"}}`:   "^warn: the memory limit of the timer's sidecar, 1Gi, reduces shards.memoryBudget from 2Gi to 768Mi$",
 	} {
 		// Neither the bridge nor the storage service has shards.
 		w := world{objects: installedWith(document, podWithLimit(fission.Timer, "timer-1", "1Gi"), podWithLimit(fission.Timer, "timer-2", "1Gi"),

@@ -24,13 +24,13 @@ import (
 
 func deployment(c fission.Component, image string, env ...string) *appsv1.Deployment {
 	meta := metav1.ObjectMeta{Namespace: "functions", Name: c.Svc, Labels: map[string]string{fission.SvcLabel: c.Svc}}
-	host := corev1.Container{Name: c.Container, Image: image, Command: []string{"/fission-bundle"}}
+	fissionContainer := corev1.Container{Name: c.Container, Image: image, Command: []string{"/fission-bundle"}}
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
-		host.Env = append(host.Env, corev1.EnvVar{Name: name, Value: value})
+		fissionContainer.Env = append(fissionContainer.Env, corev1.EnvVar{Name: name, Value: value})
 	}
 	return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{
-		ObjectMeta: meta, Spec: corev1.PodSpec{ServiceAccountName: c.Account(), Containers: []corev1.Container{host}},
+		ObjectMeta: meta, Spec: corev1.PodSpec{ServiceAccountName: c.Account(), Containers: []corev1.Container{fissionContainer}},
 	}}}
 }
 
@@ -86,7 +86,7 @@ func TestAnEmptyClusterFailsOnlyAfterInstalling(t *testing.T) {
 	assert.Equal(t, []string{"fission-version fail", "install fail"}, troubles(t, options{}, "v1.34.0"))
 }
 
-func TestFixRestoresOnlyTheRolesWithHoles(t *testing.T) {
+func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
 	a := audit{component: fission.Timer, account: provisioner.Account{Namespace: "functions", Name: "fission-timer"}}
 	contract := provisioner.Contract(fission.Timer)
 	for _, scope := range []provisioner.Scope{provisioner.Home, provisioner.Tenant} {
@@ -112,7 +112,7 @@ func TestUnknownIsNeverAPass(t *testing.T) {
 	findings := []finding{id.pass("fine"), id.warn("hm")}
 	require.NoError(t, newReport([]section{{Findings: findings}}).verdict())
 	findings = append(findings, id.unknown("that", errors.New("no")))
-	require.EqualError(t, newReport([]section{{Findings: findings}}).verdict(), "1 of the checks could not be made")
+	require.EqualError(t, newReport([]section{{Findings: findings}}).verdict(), "1 of the checks could not be run")
 	assert.Equal(t, failed, newReport([]section{{Findings: slices.Insert(findings, 0, id.fail("bad"))}}).Status)
 }
 
@@ -140,7 +140,7 @@ func TestBadArgumentsAreRefusedBeforeConnecting(t *testing.T) {
 }
 
 func TestIngressRules(t *testing.T) {
-	executor := remote{namespace: labels.Set{"name": "fission"}, pod: labels.Set{"svc": "executor"}}
+	executor := remotePod{namespace: labels.Set{"name": "fission"}, pod: labels.Set{"svc": "executor"}}
 	for rule, want := range map[string]bool{
 		`{}`:                          true,
 		`{from: [{podSelector: {}}]}`: false,
@@ -152,6 +152,6 @@ func TestIngressRules(t *testing.T) {
 	} {
 		var policy networkingv1.NetworkPolicy
 		require.NoError(t, yaml.UnmarshalStrict([]byte("spec: {ingress: ["+rule+"]}"), &policy))
-		assert.Equal(t, want, admits([]networkingv1.NetworkPolicy{policy}, executor, fetcherPort), rule)
+		assert.Equal(t, want, allowsIngress([]networkingv1.NetworkPolicy{policy}, executor, fetcherPort), rule)
 	}
 }

@@ -23,22 +23,22 @@ import (
 	"nswatcher/internal/settings"
 )
 
-var errNoFission = errors.New("there is no executor Deployment of Fission's")
+var errNoFission = errors.New("the Deployment of Fission's executor was not found")
 
-// cluster holds what several probes need, each part with the error that kept it from being read.
+// cluster holds the state that several checks share. Each part comes with the error, if any, from reading it.
 type cluster struct {
 	options
 	config *rest.Config
 	client kubernetes.Interface
 	server *version.Info
 
-	// home is Fission's namespace, or empty if that is not known.
-	home       string
-	injected   inject.Config
-	installErr error
-	// settingsErr is why the ConfigMap's settings are not those in force.
+	// fissionNamespace is empty if Fission could not be found.
+	fissionNamespace string
+	injected         inject.Config
+	installErr       error
+	// settingsErr is set if the ConfigMap's settings are invalid, and therefore not in effect.
 	settingsErr error
-	// developer is true for a user who is to hear only of their own namespaces.
+	// developer is true if the user can read only their own namespaces. The report is then limited to those.
 	developer bool
 
 	workloads    []workload
@@ -55,19 +55,19 @@ type cluster struct {
 type workload struct {
 	component fission.Component
 	metav1.ObjectMeta
-	pod     *corev1.Pod
-	host    *corev1.Container
-	stopped bool
+	pod              *corev1.Pod
+	fissionContainer *corev1.Container
+	stopped          bool
 }
 
-func (w workload) env(name string) string { return fission.ContainerEnv(w.host)(name) }
+func (w workload) env(name string) string { return fission.ContainerEnv(w.fissionContainer)(name) }
 
 func connect(ctx context.Context, config *rest.Config, o options) (*cluster, error) {
-	// A whole run is several hundred access reviews.
+	// One run makes several hundred access reviews.
 	config.QPS, config.Burst = 500, 1000
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
-		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
+		return nil, fmt.Errorf("creating the Kubernetes client: %w", err)
 	}
 	server, err := discovery.ToDiscoveryInterfaceWithContext(client.Discovery()).ServerVersionWithContext(ctx)
 	if err != nil {
@@ -85,12 +85,12 @@ func (c *cluster) load(ctx context.Context) {
 	c.developer = c.isDeveloper(ctx)
 	if c.leasesErr = c.installErr; c.leasesErr == nil {
 		var leases *coordinationv1.LeaseList
-		if leases, c.leasesErr = c.client.CoordinationV1().Leases(c.home).List(ctx, metav1.ListOptions{}); c.leasesErr == nil {
+		if leases, c.leasesErr = c.client.CoordinationV1().Leases(c.fissionNamespace).List(ctx, metav1.ListOptions{}); c.leasesErr == nil {
 			c.leases = leases.Items
 		}
 	}
 	c.pods = sync.OnceValues(func() ([]corev1.Pod, error) {
-		pods, err := c.client.CoreV1().Pods(c.home).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+		pods, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
 		if err != nil {
 			return nil, err
 		}
@@ -106,7 +106,7 @@ func (c *cluster) load(ctx context.Context) {
 		return namespaces.Items, nil
 	})
 	c.audits = sync.OnceValue(func() []audit {
-		return each(c.installed(), func(component fission.Component) audit { return c.audit(ctx, component) })
+		return parallelMap(c.installed(), func(component fission.Component) audit { return c.audit(ctx, component) })
 	})
 }
 
@@ -115,10 +115,10 @@ func (c *cluster) findInstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.home = configMap.Namespace
+	c.fissionNamespace = configMap.Namespace
 	injected, err := inject.ParseConfig([]byte(configMap.Data[inject.ConfigMapKey]))
 	if err != nil {
-		return fmt.Errorf("this command may not be of the chart's version: %w", err)
+		return fmt.Errorf("this command's version may differ from the chart's: %w", err)
 	}
 	c.injected = injected
 	c.readSettings(configMap)
@@ -138,8 +138,8 @@ func (c *cluster) findWorkloads(ctx context.Context) error {
 		return found, nil
 	}
 	var err error
-	if c.home != "" {
-		c.workloads, err = deployments(c.home)
+	if c.fissionNamespace != "" {
+		c.workloads, err = deployments(c.fissionNamespace)
 	} else {
 		c.workloads, err = install.Search(c.hint, deployments)
 	}
@@ -150,10 +150,10 @@ func (c *cluster) findWorkloads(ctx context.Context) error {
 	if !found {
 		return errNoFission
 	}
-	c.home = executor.Namespace
-	c.workloads = slices.DeleteFunc(c.workloads, func(w workload) bool { return w.Namespace != c.home })
+	c.fissionNamespace = executor.Namespace
+	c.workloads = slices.DeleteFunc(c.workloads, func(w workload) bool { return w.Namespace != c.fissionNamespace })
 
-	daemonSets, err := c.client.AppsV1().DaemonSets(c.home).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
+	daemonSets, err := c.client.AppsV1().DaemonSets(c.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel})
 	if err != nil {
 		return err
 	}
@@ -165,11 +165,11 @@ func (c *cluster) findWorkloads(ctx context.Context) error {
 
 func appendWorkload(workloads []workload, meta metav1.ObjectMeta, template *corev1.PodTemplateSpec, stopped bool) []workload {
 	pod := inject.PodOf(template)
-	component, host := inject.HostOf(pod)
-	if host == nil {
+	component, fissionContainer := inject.HostOf(pod)
+	if fissionContainer == nil {
 		return workloads
 	}
-	return append(workloads, workload{component: component, ObjectMeta: meta, pod: pod, host: host, stopped: stopped})
+	return append(workloads, workload{component: component, ObjectMeta: meta, pod: pod, fissionContainer: fissionContainer, stopped: stopped})
 }
 
 func (c *cluster) workload(component fission.Component) (workload, bool) {
@@ -181,7 +181,7 @@ func (c *cluster) workload(component fission.Component) (workload, bool) {
 	return workload{}, false
 }
 
-// installed lists the components that should be running. Nothing is served without the first two.
+// installed lists the components that should be running. It always includes the executor and the router, which are required.
 func (c *cluster) installed() []fission.Component {
 	return slices.DeleteFunc(slices.Clone(fission.Components), func(component fission.Component) bool {
 		w, found := c.workload(component)
@@ -189,7 +189,7 @@ func (c *cluster) installed() []fission.Component {
 	})
 }
 
-// lease is nil if the component's sidecar has never led.
+// lease returns the component's Lease, or nil if its sidecar has never been the leader.
 func (c *cluster) lease(component fission.Component) *coordinationv1.Lease {
 	for i := range c.leases {
 		if c.leases[i].Name == heartbeat.LeaseName(component) {
@@ -199,7 +199,7 @@ func (c *cluster) lease(component fission.Component) *coordinationv1.Lease {
 	return nil
 }
 
-func (c *cluster) beat() heartbeat.Beat {
+func (c *cluster) executorHeartbeat() heartbeat.Beat {
 	if lease := c.lease(fission.Executor); lease != nil {
 		return heartbeat.Read(lease)
 	}
@@ -213,7 +213,7 @@ func (c *cluster) serving() fission.Serving {
 	}
 	found, _ := c.installedFission()
 	serving, _ := fission.ServingFor(found, c.tenancyMode())
-	return cmp.Or(c.beat().Serving, serving)
+	return cmp.Or(c.executorHeartbeat().Serving, serving)
 }
 
 func (c *cluster) tenancyMode() string {

@@ -1,4 +1,6 @@
-// Package check is the command that walks the whole runtime contract and reports every broken link.
+// Package check implements `nswatcher check`, which main registers. It inspects Fission, the injector, the sidecars, RBAC
+// and the named namespaces, and reports each problem with its symptom and fix. It changes nothing in the cluster. It reuses
+// the logic of the inject, provisioner and routerbridge packages, so that it agrees with the sidecars.
 package check
 
 import (
@@ -27,10 +29,10 @@ type options struct {
 	pre, fix       bool
 	fissionVersion string
 	valuesPath     string
-	// planned is what would be injected, for a cluster without the chart.
+	// planned is the injection configuration to assume if the chart is not installed.
 	planned inject.Config
 	timeout time.Duration
-	// hint is Fission's namespace or a tenant's, whichever it turns out to be.
+	// hint is the value of --namespace, which may be Fission's namespace or a tenant's.
 	hint    string
 	tenants []string
 }
@@ -43,10 +45,10 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 		Short: "Find every reason why managed namespaces would not be served",
 		Long: `Find every reason why managed namespaces would not be served.
 
-It checks the versions, the settings, the injection, the sidecars, the capacity, each account's rights and the isolation,
-and for each NAMESPACE its label, objects, rights, shards, pods, functions and triggers. It changes nothing.
-For a developer who has permissions in that NAMESPACE only, it skips what they may not read.
-The exit status is 1 if a check fails or could not be made. Warnings alone leave it 0.`,
+It checks the versions, the settings, the injection, the sidecars, the capacity, RBAC permissions and the isolation.
+For each NAMESPACE, it checks the label, objects, permissions, shards, pods, functions and triggers. It changes nothing.
+If you have permissions in that NAMESPACE only, it skips the checks that you are not allowed to run.
+The exit status is 1 if a check fails or could not be run. It is 0 if there are only warnings.`,
 		Example: `  nswatcher check
   nswatcher check team-a -o json
   nswatcher check --fix | kubectl apply -f -
@@ -76,9 +78,9 @@ The exit status is 1 if a check fails or could not be made. Warnings alone leave
 		},
 	}
 	cmd.Flags().StringVarP(&o.format, "output", "o", formatText, "Output format: text or json")
-	cmd.Flags().BoolVar(&o.fix, "fix", false, "Print, in place of the report, a manifest that restores the missing rights")
-	cmd.Flags().BoolVar(&o.pre, "pre", false, "Check only what must hold before installing nswatcher or upgrading Fission")
-	cmd.Flags().StringVar(&o.fissionVersion, "fission-version", "", "With --pre, the version of Fission to vet in place of the installed one")
+	cmd.Flags().BoolVar(&o.fix, "fix", false, "Print a manifest that restores missing RBAC permissions, instead of the report")
+	cmd.Flags().BoolVar(&o.pre, "pre", false, "Check only the prerequisites for installing nswatcher or upgrading Fission")
+	cmd.Flags().StringVar(&o.fissionVersion, "fission-version", "", "With --pre, the version of Fission to check instead of the installed one")
 	cmd.Flags().StringVarP(&o.valuesPath, "values", "f", "", "With --pre, the file of Helm values that you will install nswatcher with")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", time.Minute, "Time after which the remaining checks are reported as unknown")
 	flags.AddTo(cmd.Flags())
@@ -93,10 +95,10 @@ func (o options) validate() error {
 		return fmt.Errorf("unknown output format %q: use %s or %s", o.format, formatText, formatJSON)
 	}
 	if o.fissionVersion != "" && !o.pre {
-		return errors.New("--fission-version vets a version that is not installed yet: add --pre")
+		return errors.New("--fission-version checks a version that is not installed yet: add --pre")
 	}
 	if o.valuesPath != "" && !o.pre {
-		return errors.New("--values vets an install that has not been made yet: add --pre")
+		return errors.New("--values checks an install that does not exist yet: add --pre")
 	}
 	if o.timeout <= 0 {
 		return errors.New("--timeout must be above zero")
@@ -111,7 +113,7 @@ func (o options) validate() error {
 
 func (c *cluster) run(ctx context.Context, cmd *cobra.Command) error {
 	if c.valuesPath != "" && c.installErr == nil {
-		return errors.New("nswatcher is installed, so its webhook decides what a pod gets: leave --values out")
+		return errors.New("nswatcher is already installed, so its webhook decides what is injected: omit --values")
 	}
 	r := c.report(ctx)
 	if c.fix {
@@ -127,61 +129,62 @@ func (c *cluster) run(ctx context.Context, cmd *cobra.Command) error {
 	return r.verdict()
 }
 
-// A probe looks at one link of the contract. None depends on another's outcome, so all of them run.
-type probe func(context.Context) []finding
+// A checkFunc runs one check. No check depends on the result of another, so all of them always run.
+type checkFunc func(context.Context) []finding
 
-type chapter struct {
+// sectionPlan lists the checks that make up one section of the report.
+type sectionPlan struct {
 	title  string
-	probes []probe
+	checks []checkFunc
 }
 
-func (c *cluster) chapters() []chapter {
-	chapters := []chapter{
-		{"Versions", []probe{c.kubernetesVersion, c.fissionSupport}},
-		{"Fission's settings", []probe{c.hostSettings, c.archivePruner, c.storageRollout, c.logShipper, c.widenedPolicies, c.staticFunctions, c.ignoredSettings}},
-		{"Platform", []probe{c.admission, c.injectorEgress}},
+func (c *cluster) plans() []sectionPlan {
+	plans := []sectionPlan{
+		{"Versions", []checkFunc{c.kubernetesVersion, c.fissionSupport}},
+		{"Fission's settings", []checkFunc{c.fissionSettings, c.archivePruner, c.storageRollout, c.logShipper, c.closedFissionPorts, c.staticFunctions, c.ignoredSettings}},
+		{"Platform", []checkFunc{c.admission, c.injectorEgress}},
 	}
 	switch {
 	case c.developer:
-		chapters = []chapter{{"Versions", []probe{c.kubernetesVersion}}, {"Install", []probe{skipInstall}}}
+		plans = []sectionPlan{{"Versions", []checkFunc{c.kubernetesVersion}}, {"Install", []checkFunc{skipInstall}}}
 	case c.pre:
 	case c.installErr != nil:
-		chapters = append(chapters, chapter{"Install", []probe{c.notInstalled}})
+		plans = append(plans, sectionPlan{"Install", []checkFunc{c.notInstalled}})
 	default:
-		chapters = append(chapters,
-			chapter{"Install", []probe{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods, c.gateway}},
-			chapter{"Limits", []probe{c.memoryBudget, c.capacity, c.allAnnotations}},
-			chapter{"Rights", []probe{c.accountRights, c.injectorRights, c.copies}},
-			chapter{"Fences", []probe{c.admissionPolicies, c.networkPolicies}},
-			chapter{"Isolation", []probe{c.isolation}})
+		plans = append(plans,
+			sectionPlan{"Install", []checkFunc{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods, c.gateway}},
+			sectionPlan{"Limits", []checkFunc{c.memoryBudget, c.capacity, c.allAnnotations}},
+			sectionPlan{"Rights", []checkFunc{c.componentPermissions, c.injectorPermissions, c.copies}},
+			sectionPlan{"Fences", []checkFunc{c.admissionPolicies, c.networkPolicies}},
+			sectionPlan{"Isolation", []checkFunc{c.isolation}})
 	}
 	for _, name := range c.namedTenants() {
-		chapters = append(chapters, chapter{"Namespace " + name, []probe{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
+		plans = append(plans, sectionPlan{"Namespace " + name, []checkFunc{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
 	}
-	return chapters
+	return plans
 }
 
 // namedTenants lists the namespaces that the user has asked about.
 func (c *cluster) namedTenants() []string {
-	if c.hint != "" && c.hint != c.home && !slices.Contains(c.tenants, c.hint) {
+	if c.hint != "" && c.hint != c.fissionNamespace && !slices.Contains(c.tenants, c.hint) {
 		return append(slices.Clone(c.tenants), c.hint)
 	}
 	return c.tenants
 }
 
 func (c *cluster) report(ctx context.Context) report {
-	sections := each(c.chapters(), func(ch chapter) section {
-		return section{Title: ch.title, Findings: runAll(ctx, ch.probes...)}
+	sections := parallelMap(c.plans(), func(plan sectionPlan) section {
+		return section{Title: plan.title, Findings: runAll(ctx, plan.checks...)}
 	})
 	return newReport(slices.DeleteFunc(sections, func(s section) bool { return len(s.Findings) == 0 }))
 }
 
-func runAll(ctx context.Context, probes ...probe) []finding {
-	return slices.Concat(each(probes, func(p probe) []finding { return p(ctx) })...)
+func runAll(ctx context.Context, checks ...checkFunc) []finding {
+	return slices.Concat(parallelMap(checks, func(p checkFunc) []finding { return p(ctx) })...)
 }
 
-// each works on all items at once, and keeps their order.
-func each[In, Out any](items []In, work func(In) Out) []Out {
+// parallelMap calls work on all items concurrently, and returns the results in the order of the items.
+func parallelMap[In, Out any](items []In, work func(In) Out) []Out {
 	results := make([]Out, len(items))
 	var group sync.WaitGroup
 	for i, item := range items {

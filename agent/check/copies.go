@@ -20,15 +20,16 @@ import (
 
 const copiesCheck check = "copies"
 
-// copies looks in every namespace, because nobody thinks of checking one that never had the label.
+// copies finds RoleBindings and FissionTenants of nswatcher's that a backup or sync tool has copied. It searches every
+// namespace, because users are unlikely to check one that never had the label.
 func (c *cluster) copies(ctx context.Context) []finding {
 	const what = "whether nswatcher's objects were copied into other namespaces"
-	// The objects are read first. Anything that was made for a namespace then finds that namespace with its label.
+	// Read the objects before the namespaces, so that a namespace that was just onboarded is seen with its label.
 	bindings, err := c.bindingsByNamespace(ctx)
 	if err != nil {
 		return []finding{copiesCheck.unknown(what, err)}
 	}
-	tenants, err := c.markedTenants(ctx)
+	fissionTenants, err := c.markedFissionTenants(ctx)
 	if err != nil {
 		return []finding{copiesCheck.unknown(what, err)}
 	}
@@ -46,14 +47,14 @@ func (c *cluster) copies(ctx context.Context) []finding {
 		}
 		phase := phaseOf(namespace.Name)
 		findings = append(findings, c.copiedBindings(namespace, phase, bindings[namespace.Name])...)
-		if tenant, found := tenants[namespace.Name]; found {
-			findings = append(findings, c.restoredTenant(namespace, phase, tenant)...)
+		if fissionTenant, found := fissionTenants[namespace.Name]; found {
+			findings = append(findings, c.restoredFissionTenant(namespace, phase, fissionTenant)...)
 		}
 	}
-	return orElse(findings, copiesCheck.pass("no copy of nswatcher's objects leaks permissions"))
+	return orPass(findings, copiesCheck.pass("no copy of nswatcher's objects leaks permissions"))
 }
 
-// bindingsByNamespace lists by name, because tools that copy objects often replace the label managed-by.
+// bindingsByNamespace selects by name, because tools that copy objects often overwrite the managed-by label.
 func (c *cluster) bindingsByNamespace(ctx context.Context) (map[string]map[string]*rbacv1.RoleBinding, error) {
 	found := map[string]map[string]*rbacv1.RoleBinding{}
 	for _, name := range provisioner.BindingNames() {
@@ -71,8 +72,8 @@ func (c *cluster) bindingsByNamespace(ctx context.Context) (map[string]map[strin
 	return found, nil
 }
 
-// markedTenants lists the FissionTenants with our marks by name, which is that of their namespace.
-func (c *cluster) markedTenants(ctx context.Context) (map[string]metav1.ObjectMeta, error) {
+// markedFissionTenants returns the FissionTenants that have nswatcher's label or annotation. Each is named after its namespace.
+func (c *cluster) markedFissionTenants(ctx context.Context) (map[string]metav1.ObjectMeta, error) {
 	found := map[string]metav1.ObjectMeta{}
 	if c.serving() != fission.ByTenants {
 		return found, nil
@@ -85,9 +86,9 @@ func (c *cluster) markedTenants(ctx context.Context) (map[string]metav1.ObjectMe
 	if err != nil {
 		return nil, err
 	}
-	for _, tenant := range list.Items {
-		if tenant.Labels[names.ManagedByLabel] == names.Product || tenant.Annotations[names.OwnedAnnotation] != "" {
-			found[tenant.Name] = tenant.ObjectMeta
+	for _, fissionTenant := range list.Items {
+		if fissionTenant.Labels[names.ManagedByLabel] == names.Product || fissionTenant.Annotations[names.OwnedAnnotation] != "" {
+			found[fissionTenant.Name] = fissionTenant.ObjectMeta
 		}
 	}
 	return found, nil
@@ -110,24 +111,24 @@ func (c *cluster) copiedBindings(namespace *corev1.Namespace, phase sidecar.Phas
 		return nil
 	}
 	slices.Sort(grantees)
-	return []finding{c.leak(namespace, "namespace %s has RoleBindings with nswatcher's marks that were not made for it: %s", namespace.Name, strings.Join(leaking, ", ")).
-		causing("they give permissions there, which may include reading its Secrets, to "+strings.Join(slices.Compact(grantees), ", ")).
-		curedBy("have the tool that copies them skip objects with the annotation %s, then run: kubectl -n %s delete rolebindings %s",
+	return []finding{c.leakFinding(namespace, "namespace %s has RoleBindings that are marked as nswatcher's but were not created for it: %s", namespace.Name, strings.Join(leaking, ", ")).
+		withSymptom("they give permissions there, which may include reading its Secrets, to "+strings.Join(slices.Compact(grantees), ", ")).
+		withFix("have the tool that copies them skip objects with the annotation %s, then run: kubectl -n %s delete rolebindings %s",
 			names.OwnedAnnotation, namespace.Name, strings.Join(leaking, " "))}
 }
 
-func (c *cluster) restoredTenant(namespace *corev1.Namespace, phase sidecar.Phase, tenant metav1.ObjectMeta) []finding {
-	isOwn := slices.ContainsFunc(tenant.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
+func (c *cluster) restoredFissionTenant(namespace *corev1.Namespace, phase sidecar.Phase, fissionTenant metav1.ObjectMeta) []finding {
+	isOwn := slices.ContainsFunc(fissionTenant.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
 	if isOwn || (phase != sidecar.Ignored && phase != sidecar.Protected) {
 		return nil
 	}
-	return []finding{c.leak(namespace, "FissionTenant %s has nswatcher's marks, and was not made for the present namespace of that name", tenant.Name).
-		causing("Fission itself serves the namespace and may read its Secrets, although it is not managed").
-		curedBy("kubectl delete fissiontenant %s", tenant.Name)}
+	return []finding{c.leakFinding(namespace, "FissionTenant %s is marked as nswatcher's but was not created for the current namespace of that name", fissionTenant.Name).
+		withSymptom("Fission itself serves the namespace and may read its Secrets, although it is not managed").
+		withFix("kubectl delete fissiontenant %s", fissionTenant.Name)}
 }
 
-// leak fails only for a namespace that the user has asked about, so that one stray copy does not fail every other check.
-func (c *cluster) leak(namespace *corev1.Namespace, format string, values ...any) finding {
+// leakFinding is a failure only if the user named the namespace, so that one stray copy does not fail every run.
+func (c *cluster) leakFinding(namespace *corev1.Namespace, format string, values ...any) finding {
 	if slices.Contains(c.namedTenants(), namespace.Name) {
 		return copiesCheck.fail(format, values...)
 	}

@@ -41,7 +41,7 @@ func TestCopiesFailOnlyInANamespaceThatWasNamed(t *testing.T) {
 func TestARestoredFissionTenantIsReportedWithoutTheLabel(t *testing.T) {
 	c, namespace := &cluster{}, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "here"}}
 	restored, own := metav1.ObjectMeta{Name: "a"}, metav1.ObjectMeta{Name: "a", OwnerReferences: []metav1.OwnerReference{{UID: "here"}}}
-	assert.Len(t, c.restoredTenant(namespace, sidecar.Ignored, restored), 1)
-	assert.Empty(t, c.restoredTenant(namespace, sidecar.Managed, restored))
-	assert.Empty(t, c.restoredTenant(namespace, sidecar.Ignored, own))
+	assert.Len(t, c.restoredFissionTenant(namespace, sidecar.Ignored, restored), 1)
+	assert.Empty(t, c.restoredFissionTenant(namespace, sidecar.Managed, restored))
+	assert.Empty(t, c.restoredFissionTenant(namespace, sidecar.Ignored, own))
 }

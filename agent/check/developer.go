@@ -17,7 +17,7 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// isDeveloper is true for a user who may read a namespace that they have named, and nothing of the install.
+// isDeveloper reports whether the user can read a namespace that they named, but not Fission's namespace.
 func (c *cluster) isDeveloper(ctx context.Context) bool {
 	if c.pre || !apierrors.IsForbidden(c.installErr) || !apierrors.IsForbidden(c.workloadsErr) {
 		return false
@@ -32,31 +32,31 @@ func skipInstall(context.Context) []finding {
 	return []finding{check("install").skip("you may not read Fission's namespace, so Fission, the sidecars, their permissions and the shards are not checked")}
 }
 
-// checkAsDeveloper takes from the conditions what others work out from the install.
+// checkAsDeveloper relies on the namespace's conditions, because a developer cannot inspect the install.
 func (t tenant) checkAsDeveloper(ctx context.Context) []finding {
 	label := labelCheck.unknown("whether "+t.Name+" is served", errors.New("nswatcher has written no condition on it")).
-		curedBy("ask an administrator to run: nswatcher check %s", t.Name)
-	probes := []probe{t.pods, t.functions, t.httpTriggersAsDeveloper, t.otherTriggers, t.annotations, t.podSecurity, t.network}
+		withFix("ask an administrator to run: nswatcher check %s", t.Name)
+	checks := []checkFunc{t.pods, t.functions, t.httpTriggersAsDeveloper, t.otherTriggers, t.annotations, t.podSecurity, t.network}
 	if slices.ContainsFunc(t.Status.Conditions, condition.IsOurs) {
-		label, probes = labelCheck.pass("nswatcher reports on %s", t.Name), slices.Insert(probes, 0, t.conditions)
+		label, checks = labelCheck.pass("nswatcher reports on %s", t.Name), slices.Insert(checks, 0, t.conditions)
 	}
 	findings := []finding{label}
-	for _, f := range runAll(ctx, probes...) {
+	for _, f := range runAll(ctx, checks...) {
 		findings = append(findings, f.skippedIfForbidden())
 	}
 	return findings
 }
 
-// httpTriggersAsDeveloper goes by what the router has reported, since a conflict depends on the neighbours' triggers.
+// httpTriggersAsDeveloper relies on the router's condition, because a developer cannot see conflicting triggers in other namespaces.
 func (t tenant) httpTriggersAsDeveloper(ctx context.Context) []finding {
 	if !condition.IsTrue(t.Namespace, condition.Routed) || condition.IsRoutedByFission(t.Namespace) {
-		return t.httpCallers(ctx)
+		return t.httpTriggerFunctions(ctx)
 	}
 	refusals := condition.RefusedTriggers(t.Namespace)
-	verdicts, err := t.judgeAlone(ctx)
+	verdicts, err := t.judgeOwnTriggers(ctx)
 	var findings []finding
 	if err != nil {
-		findings = append(findings, triggerCheck.unknown("more of its HTTPTriggers than the router has reported", err))
+		findings = append(findings, triggerCheck.unknown("the state of its HTTPTriggers beyond what the router has reported", err))
 		for _, refusal := range refusals.First {
 			verdicts = append(verdicts, routerbridge.Verdict{Trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Name: refusal.Name}}})
 		}
@@ -64,8 +64,8 @@ func (t tenant) httpTriggersAsDeveloper(ctx context.Context) []finding {
 	return append(findings, reportedVerdicts(t.Name, verdicts, refusals, t.triggerWarnings(ctx))...)
 }
 
-// judgeAlone finds the refusals that hold whatever the settings and the neighbours are.
-func (t tenant) judgeAlone(ctx context.Context) ([]routerbridge.Verdict, error) {
+// judgeOwnTriggers finds the triggers that are refused regardless of the settings and of other namespaces.
+func (t tenant) judgeOwnTriggers(ctx context.Context) ([]routerbridge.Verdict, error) {
 	triggers, err := fission.HTTPTriggers.List(ctx, t.config, t.Name)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (t tenant) judgeAlone(ctx context.Context) ([]routerbridge.Verdict, error) 
 	return routerbridge.Judge(routerbridge.Rules{Routes: settings.Routes{MaxTriggers: math.MaxInt32}}, alone, triggers, functions), nil
 }
 
-// triggerWarnings puts the newest first. They only add detail, so an error is no finding.
+// triggerWarnings lists the Warning Events of HTTPTriggers, newest first. They only add detail, so errors are ignored.
 func (t tenant) triggerWarnings(ctx context.Context) []corev1.Event {
 	events, err := t.client.CoreV1().Events(t.Name).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=" + fission.HTTPTriggers.Name})
 	if err != nil {
@@ -88,8 +88,9 @@ func (t tenant) triggerWarnings(ctx context.Context) []corev1.Event {
 	return events.Items
 }
 
-// reportedVerdicts lays the router's refusals over the verdicts of judgeAlone. The router names only the first few.
-// An Event gives the fix, and hints at the others, but outlives the refusal that it tells of.
+// reportedVerdicts merges the refusals in the router's condition, which names only the first few, into the verdicts of
+// judgeOwnTriggers. Events supply the fix and suggest which other triggers are refused. They are only a hint, because an
+// Event remains after the trigger is fixed.
 func reportedVerdicts(namespace string, verdicts []routerbridge.Verdict, refusals condition.Refusals, warnings []corev1.Event) []finding {
 	var findings []finding
 	var undecided []routerbridge.Verdict
@@ -111,19 +112,19 @@ func reportedVerdicts(namespace string, verdicts []routerbridge.Verdict, refusal
 	}
 	if unnamed > 0 {
 		findings = append(findings, triggerCheck.fail("the router refuses %d more of its HTTPTriggers", unnamed).
-			curedBy("fix those above and check again, or ask an administrator to run: nswatcher check %s", namespace))
+			withFix("fix those above and check again, or ask an administrator to run: nswatcher check %s", namespace))
 	}
 	for _, v := range undecided {
 		if unnamed <= 0 {
 			findings = append(findings, verdictFinding(v))
 		} else if warning := warningOf(warnings, v.Trigger, ""); warning.Reason != "" {
-			findings = append(findings, triggerCheck.warn("HTTPTrigger %s may be one of them: its last Warning is %s", v.Trigger.Name, warning.Reason).curedBy("%s", warning.Message))
+			findings = append(findings, triggerCheck.warn("HTTPTrigger %s may be one of them: its last Warning is %s", v.Trigger.Name, warning.Reason).withFix("%s", warning.Message))
 		}
 	}
 	return findings
 }
 
-// warningOf finds a trigger's newest Warning with a reason, or with any for "". It is zero if there is none.
+// warningOf returns the trigger's newest Warning with the reason, or the zero Event. An empty reason matches any.
 func warningOf(warnings []corev1.Event, trigger *fission.HTTPTrigger, reason string) corev1.Event {
 	for _, event := range warnings {
 		about := event.InvolvedObject

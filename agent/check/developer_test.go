@@ -79,7 +79,7 @@ func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
 		var text strings.Builder
 		require.NoError(t, c.report(t.Context()).printText(&text))
 		for _, fix := range []string{"Move b.", `The function "absent" does not exist`, "see RouteOutsideConfinement in docs/reference/routing.md"} {
-			assert.Contains(t, text.String(), "cure:    "+fix)
+			assert.Contains(t, text.String(), "fix:     "+fix)
 		}
 	}
 }

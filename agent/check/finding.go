@@ -15,36 +15,36 @@ const (
 	warned  status = "warn"
 	unknown status = "unknown"
 	failed  status = "fail"
-	// skipped is for what the user is not expected to be allowed to read. It leaves the exit status alone.
+	// skipped marks a check that the user is not expected to have permission for. It does not affect the exit status.
 	skipped status = "skip"
 )
 
-// finding is one line of the report. Its JSON is public.
+// finding is one entry in the report. Its JSON form is a public API. Cure holds the fix, and Right the missing permission.
 type finding struct {
 	// Check is a stable name, listed in docs/troubleshooting.md.
-	Check   string `json:"check"`
-	Status  status `json:"status"`
-	Message string `json:"message"`
-	Symptom string `json:"symptom,omitempty"`
-	Cure    string `json:"cure,omitempty"`
-	Right   *hole  `json:"right,omitempty"`
+	Check   string             `json:"check"`
+	Status  status             `json:"status"`
+	Message string             `json:"message"`
+	Symptom string             `json:"symptom,omitempty"`
+	Cure    string             `json:"cure,omitempty"`
+	Right   *missingPermission `json:"right,omitempty"`
 
-	// forbidden is what could not be told, if that was for lack of a permission.
+	// forbidden describes what could not be checked, if the cause was that the user lacks a permission.
 	forbidden string
 }
 
-// hole is a right that an account lacks.
-type hole struct {
+// missingPermission is an RBAC permission that a ServiceAccount lacks.
+type missingPermission struct {
 	Account  string            `json:"account"`
 	Verb     string            `json:"verb"`
 	Resource string            `json:"resource"`
 	Names    []string          `json:"names,omitempty"`
 	Scope    provisioner.Scope `json:"scope"`
-	// Namespace is set if the right is lacking in that tenant only.
+	// Namespace is set if the permission is missing in that tenant only.
 	Namespace string `json:"namespace,omitempty"`
 }
 
-// check names a link of the contract, and makes the findings about it.
+// check is the stable name of a check. Its methods create that check's findings.
 type check string
 
 func (c check) finding(s status, format string, values []any) finding {
@@ -56,11 +56,11 @@ func (c check) warn(format string, values ...any) finding { return c.finding(war
 func (c check) fail(format string, values ...any) finding { return c.finding(failed, format, values) }
 func (c check) skip(format string, values ...any) finding { return c.finding(skipped, format, values) }
 
-// unknown is for whatever could not be looked at, which never counts as passed.
+// unknown reports a check that could not be run. It never counts as passed.
 func (c check) unknown(what string, err error) finding {
 	f := finding{Check: string(c), Status: unknown, Message: fmt.Sprintf("cannot tell %s: %v", what, err)}
 	if apierrors.IsForbidden(err) {
-		f.Cure, f.forbidden = "run the check as a user who may do that", what
+		f.Cure, f.forbidden = "run the check as a user who has that permission", what
 	}
 	return f
 }
@@ -72,20 +72,20 @@ func (f finding) skippedIfForbidden() finding {
 	return check(f.Check).skip("you lack the permissions to tell %s", f.forbidden)
 }
 
-func (f finding) causing(symptom string) finding {
+func (f finding) withSymptom(symptom string) finding {
 	f.Symptom = symptom
 	return f
 }
 
-func (f finding) curedBy(format string, values ...any) finding {
+func (f finding) withFix(format string, values ...any) finding {
 	f.Cure = fmt.Sprintf(format, values...)
 	return f
 }
 
-// orElse gives the findings, or the one that says all is well if there are none.
-func orElse(findings []finding, well finding) []finding {
+// orPass returns the findings, or the passing finding if there are none.
+func orPass(findings []finding, pass finding) []finding {
 	if len(findings) == 0 {
-		return []finding{well}
+		return []finding{pass}
 	}
 	return findings
 }
@@ -96,7 +96,7 @@ type section struct {
 }
 
 type report struct {
-	// Status is the worst of the findings'.
+	// Status is the worst status of any finding.
 	Status   status         `json:"status"`
 	Counts   map[status]int `json:"counts"`
 	Sections []section      `json:"sections"`
@@ -123,13 +123,13 @@ func (r report) findings() []finding {
 	return all
 }
 
-// verdict is nil only if everything was looked at and nothing failed.
+// verdict returns an error if any check failed or could not be run.
 func (r report) verdict() error {
 	switch r.Status {
 	case failed:
 		return fmt.Errorf("%d of the checks failed", r.Counts[failed])
 	case unknown:
-		return fmt.Errorf("%d of the checks could not be made", r.Counts[unknown])
+		return fmt.Errorf("%d of the checks could not be run", r.Counts[unknown])
 	default:
 		return nil
 	}

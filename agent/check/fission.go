@@ -14,7 +14,7 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// oldestKubernetes has ValidatingAdmissionPolicy v1 and native sidecars.
+// oldestKubernetes is the first version with both ValidatingAdmissionPolicy v1 and native sidecars.
 var oldestKubernetes = version.MajorMinor(1, 30)
 
 func (c *cluster) kubernetesVersion(context.Context) []finding {
@@ -25,25 +25,25 @@ func (c *cluster) kubernetesVersion(context.Context) []finding {
 		return []finding{id.unknown("the version of Kubernetes", err)}
 	case found.LessThan(oldestKubernetes):
 		return []finding{id.fail("Kubernetes %s is older than %s", c.server.GitVersion, oldestKubernetes).
-			causing("the chart cannot be installed: it needs native sidecars and ValidatingAdmissionPolicy").curedBy("upgrade Kubernetes")}
+			withSymptom("the chart cannot be installed: it needs native sidecars and ValidatingAdmissionPolicy").withFix("upgrade Kubernetes")}
 	default:
 		return []finding{id.pass("Kubernetes %s is supported", c.server.GitVersion)}
 	}
 }
 
-// installedFission gives Fission's version and its source. Only a sidecar can read the binary.
+// installedFission returns Fission's version and where it was found. The binary's own version is known only while a sidecar reports it.
 func (c *cluster) installedFission() (found, source string) {
 	if set := c.injected.Settings.FissionVersion; set != "" {
 		return set, "nswatcher's value fissionVersion"
 	}
-	if lease := c.lease(fission.Executor); lease != nil && !lapsed(lease) {
-		return c.beat().FissionVersion, "the executor's binary"
+	if lease := c.lease(fission.Executor); lease != nil && !isExpired(lease) {
+		return c.executorHeartbeat().FissionVersion, "the executor's binary"
 	}
 	executor, installed := c.workload(fission.Executor)
 	if !installed {
 		return "", ""
 	}
-	image, _, _ := strings.Cut(executor.host.Image, "@")
+	image, _, _ := strings.Cut(executor.fissionContainer.Image, "@")
 	if tag := image[strings.LastIndex(image, ":")+1:]; isVersion(tag) {
 		return tag, "the executor's image tag"
 	}
@@ -61,27 +61,27 @@ func isVersion(text string) bool {
 func (c *cluster) fissionSupport(ctx context.Context) []finding {
 	const id check = "fission-version"
 	if c.fissionVersion != "" {
-		return []finding{c.vet(id)}
+		return []finding{c.plannedFissionSupport(id)}
 	}
 	found, source := c.installedFission()
 	serving, why := fission.ServingFor(found, c.tenancyMode())
 	switch {
 	case errors.Is(c.workloadsErr, errNoFission) && c.pre:
 		return []finding{id.warn("Fission is not installed, and may be installed before or after nswatcher").
-			curedBy("name the version that you will install with --fission-version")}
+			withFix("name the version that you will install with --fission-version")}
 	case errors.Is(c.workloadsErr, errNoFission):
-		return []finding{id.fail("%v", c.workloadsErr).causing("no function is served").curedBy("install Fission, in the same namespace as nswatcher")}
+		return []finding{id.fail("%v", c.workloadsErr).withSymptom("no function is served").withFix("install Fission, in the same namespace as nswatcher")}
 	case c.workloadsErr != nil:
 		return []finding{id.unknown("which Fission is installed", c.workloadsErr)}
 	case c.injected.Settings.Mode == settings.ProvisionOnly:
 		return []finding{id.pass("mode is provision-only, so Fission must watch namespaces itself, whatever its version")}
 	case source == "":
-		return []finding{id.unknown("Fission's version", errors.New("neither its image tag nor its labels give one")).
-			curedBy("name it with --pre --fission-version; once installed, the sidecar reads it from the binary")}
+		return []finding{id.unknown("Fission's version", errors.New("neither its image tag nor its labels contain a version")).
+			withFix("name it with --pre --fission-version; once installed, the sidecar reads it from the binary")}
 	case serving == fission.NotServed:
-		return []finding{id.fail("%s", why).causing(onlyStatic)}
+		return []finding{id.fail("%s", why).withSymptom(onlyStatic)}
 	case serving == fission.ByTenants && fission.LacksTenantAPI(ctx, c.client.Discovery()):
-		return []finding{id.fail("%s", fission.NoTenantAPI).causing(onlyStatic)}
+		return []finding{id.fail("%s", fission.NoTenantAPI).withSymptom(onlyStatic)}
 	case why != "":
 		return []finding{untested(id, why)}
 	default:
@@ -91,8 +91,8 @@ func (c *cluster) fissionSupport(ctx context.Context) []finding {
 
 const onlyStatic = "static namespaces work, no archive is pruned, and managed namespaces are not served"
 
-// vet judges a version that is yet to be installed, whose values therefore cannot be read.
-func (c *cluster) vet(id check) finding {
+// plannedFissionSupport checks the version given by --fission-version. It is not installed yet, so its Helm values are unknown.
+func (c *cluster) plannedFissionSupport(id check) finding {
 	if serving, note := fission.ServingFor(c.fissionVersion, c.tenancyMode()); serving != fission.NotServed {
 		if note != "" {
 			return untested(id, note)
@@ -101,17 +101,17 @@ func (c *cluster) vet(id check) finding {
 	}
 	serving, why := fission.ServingFor(c.fissionVersion, "dynamic")
 	if serving == fission.NotServed {
-		return id.fail("%s", why).causing(onlyStatic)
+		return id.fail("%s", why).withSymptom(onlyStatic)
 	}
 	if why != "" {
 		why = "; " + why
 	}
 	return id.warn("Fission %s is supported, but only with dynamic tenancy%s", c.fissionVersion, why).
-		causing("in another mode, " + onlyStatic).curedBy("set tenancy.mode=dynamic in Fission's Helm values as you install or upgrade it")
+		withSymptom("in another mode, " + onlyStatic).withFix("set tenancy.mode=dynamic in Fission's Helm values as you install or upgrade it")
 }
 
 func untested(id check, note string) finding {
-	return id.warn("%s", note).curedBy("try it with `nswatcher smoke` before you rely on it")
+	return id.warn("%s", note).withFix("try it with `nswatcher smoke` before you rely on it")
 }
 
 func isTrue(text string) bool {
@@ -119,11 +119,11 @@ func isTrue(text string) bool {
 	return value
 }
 
-func (c *cluster) hostSettings(context.Context) []finding {
+func (c *cluster) fissionSettings(context.Context) []finding {
 	const id check = "fission-settings"
 	executor, found := c.workload(fission.Executor)
 	if errors.Is(c.workloadsErr, errNoFission) {
-		return []finding{id.pass("there are none yet")}
+		return []finding{id.pass("Fission is not installed, so there are no settings to check")}
 	}
 	if c.workloadsErr != nil || !found {
 		return []finding{id.unknown("how Fission is set up", c.workloadsErr)}
@@ -131,27 +131,27 @@ func (c *cluster) hostSettings(context.Context) []finding {
 	var findings []finding
 	for _, w := range c.workloads {
 		if _, err := c.injected.Inject(w.pod); err != nil {
-			findings = append(findings, check("injectable").fail("%s cannot be given the sidecar: %v", w.Name, err).causing("its new pods are refused"))
+			findings = append(findings, check("injectable").fail("%s cannot be given the sidecar: %v", w.Name, err).withSymptom("its new pods are refused"))
 		}
 		if w.pod.Spec.HostNetwork {
 			findings = append(findings, check("host-network").fail("%s runs with hostNetwork", w.Name).
-				causing("sidecars on one node fight over their ports, and shards listen on the node, where no NetworkPolicy guards them").
-				curedBy("remove hostNetwork from extraCoreComponentPodConfig in Fission's Helm values"))
+				withSymptom("sidecars on one node conflict over their ports, and shards listen on the node, where no NetworkPolicy guards them").
+				withFix("remove hostNetwork from extraCoreComponentPodConfig in Fission's Helm values"))
 		}
 	}
 	if serving := c.serving(); serving == fission.ByShards || serving == fission.NotServed {
 		if isTrue(executor.env("ADOPT_EXISTING_RESOURCES")) {
-			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, and shards override it, since it stalls each start for 30 s").
-				causing("when the executor restarts, the function pods of managed namespaces are replaced, not adopted").
-				curedBy("none is needed; static namespaces keep the setting"))
+			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, but shards turn it off because it delays each start by 30 s").
+				withSymptom("when the executor restarts, the function pods of managed namespaces are replaced, not adopted").
+				withFix("none is needed; static namespaces keep the setting"))
 		}
 		if isTrue(executor.env("ENABLE_ISTIO")) {
 			findings = append(findings, check("istio").warn("enableIstio is on, which managed namespaces do not support").
-				causing("poolmgr then reaches its pods through the mesh, which no shard has been tested with; such functions may fail").
-				curedBy("set enableIstio=false in Fission's Helm values, or keep such namespaces on additionalFissionNamespaces"))
+				withSymptom("poolmgr then reaches its pods through the mesh, which no shard has been tested with; such functions may fail").
+				withFix("set enableIstio=false in Fission's Helm values, or keep such namespaces on additionalFissionNamespaces"))
 		}
 	}
-	return orElse(findings, id.pass("none of hostNetwork, adoptExistingResources and enableIstio is in the way"))
+	return orPass(findings, id.pass("hostNetwork, adoptExistingResources and enableIstio cause no problems"))
 }
 
 func (c *cluster) archivePruner(context.Context) []finding {
@@ -163,17 +163,17 @@ func (c *cluster) archivePruner(context.Context) []finding {
 	if storage.env(inject.PrunerEnv) == "false" {
 		return []finding{id.pass("Fission's archive pruner is off in its own Deployment")}
 	}
-	return []finding{id.warn("Fission's archive pruner is on in its own values; only injection keeps it off").
-		causing("a storage pod that ever runs without injection deletes the archives of managed namespaces").
-		curedBy("set storagesvc.archivePruner.enabled=false in Fission's Helm values, and pruner.enabled=true in nswatcher's")}
+	return []finding{id.warn("Fission's archive pruner is enabled in Fission's Helm values, and only the injection turns it off").
+		withSymptom("a storage pod that ever runs without injection deletes the archives of managed namespaces").
+		withFix("set storagesvc.archivePruner.enabled=false in Fission's Helm values, and pruner.enabled=true in nswatcher's")}
 }
 
 func (c *cluster) logShipper(ctx context.Context) []finding {
 	const id check = "log-shipper"
 	if c.workloadsErr != nil {
-		return nil // hostSettings says that Fission's workloads are unknown.
+		return nil // fissionSettings reports this error.
 	}
-	shippers, err := c.client.AppsV1().DaemonSets(c.home).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel + "=logger"})
+	shippers, err := c.client.AppsV1().DaemonSets(c.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: fission.SvcLabel + "=logger"})
 	switch {
 	case err != nil:
 		return []finding{id.unknown("whether Fission ships logs", err)}
@@ -181,7 +181,7 @@ func (c *cluster) logShipper(ctx context.Context) []finding {
 		return nil
 	default:
 		return []finding{id.warn("Fission's log shipper follows only static namespaces").
-			causing("`fission function log --dbtype influxdb` finds nothing for a managed namespace").
-			curedBy("use the default --dbtype kubernetes, or a log agent that follows all namespaces")}
+			withSymptom("`fission function log --dbtype influxdb` finds nothing for a managed namespace").
+			withFix("use the default --dbtype kubernetes, or a log agent that follows all namespaces")}
 	}
 }

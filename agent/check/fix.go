@@ -35,9 +35,8 @@ func roleRef(component fission.Component, scope provisioner.Scope) rbacv1.RoleRe
 	return ref
 }
 
-// restored states the role and its binding exactly as the chart does, so that a later
-// Helm upgrade finds no field in dispute.
-func (a audit) restored(scope provisioner.Scope) []rbacObject {
+// rbacObjects returns the role and its binding exactly as the chart renders them, so that a later Helm upgrade has no field conflicts.
+func (a audit) rbacObjects(scope provisioner.Scope) []rbacObject {
 	ref := roleRef(a.component, scope)
 	role := rbacObject{
 		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: ref.Kind},
@@ -62,7 +61,7 @@ func (a audit) manifest() ([]byte, error) {
 		if len(missing) == 0 {
 			continue
 		}
-		for i, object := range a.restored(scope) {
+		for i, object := range a.rbacObjects(scope) {
 			document, err := yaml.Marshal(object)
 			if err != nil {
 				return nil, err
@@ -79,15 +78,15 @@ func (a audit) manifest() ([]byte, error) {
 	return manifest.Bytes(), nil
 }
 
-// printFix writes the manifest to out, and to notes whatever it does not cure.
+// printFix writes the manifest to out. It writes the failures that the manifest does not fix to notes.
 func (c *cluster) printFix(r report, out, notes io.Writer) error {
 	if c.installErr != nil {
-		return fmt.Errorf("cannot tell which rights are missing: %w", c.installErr)
+		return fmt.Errorf("cannot tell which permissions are missing: %w", c.installErr)
 	}
 	var manifest []byte
 	for _, a := range c.audits() {
 		if a.err != nil {
-			return fmt.Errorf("cannot tell which rights %s is missing: %w", a.account, a.err)
+			return fmt.Errorf("cannot tell which permissions %s is missing: %w", a.account, a.err)
 		}
 		part, err := a.manifest()
 		if err != nil {
@@ -98,15 +97,15 @@ func (c *cluster) printFix(r report, out, notes io.Writer) error {
 
 	var note string
 	for _, f := range r.findings() {
-		if f.Status == failed && f.Check != string(rightsCheck) && f.Check != string(delegationCheck) {
+		if f.Status == failed && f.Check != string(permissionsCheck) && f.Check != string(delegationCheck) {
 			note += f.text(wantsColour(notes))
 		}
 	}
 	if note != "" {
-		note = "These also fail, and no manifest cures them unless they follow from a missing right:\n" + note
+		note = "These checks also fail. The manifest fixes them only if a missing permission is the cause:\n" + note
 	}
 	if len(manifest) == 0 {
-		note = "No right is missing, so there is nothing to apply.\n" + note
+		note = "No permission is missing, so there is nothing to apply.\n" + note
 	}
 	_, outErr := out.Write(manifest)
 	_, notesErr := io.WriteString(notes, note)

@@ -13,7 +13,7 @@ import (
 
 const functionsCheck check = "functions"
 
-// functions runs for any namespace that is named, so that it can be asked before the namespace is managed.
+// functions checks that each Function can run. It also works on a namespace that is not managed yet.
 func (t tenant) functions(ctx context.Context) []finding {
 	pools := t.pools(t.Name)
 	if t.developer && condition.IsTrue(t.Namespace, condition.Routed) && !condition.IsRoutedByFission(t.Namespace) {
@@ -25,18 +25,18 @@ func (t tenant) functions(ctx context.Context) []finding {
 	}
 	var findings []finding
 	for _, fault := range faults {
-		findings = append(findings, functionsCheck.fail("%s", fault).causing("calls to it hang, and then fail with HTTP 500"))
+		findings = append(findings, functionsCheck.fail("%s", fault).withSymptom("calls to it hang, and then fail with HTTP 500"))
 	}
-	return orElse(findings, functionsCheck.pass("no Function lacks its Environment or its Package"))
+	return orPass(findings, functionsCheck.pass("every Function has its Environment and its Package"))
 }
 
-// staticFunctions only warns, because nobody has said that these namespaces will be migrated.
+// staticFunctions checks the static namespaces that the user did not name. It only warns, because they may never be migrated.
 func (c *cluster) staticFunctions(ctx context.Context) []finding {
 	if !c.pre || c.workloadsErr != nil {
 		return nil
 	}
 	unnamed := slices.DeleteFunc(c.executorEnv().StaticNamespaces(), func(name string) bool { return slices.Contains(c.namedTenants(), name) })
-	return slices.Concat(each(unnamed, func(name string) []finding {
+	return slices.Concat(parallelMap(unnamed, func(name string) []finding {
 		faults, err := c.brokenFunctions(ctx, name, c.pools(name))
 		if err != nil {
 			return []finding{functionsCheck.unknown("whether the Functions of static namespace "+name+" can be migrated", err).skippedIfForbidden()}
@@ -87,7 +87,8 @@ func (c *cluster) brokenFunctions(ctx context.Context, namespace string, pools f
 	return faults, errors.Join(errs...)
 }
 
-// existenceOf lists each namespace once. It answers true for one that it cannot list, and tells failed.
+// existenceOf returns a function that reports whether an object exists. It lists each namespace once. If a list fails, it
+// calls failed and assumes that the object exists.
 func existenceOf[Spec any](ctx context.Context, c *cluster, kind fission.Kind[Spec], failed func(namespace string, err error)) func(fission.Reference) bool {
 	listed, exists := map[string]error{}, map[fission.Reference]bool{}
 	return func(reference fission.Reference) bool {

@@ -36,7 +36,7 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	}
 	var findings []finding
 	for _, value := range c.injected.Settings.OnlyForShards() {
-		findings = append(findings, ignoredCheck.warn("the value %s %s no effect, %s", value, verb, because).curedBy("remove it from nswatcher's Helm values"))
+		findings = append(findings, ignoredCheck.warn("the value %s %s no effect, %s", value, verb, because).withFix("remove it from nswatcher's Helm values"))
 	}
 	namespaces, err := c.namespaces()
 	if err != nil {
@@ -47,11 +47,11 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 		if serving == fission.ByHost {
 			keys = append(keys, slices.DeleteFunc([]string{routerbridge.ConfineAnnotation, routerbridge.HostsAnnotation}, func(key string) bool { return namespace.Annotations[key] == "" })...)
 		}
-		tenant, _ := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
+		tenantSettings, _ := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
 		for _, key := range keys {
-			f := ignoredCheck.warn("the annotation %s of namespace %s %s no effect, %s", key, namespace.Name, verb, because).curedBy("remove it")
-			if key == settings.SuspendedAnnotation && tenant.Suspended {
-				f = f.causing("the namespace's functions answer and its triggers fire").curedBy("delete its triggers, and then remove the annotation")
+			f := ignoredCheck.warn("the annotation %s of namespace %s %s no effect, %s", key, namespace.Name, verb, because).withFix("remove it")
+			if key == settings.SuspendedAnnotation && tenantSettings.Suspended {
+				f = f.withSymptom("the namespace's functions answer and its triggers fire").withFix("delete its triggers, and then remove the annotation")
 				if isUpgrade {
 					f.Status = failed
 				}
@@ -60,13 +60,14 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 		}
 	}
 	if isUpgrade && !errors.Is(c.installErr, install.ErrNotInstalled) {
-		findings = append(findings, c.triggersSetFree(ctx)...)
+		findings = append(findings, c.triggersServedAfterUpgrade(ctx)...)
 	}
-	return orElse(findings, ignoredCheck.pass("no value or annotation in use depends on shards"))
+	return orPass(findings, ignoredCheck.pass("no value or annotation in use depends on shards"))
 }
 
-// triggersSetFree finds the triggers that the bridge refuses. Admission judges only new triggers, so Fission 1.27 would serve these.
-func (c *cluster) triggersSetFree(ctx context.Context) []finding {
+// triggersServedAfterUpgrade finds the triggers that the router bridge refuses today. Fission 1.27 would serve them, because
+// the admission policy does not check triggers that already exist.
+func (c *cluster) triggersServedAfterUpgrade(ctx context.Context) []finding {
 	verdicts, err := c.judgeRoutes(ctx)
 	if err != nil {
 		return []finding{ignoredCheck.unknown("which HTTPTriggers are refused today", err)}
@@ -74,8 +75,8 @@ func (c *cluster) triggersSetFree(ctx context.Context) []finding {
 	var findings []finding
 	for _, v := range verdicts {
 		if v.Reason != "" && v.Reason != routerbridge.ReasonFunctionNotFound {
-			findings = append(findings, ignoredCheck.fail("HTTPTrigger %s/%s is refused today as %s, and Fission %s would serve it", v.Trigger.Namespace, v.Trigger.Name, v.Reason, c.fissionVersion).
-				causing("it may take the requests of another namespace").curedBy("correct or delete it before the upgrade. %s", v.Message))
+			findings = append(findings, ignoredCheck.fail("HTTPTrigger %s/%s is refused today as %s, but Fission %s would serve it", v.Trigger.Namespace, v.Trigger.Name, v.Reason, c.fissionVersion).
+				withSymptom("it may take the requests of another namespace").withFix("correct or delete it before the upgrade. %s", v.Message))
 		}
 	}
 	return findings

@@ -22,40 +22,40 @@ import (
 
 const (
 	injectorName = names.Product + "-injector"
-	helmRestores = "a `helm upgrade` of nswatcher restores it"
+	fixByHelm    = "a `helm upgrade` of nswatcher restores it"
 )
 
 func (c *cluster) notInstalled(context.Context) []finding {
 	const id check = "install"
 	if errors.Is(c.installErr, install.ErrNotInstalled) {
-		return []finding{id.fail("%v", c.installErr).causing("nothing happens when a namespace is labelled").
-			curedBy("run `nswatcher check --pre`, then install the chart into Fission's namespace")}
+		return []finding{id.fail("%v", c.installErr).withSymptom("nothing happens when a namespace is labelled").
+			withFix("run `nswatcher check --pre`, then install the chart into Fission's namespace")}
 	}
-	return []finding{id.unknown("how nswatcher is installed, nor check its sidecars, rights and policies", c.installErr)}
+	return []finding{id.unknown("how nswatcher is installed, so its sidecars, permissions and policies are not checked", c.installErr)}
 }
 
 func (c *cluster) sameVersion(context.Context) []finding {
 	const id check = "install"
-	if running := c.beat().Version; running != "" && running != version.Version {
+	if running := c.executorHeartbeat().Version; running != "" && running != version.Version {
 		return []finding{id.warn("the sidecars are nswatcher %s, and this command is %s", running, version.Version).
-			causing("it may check for, and --fix may print, the rights of another version").curedBy("use the command of version %s", running)}
+			withSymptom("the check and --fix may use the permissions of the wrong version").withFix("use the command of version %s", running)}
 	}
-	return []finding{id.pass("nswatcher is installed in %s, for namespaces labelled %s", c.home, c.injected.Settings.Selector)}
+	return []finding{id.pass("nswatcher is installed in %s, for namespaces labelled %s", c.fissionNamespace, c.injected.Settings.Selector)}
 }
 
 func (c *cluster) injector(ctx context.Context) []finding {
 	const id check = "injector"
 	const symptom = "Fission's pods cannot be created, and FissionReady stays True if the sidecars stop"
-	logs := "see `kubectl -n " + c.home + " logs deployment/" + injectorName + "`"
+	logs := "see `kubectl -n " + c.fissionNamespace + " logs deployment/" + injectorName + "`"
 	var findings []finding
-	deployment, err := c.client.AppsV1().Deployments(c.home).Get(ctx, injectorName, metav1.GetOptions{})
+	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, injectorName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		findings = append(findings, id.fail("Deployment %s is missing", injectorName).causing(symptom).curedBy(helmRestores))
+		findings = append(findings, id.fail("Deployment %s is missing", injectorName).withSymptom(symptom).withFix(fixByHelm))
 	case err != nil:
 		findings = append(findings, id.unknown("whether the injector runs", err))
 	case deployment.Status.AvailableReplicas == 0:
-		findings = append(findings, id.fail("no replica of the injector is available").causing(symptom).curedBy("%s", logs))
+		findings = append(findings, id.fail("no replica of the injector is available").withSymptom(symptom).withFix("%s", logs))
 	}
 
 	hooks, err := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, injectorName, metav1.GetOptions{})
@@ -63,14 +63,14 @@ func (c *cluster) injector(ctx context.Context) []finding {
 	case apierrors.IsNotFound(err):
 		if executor, found := c.workload(fission.Executor); !found || inject.SidecarOf(executor.pod) == nil {
 			findings = append(findings, id.fail("there is no webhook %s, and Fission's manifests are not injected either", injectorName).
-				causing("new Fission pods get no sidecar").curedBy("set injector.webhook.enabled=true, or pass Fission's manifests through `nswatcher inject`"))
+				withSymptom("new Fission pods get no sidecar").withFix("set injector.webhook.enabled=true, or pass Fission's manifests through `nswatcher inject`"))
 		}
 	case err != nil:
 		findings = append(findings, id.unknown("whether the webhook is registered", err))
 	case len(hooks.Webhooks) == 0 || len(hooks.Webhooks[0].ClientConfig.CABundle) == 0:
-		findings = append(findings, id.fail("the injector has not published its certificate").causing("Fission's pods cannot be created").curedBy("%s", logs))
+		findings = append(findings, id.fail("the injector has not published its certificate").withSymptom("Fission's pods cannot be created").withFix("%s", logs))
 	}
-	return orElse(findings, id.pass("the injector is available, and new Fission pods get the sidecar"))
+	return orPass(findings, id.pass("the injector is available, and new Fission pods get the sidecar"))
 }
 
 func (c *cluster) injection(context.Context) []finding {
@@ -84,32 +84,32 @@ func (c *cluster) injection(context.Context) []finding {
 	for i := range pods {
 		pod := &pods[i]
 		component, _ := inject.HostOf(pod)
-		replace := "kubectl -n " + c.home + " delete pod " + pod.Name
+		replace := "kubectl -n " + c.fissionNamespace + " delete pod " + pod.Name
 		switch c.injected.StateOf(pod) {
 		case inject.Foreign:
 		case inject.Missing:
-			findings = append(findings, id.fail("pod %s has no sidecar", pod.Name).causing(withoutSidecar(component)).curedBy("%s", replace))
+			findings = append(findings, id.fail("pod %s has no sidecar", pod.Name).withSymptom(symptomWithoutSidecar(component)).withFix("%s", replace))
 		case inject.OptedOut:
-			findings = append(findings, id.fail("pod %s has taken the emergency exit", pod.Name).causing(withoutSidecar(component)).
-				curedBy("remove the label %s from its pod template", inject.OptOutLabel))
+			findings = append(findings, id.fail("pod %s has injection disabled by the label %s=false", pod.Name, inject.OptOutLabel).withSymptom(symptomWithoutSidecar(component)).
+				withFix("remove the label %s from its pod template", inject.OptOutLabel))
 		case inject.Stale:
 			findings = append(findings, id.warn("pod %s was injected with an older image or older values", pod.Name).
-				causing("the last upgrade of nswatcher has not reached it").curedBy("%s", replace))
+				withSymptom("the last upgrade of nswatcher has not reached it").withFix("%s", replace))
 		case inject.Current:
 			current++
 		}
-		if why := sidecarTrouble(pod); why != "" {
-			findings = append(findings, id.fail("the sidecar in pod %s is not running: %s", pod.Name, why).causing(withoutSidecar(component)).
-				curedBy("see `kubectl -n %s logs %s -c %s --previous`", c.home, pod.Name, names.Product))
+		if why := sidecarWaitReason(pod); why != "" {
+			findings = append(findings, id.fail("the sidecar in pod %s is not running: %s", pod.Name, why).withSymptom(symptomWithoutSidecar(component)).
+				withFix("see `kubectl -n %s logs %s -c %s --previous`", c.fissionNamespace, pod.Name, names.Product))
 		}
 	}
 	if len(findings) == 0 && current == 0 {
-		return []finding{id.fail("Fission has no pods in %s", c.home).causing("no function is served").curedBy("see `kubectl -n %s events`", c.home)}
+		return []finding{id.fail("Fission has no pods in %s", c.fissionNamespace).withSymptom("no function is served").withFix("see `kubectl -n %s events`", c.fissionNamespace)}
 	}
-	return orElse(findings, id.pass("all %d of Fission's pods that need it run the current sidecar", current))
+	return orPass(findings, id.pass("all %d of Fission's pods that need it run the current sidecar", current))
 }
 
-func withoutSidecar(component fission.Component) string {
+func symptomWithoutSidecar(component fission.Component) string {
 	switch component {
 	case fission.Executor:
 		return "labelled namespaces are not provisioned, and their functions do not start"
@@ -122,7 +122,7 @@ func withoutSidecar(component fission.Component) string {
 	}
 }
 
-func sidecarTrouble(pod *corev1.Pod) string {
+func sidecarWaitReason(pod *corev1.Pod) string {
 	for _, container := range pod.Status.InitContainerStatuses {
 		if waiting := container.State.Waiting; waiting != nil && isStuck(waiting) && strings.HasPrefix(container.Name, names.Product) {
 			return waiting.Reason + ": " + waiting.Message
@@ -135,7 +135,7 @@ func isStuck(waiting *corev1.ContainerStateWaiting) bool {
 	return waiting.Reason != "" && waiting.Reason != "PodInitializing" && waiting.Reason != "ContainerCreating"
 }
 
-func lapsed(lease *coordinationv1.Lease) bool {
+func isExpired(lease *coordinationv1.Lease) bool {
 	spec := lease.Spec
 	return spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || time.Since(spec.RenewTime.Time) > heartbeat.Lapse
 }
@@ -143,29 +143,29 @@ func lapsed(lease *coordinationv1.Lease) bool {
 func (c *cluster) sidecars(context.Context) []finding {
 	const id check = "sidecar"
 	if c.leasesErr != nil {
-		return []finding{id.unknown("whether the sidecars are at work", c.leasesErr)}
+		return []finding{id.unknown("whether the sidecars are running", c.leasesErr)}
 	}
-	var told []string
+	var alreadyReported []string
 	for _, a := range c.audits() {
 		for _, missing := range a.missing {
-			told = append(told, missing.String())
+			alreadyReported = append(alreadyReported, missing.String())
 		}
 	}
 	var findings []finding
 	for _, component := range c.installed() {
 		lease := c.lease(component)
-		if lease == nil || lapsed(lease) {
+		if lease == nil || isExpired(lease) {
 			findings = append(findings, id.fail("no sidecar of the %s has renewed Lease %s in the last %s", component.Name, heartbeat.LeaseName(component), heartbeat.Lapse).
-				causing(withoutSidecar(component)).curedBy("see `kubectl -n %s logs -l %s=%s -c %s`", c.home, fission.SvcLabel, component.Svc, names.Product))
+				withSymptom(symptomWithoutSidecar(component)).withFix("see `kubectl -n %s logs -l %s=%s -c %s`", c.fissionNamespace, fission.SvcLabel, component.Svc, names.Product))
 			continue
 		}
 		for _, fault := range heartbeat.Read(lease).Faults {
-			if !slices.Contains(told, fault) {
+			if !slices.Contains(alreadyReported, fault) {
 				findings = append(findings, id.warn("the %s's sidecar last reported: %s", component.Name, fault))
 			}
 		}
 	}
-	return orElse(findings, id.pass("the sidecars of all %d components hold their Leases", len(c.installed())))
+	return orPass(findings, id.pass("the sidecars of all %d components hold their Leases", len(c.installed())))
 }
 
 func (c *cluster) gateway(ctx context.Context) []finding {
@@ -173,13 +173,13 @@ func (c *cluster) gateway(ctx context.Context) []finding {
 	if c.serving() != fission.ByShards {
 		return nil
 	}
-	_, err := c.client.CoreV1().Services(c.home).Get(ctx, names.GatewayService, metav1.GetOptions{})
+	_, err := c.client.CoreV1().Services(c.fissionNamespace).Get(ctx, names.GatewayService, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return []finding{id.fail("Service %s is missing", names.GatewayService).causing("in an upgrade or a rollback, older router pods reach no executor, so their calls fail with HTTP 500").curedBy(helmRestores)}
+		return []finding{id.fail("Service %s is missing", names.GatewayService).withSymptom("in an upgrade or a rollback, older router pods reach no executor, so their calls fail with HTTP 500").withFix(fixByHelm)}
 	case err != nil:
 		return []finding{id.unknown("whether older router pods can reach executor shards", err)}
 	default:
-		return []finding{id.pass("Service %s leads older router pods to executor shards", names.GatewayService)}
+		return []finding{id.pass("Service %s connects older router pods to executor shards", names.GatewayService)}
 	}
 }

@@ -41,7 +41,7 @@ func TestEachOpenPartOfTheIsolationIsOnlyAWarning(t *testing.T) {
 		assert.Contains(t, f.Cure, "isolation=strict")
 	}
 	assert.Len(t, clusterIsolating(t, settings.Isolate{Routes: new(true)}).isolation(t.Context()), 4)
-	assert.Equal(t, failed, clusterIsolating(t, settings.Isolate{}).podSpecsInForce(t.Context())[0].Status)
+	assert.Equal(t, failed, clusterIsolating(t, settings.Isolate{}).podSpecsEnforced(t.Context())[0].Status)
 }
 
 func TestAPolicyThatLeavesAWayAroundTheIsolationIsNamed(t *testing.T) {
@@ -50,14 +50,14 @@ func TestAPolicyThatLeavesAWayAroundTheIsolationIsNamed(t *testing.T) {
 	open := func(metadata string) *networkingv1.NetworkPolicy {
 		return policyFrom(t, "namespace: functions, "+metadata, executor+"ingress: [{ports: [{port: 8888}]}]")
 	}
-	ways := func(policies ...runtime.Object) []finding {
-		return clusterIsolating(t, settings.Isolate{Network: new(true)}, policies...).waysAround(t.Context())
+	bypasses := func(policies ...runtime.Object) []finding {
+		return clusterIsolating(t, settings.Isolate{Network: new(true)}, policies...).isolationBypasses(t.Context())
 	}
-	assert.Empty(t, ways(ours))
+	assert.Empty(t, bypasses(ours))
 	for fix, findings := range map[string][]finding{
-		"networkPolicy.enabled": ways(),
-		"NetworkPolicy theirs":  ways(ours, open("name: theirs")),
-		"an earlier version":    ways(ours, open("name: nswatcher-executor, labels: {app.kubernetes.io/name: nswatcher}")),
+		"networkPolicy.enabled": bypasses(),
+		"NetworkPolicy theirs":  bypasses(ours, open("name: theirs")),
+		"an earlier version":    bypasses(ours, open("name: nswatcher-executor, labels: {app.kubernetes.io/name: nswatcher}")),
 	} {
 		require.Len(t, findings, 1, fix)
 		assert.Contains(t, findings[0].Cure, fix)
@@ -66,11 +66,11 @@ func TestAPolicyThatLeavesAWayAroundTheIsolationIsNamed(t *testing.T) {
 
 func TestADefaultDenyAroundFissionNeedsRulesOfItsOwn(t *testing.T) {
 	deny := policyFrom(t, "namespace: functions, name: deny", "podSelector: {}")
-	findings := clusterIsolating(t, settings.Isolate{}, deny).widenedPolicies(t.Context())
+	findings := clusterIsolating(t, settings.Isolate{}, deny).closedFissionPorts(t.Context())
 	require.Len(t, findings, 1)
 	assert.Contains(t, findings[0].Message, "port 8888 of the executor, port 8888 of the router, port 8000 of the storagesvc")
 	allow := policyFrom(t, "namespace: functions, name: allow", "podSelector: {}, ingress: [{ports: [{port: 8888}, {port: 8000}]}]")
-	assert.Empty(t, clusterIsolating(t, settings.Isolate{}, deny, allow).widenedPolicies(t.Context()))
+	assert.Empty(t, clusterIsolating(t, settings.Isolate{}, deny, allow).closedFissionPorts(t.Context()))
 }
 
 func TestATenantsNetworkWithOurPolicyAndWithout(t *testing.T) {
@@ -112,7 +112,7 @@ func TestTheChartAllowsWhatTheCheckAllows(t *testing.T) {
 	for _, name := range allowedCapabilities {
 		capabilities = append(capabilities, string(name))
 	}
-	for _, allowed := range [][]string{allowedAccounts, allowedSELinuxTypes, capabilities} {
+	for _, allowed := range [][]string{allowedServiceAccounts, allowedSELinuxTypes, capabilities} {
 		assert.Contains(t, string(template), "['"+strings.Join(allowed, "', '")+"']")
 	}
 }

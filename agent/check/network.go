@@ -22,7 +22,7 @@ const (
 
 const tenantNetworkCheck check = "network-policy"
 
-// functionPod stands for the pods that a namespace does not have yet.
+// functionPod holds the labels of a typical function pod, so that policies can be checked before any such pod exists.
 var functionPod = labels.Set{"executorType": "poolmgr", "managed": "true"}
 
 func (c *cluster) podLabels(component fission.Component) labels.Set {
@@ -35,78 +35,78 @@ func (c *cluster) podLabels(component fission.Component) labels.Set {
 func (t tenant) network(ctx context.Context) []finding {
 	list, err := t.client.NetworkingV1().NetworkPolicies(t.Name).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return []finding{tenantNetworkCheck.unknown("whether a NetworkPolicy cuts function pods off", err)}
+		return []finding{tenantNetworkCheck.unknown("whether a NetworkPolicy blocks traffic to or from function pods", err)}
 	}
-	return append(t.fissionGetsThrough(ctx, list.Items), t.neighboursGetThrough(list.Items)...)
+	return append(t.fissionConnectivity(ctx, list.Items), t.neighbourAccess(list.Items)...)
 }
 
-// neighboursGetThrough warns where a tenant's own policy has replaced ours and allows more.
-func (t tenant) neighboursGetThrough(policies []networkingv1.NetworkPolicy) []finding {
+// neighbourAccess warns if a tenant's own NetworkPolicy has replaced nswatcher's and lets other tenants in.
+func (t tenant) neighbourAccess(policies []networkingv1.NetworkPolicy) []finding {
 	if !t.injected.Settings.Isolated().Network {
 		return nil
 	}
 	for _, pod := range []labels.Set{functionPod, labels.Merge(functionPod, labels.Set{"managed": "false"})} {
-		inward := governing(policies, pod, networkingv1.PolicyTypeIngress)
-		if admits(inward, t.anyTenant(), functionPort) || admits(inward, t.anyTenant(), fetcherPort) {
+		ingress := policiesSelecting(policies, pod, networkingv1.PolicyTypeIngress)
+		if allowsIngress(ingress, t.anyTenant(), functionPort) || allowsIngress(ingress, t.anyTenant(), fetcherPort) {
 			return []finding{isolationCheck.warn("other tenants' pods may connect to this namespace's function pods").
-				causing("a neighbour can call its functions directly, or load code into its pool").
-				curedBy("label the namespace, and have its own NetworkPolicies admit only itself and Fission, or give them the label %s=true", netpolicy.AdditiveLabel)}
+				withSymptom("a neighbour can call its functions directly, or load code into its pool").
+				withFix("label the namespace, and have its own NetworkPolicies admit only itself and Fission, or give them the label %s=true", netpolicy.AdditiveLabel)}
 		}
 	}
 	return nil
 }
 
-func (t tenant) fissionGetsThrough(ctx context.Context, policies []networkingv1.NetworkPolicy) []finding {
+func (t tenant) fissionConnectivity(ctx context.Context, policies []networkingv1.NetworkPolicy) []finding {
 	const id = tenantNetworkCheck
-	inward, outward := governing(policies, functionPod, networkingv1.PolicyTypeIngress), governing(policies, functionPod, networkingv1.PolicyTypeEgress)
-	if slices.ContainsFunc(inward, isOurPolicy) {
-		inward = nil // Ours lets Fission in, and no other policy can take that back.
+	ingress, egress := policiesSelecting(policies, functionPod, networkingv1.PolicyTypeIngress), policiesSelecting(policies, functionPod, networkingv1.PolicyTypeEgress)
+	if slices.ContainsFunc(ingress, isOurPolicy) {
+		ingress = nil // nswatcher's policy allows Fission, and NetworkPolicies are additive.
 	}
-	open := id.pass("no NetworkPolicy keeps Fission from its function pods")
-	if len(inward)+len(outward) == 0 {
+	open := id.pass("no NetworkPolicy blocks traffic between Fission and its function pods")
+	if len(ingress)+len(egress) == 0 {
 		return []finding{open}
 	}
-	if t.home == "" {
+	if t.fissionNamespace == "" {
 		return []finding{id.unknown("whether the NetworkPolicies let Fission through", t.workloadsErr)}
 	}
-	home, err := t.client.CoreV1().Namespaces().Get(ctx, t.home, metav1.GetOptions{})
+	fissionNamespace, err := t.client.CoreV1().Namespaces().Get(ctx, t.fissionNamespace, metav1.GetOptions{})
 	if err != nil {
 		return []finding{id.unknown("whether the NetworkPolicies let Fission through", err)}
 	}
-	remoteOf := func(component fission.Component) remote {
-		return remote{namespace: home.Labels, pod: t.podLabels(component)}
+	remoteOf := func(component fission.Component) remotePod {
+		return remotePod{namespace: fissionNamespace.Labels, pod: t.podLabels(component)}
 	}
 
 	var findings []finding
 	blocked := func(policies []networkingv1.NetworkPolicy, what, symptom string) {
 		findings = append(findings, id.warn("NetworkPolicy %s does not let %s", strings.Join(namesOf(policies), ", "), what).
-			causing(symptom).curedBy("add the NetworkPolicy allow-fission of docs/troubleshooting.md to this namespace"))
+			withSymptom(symptom).withFix("add the NetworkPolicy allow-fission of docs/troubleshooting.md to this namespace"))
 	}
-	if !admits(inward, remoteOf(fission.Executor), fetcherPort) {
-		blocked(inward, "the executor reach function pods on port 8000", "specialization times out, so every cold start fails")
+	if !allowsIngress(ingress, remoteOf(fission.Executor), fetcherPort) {
+		blocked(ingress, "the executor reach function pods on port 8000", "specialization times out, so every cold start fails")
 	}
-	if !admits(inward, remoteOf(fission.Router), functionPort) {
-		blocked(inward, "the router reach function pods on port 8888", "calls time out")
+	if !allowsIngress(ingress, remoteOf(fission.Router), functionPort) {
+		blocked(ingress, "the router reach function pods on port 8888", "calls time out")
 	}
-	if !letsOut(outward, func(rule networkingv1.NetworkPolicyEgressRule) bool { return reachesAddresses(rule.To) }) {
-		blocked(outward, "function pods reach the API server", "the fetcher cannot read packages, so every cold start fails")
+	if !allowsEgress(egress, func(rule networkingv1.NetworkPolicyEgressRule) bool { return reachesAddresses(rule.To) }) {
+		blocked(egress, "function pods reach the API server", "the fetcher cannot read packages, so every cold start fails")
 	}
-	if !letsOut(outward, func(rule networkingv1.NetworkPolicyEgressRule) bool {
+	if !allowsEgress(egress, func(rule networkingv1.NetworkPolicyEgressRule) bool {
 		return remoteOf(fission.Storage).isAmong(rule.To) && covers(rule.Ports, storagePort)
 	}) {
-		blocked(outward, "function pods reach the storage service on port 8000", "functions with an uploaded archive cannot start")
+		blocked(egress, "function pods reach the storage service on port 8000", "functions with an uploaded archive cannot start")
 	}
-	return orElse(findings, open)
+	return orPass(findings, open)
 }
 
-// governing keeps the policies that isolate a pod in one direction.
-func governing(policies []networkingv1.NetworkPolicy, pod labels.Set, direction networkingv1.PolicyType) []networkingv1.NetworkPolicy {
+// policiesSelecting returns the policies that apply to a pod in the given direction.
+func policiesSelecting(policies []networkingv1.NetworkPolicy, pod labels.Set, direction networkingv1.PolicyType) []networkingv1.NetworkPolicy {
 	return slices.DeleteFunc(slices.Clone(policies), func(policy networkingv1.NetworkPolicy) bool {
 		return !selects(&policy.Spec.PodSelector, pod) || !slices.Contains(policy.Spec.PolicyTypes, direction)
 	})
 }
 
-func admits(policies []networkingv1.NetworkPolicy, from remote, port int32) bool {
+func allowsIngress(policies []networkingv1.NetworkPolicy, from remotePod, port int32) bool {
 	return len(policies) == 0 || slices.ContainsFunc(policies, func(policy networkingv1.NetworkPolicy) bool {
 		return slices.ContainsFunc(policy.Spec.Ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool {
 			return from.isAmong(rule.From) && covers(rule.Ports, port)
@@ -114,22 +114,22 @@ func admits(policies []networkingv1.NetworkPolicy, from remote, port int32) bool
 	})
 }
 
-func letsOut(policies []networkingv1.NetworkPolicy, serves func(networkingv1.NetworkPolicyEgressRule) bool) bool {
+func allowsEgress(policies []networkingv1.NetworkPolicy, serves func(networkingv1.NetworkPolicyEgressRule) bool) bool {
 	return len(policies) == 0 || slices.ContainsFunc(policies, func(policy networkingv1.NetworkPolicy) bool {
 		return slices.ContainsFunc(policy.Spec.Egress, serves)
 	})
 }
 
-// remote is a pod in another namespace.
-type remote struct{ namespace, pod labels.Set }
+// remotePod is a pod in another namespace.
+type remotePod struct{ namespace, pod labels.Set }
 
-func (r remote) isAmong(peers []networkingv1.NetworkPolicyPeer) bool {
+func (r remotePod) isAmong(peers []networkingv1.NetworkPolicyPeer) bool {
 	return len(peers) == 0 || slices.ContainsFunc(peers, func(peer networkingv1.NetworkPolicyPeer) bool {
 		return peer.NamespaceSelector != nil && selects(peer.NamespaceSelector, r.namespace) && (peer.PodSelector == nil || selects(peer.PodSelector, r.pod))
 	})
 }
 
-// reachesAddresses reports whether a rule can cover the API server, which no selector matches.
+// reachesAddresses reports whether a rule can match the API server, which pod and namespace selectors never do.
 func reachesAddresses(peers []networkingv1.NetworkPolicyPeer) bool {
 	return len(peers) == 0 || slices.ContainsFunc(peers, func(peer networkingv1.NetworkPolicyPeer) bool { return peer.IPBlock != nil })
 }

@@ -17,16 +17,16 @@ import (
 // unrestricted selects the namespaces that the admission policy exempts.
 const unrestricted = names.AnnotationPrefix + "pod-specs=unrestricted"
 
-// These follow the chart's pod-specs.yaml. The API server judges only writes, so it cannot be asked about stored objects.
+// These lists must match the chart's pod-specs.yaml. They are repeated here because admission does not check objects that already exist.
 var (
-	allowedAccounts     = []string{"", "fission-fetcher", "fission-builder"}
-	allowedSELinuxTypes = []string{"", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"}
-	allowedCapabilities = []corev1.Capability{
+	allowedServiceAccounts = []string{"", "fission-fetcher", "fission-builder"}
+	allowedSELinuxTypes    = []string{"", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"}
+	allowedCapabilities    = []corev1.Capability{
 		"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
 	}
 )
 
-// podSource is what the admission policy reads of an Environment, a Function or a MessageQueueTrigger.
+// podSource holds the fields of an Environment, a Function or a MessageQueueTrigger that the admission policy reads.
 type podSource struct {
 	podPart
 	Runtime     podPart        `json:"runtime"`
@@ -52,13 +52,13 @@ var podSources = []fission.Kind[podSource]{
 	{Name: "Environment", Resource: "environments"}, {Name: "Function", Resource: "functions"}, {Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
 }
 
-// refusedPodSpecs names the objects that were stored before the admission policy, and that it would refuse.
+// refusedPodSpecs reports objects that were created before the admission policy, and that it would now refuse.
 func (c *cluster) refusedPodSpecs(ctx context.Context) []finding {
 	exempt, err := c.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: unrestricted})
 	if err != nil {
 		return []finding{isolationCheck.unknown("which namespaces may run any pod", err)}
 	}
-	return slices.Concat(each(podSources, func(kind fission.Kind[podSource]) []finding {
+	return slices.Concat(parallelMap(podSources, func(kind fission.Kind[podSource]) []finding {
 		objects, err := kind.List(ctx, c.config, metav1.NamespaceAll)
 		if err != nil {
 			return []finding{isolationCheck.unknown("whether older "+kind.Resource+" ask for more than is allowed", err)}
@@ -68,42 +68,42 @@ func (c *cluster) refusedPodSpecs(ctx context.Context) []finding {
 			asked := forbiddenIn(object)
 			if len(asked) > 0 && !slices.ContainsFunc(exempt.Items, func(n corev1.Namespace) bool { return n.Name == object.Namespace }) {
 				findings = append(findings, isolationCheck.warn("%s %s/%s would now be refused: it asks for %s", kind.Name, object.Namespace, object.Name, strings.Join(asked, ", ")).
-					causing("its pods still get that, and a change to it is refused unless it removes that").
-					curedBy("edit or delete it, or label a trusted namespace %s", unrestricted))
+					withSymptom("its pods still run with these settings, and any update that keeps them is refused").
+					withFix("edit or delete it, or label a trusted namespace %s", unrestricted))
 			}
 		}
 		return findings
 	})...)
 }
 
-// podDemands holds each forbidden thing that an object asks for.
-type podDemands map[string]bool
+// podViolations is the set of forbidden settings that an object asks for.
+type podViolations map[string]bool
 
-func (d podDemands) add(what string, asked bool) {
+func (d podViolations) add(what string, asked bool) {
 	if asked {
 		d[what] = true
 	}
 }
 
 func forbiddenIn(object *fission.Object[podSource]) []string {
-	demands, spec := podDemands{}, object.Spec
+	violations, spec := podViolations{}, object.Spec
 	for _, part := range []podPart{spec.podPart, spec.Runtime, spec.Builder} {
-		demands.addPod(part.Pod)
-		demands.addContainer(part.Container)
+		violations.addPod(part.Pod)
+		violations.addContainer(part.Container)
 	}
 	for key, value := range object.Annotations {
-		demands.add("less confinement", strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/") && value == "unconfined")
+		violations.add("less confinement", strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/") && value == "unconfined")
 	}
 	for _, named := range slices.Concat(spec.Secrets, spec.ConfigMaps, []podReference{spec.Environment, spec.Package.Reference}) {
-		demands.add("an object of another namespace", named.Namespace != "" && named.Namespace != object.Namespace)
+		violations.add("an object of another namespace", named.Namespace != "" && named.Namespace != object.Namespace)
 	}
-	return slices.Sorted(maps.Keys(demands))
+	return slices.Sorted(maps.Keys(violations))
 }
 
-func (d podDemands) addPod(pod corev1.PodSpec) {
+func (d podViolations) addPod(pod corev1.PodSpec) {
 	d.add("the host's namespaces", pod.HostNetwork || pod.HostPID || pod.HostIPC)
 	d.add("a host path", slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }))
-	d.add("another ServiceAccount", !slices.Contains(allowedAccounts, pod.ServiceAccountName) || !slices.Contains(allowedAccounts, pod.DeprecatedServiceAccount))
+	d.add("another ServiceAccount", !slices.Contains(allowedServiceAccounts, pod.ServiceAccountName) || !slices.Contains(allowedServiceAccounts, pod.DeprecatedServiceAccount))
 	if s := pod.SecurityContext; s != nil {
 		d.addSecurity(corev1.SecurityContext{WindowsOptions: s.WindowsOptions, SeccompProfile: s.SeccompProfile, AppArmorProfile: s.AppArmorProfile, SELinuxOptions: s.SELinuxOptions})
 	}
@@ -115,7 +115,7 @@ func (d podDemands) addPod(pod corev1.PodSpec) {
 	}
 }
 
-func (d podDemands) addContainer(container corev1.Container) {
+func (d podViolations) addContainer(container corev1.Container) {
 	d.add("a host port", slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }))
 	d.addSecurity(orZero(container.SecurityContext))
 	addAction := func(get *corev1.HTTPGetAction, socket *corev1.TCPSocketAction) {
@@ -129,7 +129,7 @@ func (d podDemands) addContainer(container corev1.Container) {
 	}
 }
 
-func (d podDemands) addSecurity(s corev1.SecurityContext) {
+func (d podViolations) addSecurity(s corev1.SecurityContext) {
 	d.add("a privileged pod", orZero(s.Privileged) || orZero(orZero(s.WindowsOptions).HostProcess))
 	d.add("more capabilities", slices.ContainsFunc(orZero(s.Capabilities).Add, func(name corev1.Capability) bool { return !slices.Contains(allowedCapabilities, name) }))
 	selinux := orZero(s.SELinuxOptions)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-var looks = map[status]struct{ word, colour string }{
+var statusStyles = map[status]struct{ word, colour string }{
 	passed:  {"ok     ", "32"},
 	warned:  {"WARN   ", "33"},
 	unknown: {"UNKNOWN", "36"},
@@ -43,21 +43,21 @@ func (r report) printText(out io.Writer) error {
 }
 
 func (f finding) text(colour bool) string {
-	word := looks[f.Status].word
+	word := statusStyles[f.Status].word
 	if colour {
-		word = "\x1b[" + looks[f.Status].colour + "m" + word + "\x1b[0m"
+		word = "\x1b[" + statusStyles[f.Status].colour + "m" + word + "\x1b[0m"
 	}
 	text := "  " + word + " " + printable(f.Message) + "\n"
 	if f.Symptom != "" {
 		text += "          symptom: " + printable(f.Symptom) + "\n"
 	}
 	if f.Cure != "" {
-		text += "          cure:    " + printable(f.Cure) + "\n"
+		text += "          fix:     " + printable(f.Cure) + "\n"
 	}
 	return text
 }
 
-// printable keeps a tenant's text from steering the terminal or forging a line.
+// printable replaces control characters, so that text from a tenant cannot control the terminal or forge a line.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

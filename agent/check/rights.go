@@ -13,38 +13,38 @@ import (
 )
 
 const (
-	rightsCheck     check = "rights"
-	delegationCheck check = "delegation"
+	permissionsCheck check = "rights"
+	delegationCheck  check = "delegation"
 
 	reviewsAtOnce = 8
 )
 
-// audit is how one component's account stands to the contract.
+// audit compares the permissions of one component's ServiceAccount with those that provisioner.Contract requires.
 type audit struct {
-	component fission.Component
-	account   provisioner.Account
-	rights    []provisioner.Right
-	missing   []provisioner.Missing
-	// err is why some scope could not be looked at.
+	component   fission.Component
+	account     provisioner.Account
+	permissions []provisioner.Right
+	missing     []provisioner.Missing
+	// err is set if one of the scopes could not be checked.
 	err error
 }
 
 func (c *cluster) audit(ctx context.Context, component fission.Component) audit {
 	grants := provisioner.Contract(component).For(c.serving())
-	a := audit{component: component, account: provisioner.Account{Namespace: c.home, Name: component.Account()}, rights: grants.Rights()}
+	a := audit{component: component, account: provisioner.Account{Namespace: c.fissionNamespace, Name: component.Account()}, permissions: grants.Rights()}
 	for _, scope := range provisioner.Scopes {
-		rights := grants.In(scope).Rights()
+		permissions := grants.In(scope).Rights()
 		var err error
 		if scope == provisioner.Tenant {
-			rights, err = provisioner.NotInTenantRole(ctx, c.client, rights, component)
+			permissions, err = provisioner.NotInTenantRole(ctx, c.client, permissions, component)
 		} else {
-			rights, err = c.denied(ctx, a.account, rights, c.namespaceOf(scope))
+			permissions, err = c.denied(ctx, a.account, permissions, c.namespaceOf(scope))
 		}
 		if err != nil {
 			a.err = err
 		}
-		for _, right := range rights {
-			a.missing = append(a.missing, provisioner.Missing{Account: a.account, Right: right})
+		for _, permission := range permissions {
+			a.missing = append(a.missing, provisioner.Missing{Account: a.account, Right: permission})
 		}
 	}
 	return a
@@ -52,19 +52,20 @@ func (c *cluster) audit(ctx context.Context, component fission.Component) audit 
 
 func (c *cluster) namespaceOf(scope provisioner.Scope) string {
 	if scope == provisioner.Home {
-		return c.home
+		return c.fissionNamespace
 	}
 	return metav1.NamespaceAll
 }
 
-// denied asks the cluster's authorizers, so it sees what is in force and not only what is written.
-func (c *cluster) denied(ctx context.Context, account provisioner.Account, rights []provisioner.Right, namespace string) ([]provisioner.Right, error) {
-	refused := make([]bool, len(rights))
+// denied returns the permissions that the ServiceAccount lacks. It uses access reviews, so it sees what is effective, not
+// only what the roles say.
+func (c *cluster) denied(ctx context.Context, account provisioner.Account, permissions []provisioner.Right, namespace string) ([]provisioner.Right, error) {
+	refused := make([]bool, len(permissions))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(reviewsAtOnce)
-	for i, right := range rights {
+	for i, permission := range permissions {
 		group.Go(func() error {
-			for _, question := range right.Questions(namespace) {
+			for _, question := range permission.Questions(namespace) {
 				if allowed, err := c.review(ctx, account.Review(question)); !allowed {
 					refused[i] = true
 					return err
@@ -77,15 +78,15 @@ func (c *cluster) denied(ctx context.Context, account provisioner.Account, right
 		return nil, err
 	}
 	var lacking []provisioner.Right
-	for i, right := range rights {
+	for i, permission := range permissions {
 		if refused[i] {
-			lacking = append(lacking, right)
+			lacking = append(lacking, permission)
 		}
 	}
 	return lacking, nil
 }
 
-// review keeps to a namespace where it can, which that namespace's admin may do.
+// review uses a LocalSubjectAccessReview where possible, because a namespace's admin is allowed to create one.
 func (c *cluster) review(ctx context.Context, spec authorizationv1.SubjectAccessReviewSpec) (bool, error) {
 	reviews := c.client.AuthorizationV1()
 	if namespace := spec.ResourceAttributes.Namespace; namespace != "" {
@@ -97,13 +98,13 @@ func (c *cluster) review(ctx context.Context, spec authorizationv1.SubjectAccess
 	return err == nil && answer.Status.Allowed, err
 }
 
-func (c *cluster) accountRights(context.Context) []finding {
+func (c *cluster) componentPermissions(context.Context) []finding {
 	var findings []finding
 	for _, a := range c.audits() {
 		findings = append(findings, a.findings()...)
 	}
 	if c.workloadsErr != nil && len(c.workloads) == 0 {
-		findings = append(findings, rightsCheck.unknown("which other components need rights", c.workloadsErr))
+		findings = append(findings, permissionsCheck.unknown("which other components need permissions", c.workloadsErr))
 	}
 	return findings
 }
@@ -112,34 +113,34 @@ func (a audit) findings() []finding {
 	var findings []finding
 	delegates := a.component == fission.Executor && a.err == nil
 	for _, missing := range a.missing {
-		id := rightsCheck
+		id := permissionsCheck
 		if a.component == fission.Executor && isForDelegating(missing.Right) {
 			id, delegates = delegationCheck, false
 		}
-		findings = append(findings, id.lacks(missing, "").curedBy("restore %s: nswatcher check --fix | kubectl apply -f -", roleOf(a.component, missing.Scope)))
+		findings = append(findings, id.lacks(missing, "").withFix("restore %s: nswatcher check --fix | kubectl apply -f -", roleOf(a.component, missing.Scope)))
 	}
 	if a.err != nil {
-		findings = append(findings, rightsCheck.unknown("the rights of "+a.account.String(), a.err))
+		findings = append(findings, permissionsCheck.unknown("the permissions of "+a.account.String(), a.err))
 	}
-	findings = orElse(findings, rightsCheck.pass("%s holds all %d of its rights", a.account, len(a.rights)))
+	findings = orPass(findings, permissionsCheck.pass("%s has all %d of its permissions", a.account, len(a.permissions)))
 	if delegates {
-		findings = append(findings, delegationCheck.pass("%s may bind the chart's roles, and holds each right that it delegates", a.account))
+		findings = append(findings, delegationCheck.pass("%s may bind the chart's roles, and has every permission that it delegates", a.account))
 	}
 	return findings
 }
 
-func isForDelegating(right provisioner.Right) bool {
-	return right.Verb == "bind" || slices.ContainsFunc(provisioner.Delegates, func(d provisioner.Delegate) bool { return right.CoveredBy(d.Grants.Rules()) })
+func isForDelegating(permission provisioner.Right) bool {
+	return permission.Verb == "bind" || slices.ContainsFunc(provisioner.Delegates, func(d provisioner.Delegate) bool { return permission.CoveredBy(d.Grants.Rules()) })
 }
 
-// lacks reports a missing right. tenant is empty unless the right is lacking in one namespace only.
+// lacks reports a missing permission. tenant is empty unless the permission is missing in one namespace only.
 func (c check) lacks(m provisioner.Missing, tenant string) finding {
 	where := m.Scope.Where()
 	if tenant != "" {
 		where = "in " + tenant
 	}
-	f := c.fail("%s may not %s %s", m.Account, m.Action(), where).causing(m.Symptom)
-	f.Right = &hole{Account: m.Account.String(), Verb: m.Verb, Resource: m.Resource, Names: m.Names, Scope: m.Scope, Namespace: tenant}
+	f := c.fail("%s may not %s %s", m.Account, m.Action(), where).withSymptom(m.Symptom)
+	f.Right = &missingPermission{Account: m.Account.String(), Verb: m.Verb, Resource: m.Resource, Names: m.Names, Scope: m.Scope, Namespace: tenant}
 	return f
 }
 

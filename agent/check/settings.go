@@ -13,7 +13,8 @@ import (
 
 const annotationsCheck check = "annotations"
 
-// readSettings follows the sidecars: the ConfigMap's settings, or else its last good ones. The injector decides a pod's shape.
+// readSettings picks the same settings as the sidecars: those in the ConfigMap, or the last valid ones. Settings that affect
+// the pod spec still come from the injector's configuration.
 func (c *cluster) readSettings(configMap *corev1.ConfigMap) {
 	_, c.settingsErr = settings.Read(configMap)
 	if c.settingsErr != nil && configMap.Annotations[settings.LastGoodAnnotation] == "" {
@@ -27,13 +28,13 @@ func (c *cluster) readSettings(configMap *corev1.ConfigMap) {
 func (c *cluster) validSettings(context.Context) []finding {
 	const id check = "settings"
 	if c.settingsErr != nil {
-		return []finding{id.fail("ConfigMap %s/%s is refused: %v", c.home, names.Product, c.settingsErr).
-			causing("the last good settings stay in force, and this report goes by them").curedBy("correct %s in it, or run `helm upgrade` with valid values", settings.ConfigMapKey)}
+		return []finding{id.fail("ConfigMap %s/%s is refused: %v", c.fissionNamespace, names.Product, c.settingsErr).
+			withSymptom("the last valid settings stay in effect, and this report uses them").withFix("correct %s in it, or run `helm upgrade` with valid values", settings.ConfigMapKey)}
 	}
-	return []finding{id.pass("ConfigMap %s/%s holds valid settings", c.home, names.Product)}
+	return []finding{id.pass("ConfigMap %s/%s holds valid settings", c.fissionNamespace, names.Product)}
 }
 
-// allAnnotations leaves a namespace that the user has named to its own section.
+// allAnnotations skips the namespaces that the user named, because each has its own section in the report.
 func (c *cluster) allAnnotations(context.Context) []finding {
 	namespaces, err := c.namespaces()
 	if err != nil {
@@ -54,7 +55,7 @@ func badAnnotations(namespace *corev1.Namespace) []finding {
 	var findings []finding
 	_, faults := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
 	for _, fault := range faults {
-		findings = append(findings, annotationsCheck.warn("namespace %s has an annotation with a bad value", namespace.Name).curedBy("%s", fault))
+		findings = append(findings, annotationsCheck.warn("namespace %s has an annotation with a bad value", namespace.Name).withFix("%s", fault))
 	}
 	return findings
 }

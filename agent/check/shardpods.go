@@ -20,11 +20,11 @@ func (c *cluster) shardPods(ctx context.Context) []finding {
 	if wanted == 0 || c.serving() != fission.ByShards {
 		return nil
 	}
-	deployment, err := c.client.AppsV1().Deployments(c.home).Get(ctx, names.ShardPods, metav1.GetOptions{})
+	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, names.ShardPods, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return []finding{id.fail("Deployment %s is missing", names.ShardPods).causing("the executor's sidecar runs every shard").
-			curedBy("see `kubectl -n %s logs deployment/%s`", c.home, injectorName)}
+		return []finding{id.fail("Deployment %s is missing", names.ShardPods).withSymptom("the executor's sidecar runs every shard").
+			withFix("see `kubectl -n %s logs deployment/%s`", c.fissionNamespace, injectorName)}
 	case err != nil:
 		return []finding{id.unknown("whether the shard pods run", err)}
 	default:
@@ -33,20 +33,20 @@ func (c *cluster) shardPods(ctx context.Context) []finding {
 }
 
 func shardPodsFinding(id check, deployment *appsv1.Deployment, wanted int32) finding {
-	const symptom = "there is less room for tenants than you have asked for"
+	const symptom = "there is less capacity for tenants than you configured"
 	if why := cannotCreate(deployment); why != "" {
-		return id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).causing(symptom).curedBy("lift that quota or policy, or change shardPods.resources")
+		return id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).withSymptom(symptom).withFix("relax that quota or policy, or change shardPods.resources")
 	}
 	if ready := deployment.Status.ReadyReplicas; ready < wanted {
-		return id.warn("%d of %d shard pods are ready", ready, wanted).causing(symptom).
-			curedBy("see `kubectl -n %s describe pods -l %s`", deployment.Namespace, labels.Set(names.ShardPodLabels()))
+		return id.warn("%d of %d shard pods are ready", ready, wanted).withSymptom(symptom).
+			withFix("see `kubectl -n %s describe pods -l %s`", deployment.Namespace, labels.Set(names.ShardPodLabels()))
 	}
 	return id.pass("all %d shard pods are ready", wanted)
 }
 
-// readyShardPods leaves out those that cannot be asked for their shards.
+// readyShardPods lists the shard pods that can be queried for their shards.
 func (c *cluster) readyShardPods(ctx context.Context) ([]corev1.Pod, error) {
-	list, err := c.client.CoreV1().Pods(c.home).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(names.ShardPodLabels()).String()})
+	list, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(names.ShardPodLabels()).String()})
 	if err != nil {
 		return nil, err
 	}

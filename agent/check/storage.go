@@ -19,7 +19,7 @@ func (c *cluster) storageRollout(ctx context.Context) []finding {
 	if !found || len(fission.ClaimsOf(storage.pod)) == 0 {
 		return nil
 	}
-	deployment, err := c.client.AppsV1().Deployments(c.home).Get(ctx, storage.Name, metav1.GetOptions{})
+	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, storage.Name, metav1.GetOptions{})
 	if err != nil {
 		return []finding{id.unknown(subject, err)}
 	}
@@ -27,14 +27,14 @@ func (c *cluster) storageRollout(ctx context.Context) []finding {
 		return []finding{id.pass("a rollout of the storage service does not wait for the new pod before it stops the old one")}
 	}
 	for _, name := range fission.ClaimsOf(storage.pod) {
-		claim, err := c.client.CoreV1().PersistentVolumeClaims(c.home).Get(ctx, name, metav1.GetOptions{})
+		claim, err := c.client.CoreV1().PersistentVolumeClaims(c.fissionNamespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return []finding{id.unknown(subject, err)}
 		}
 		if !fission.IsShared(claim) {
 			return []finding{id.warn("the storage service is replaced by a rolling update, but its volume %s has the access modes %s", name, claim.Spec.AccessModes).
-				causing("a new pod that cannot mount the volume never starts, and the old pod keeps running, with Fission's pruner if that is on; nswatcher unblocks only the rollouts that it starts").
-				curedBy("set storagesvc.deploymentStrategy.type=Recreate in Fission's Helm values; on Fission 1.20, patch the Deployment's strategy")}
+				withSymptom("a new pod that cannot mount the volume never starts, and the old pod keeps running, with Fission's pruner if that is on; nswatcher unblocks only the rollouts that it starts").
+				withFix("set storagesvc.deploymentStrategy.type=Recreate in Fission's Helm values; on Fission 1.20, patch the Deployment's strategy")}
 		}
 	}
 	return []finding{id.pass("the storage service's old and new pods can share its volume")}

@@ -17,10 +17,10 @@ const triggerCheck check = "trigger"
 
 func (t tenant) httpTriggers(ctx context.Context) []finding {
 	if t.serving() == fission.ByTenants {
-		return append(t.httpCallers(ctx), t.escapedTriggers(ctx)...)
+		return append(t.httpTriggerFunctions(ctx), t.unconfinedTriggers(ctx)...)
 	}
 	if t.serving() != fission.ByShards {
-		return t.httpCallers(ctx)
+		return t.httpTriggerFunctions(ctx)
 	}
 	verdicts, err := t.judgeRoutes(ctx)
 	if err != nil {
@@ -35,18 +35,18 @@ func (t tenant) httpTriggers(ctx context.Context) []finding {
 	return findings
 }
 
-// escapedTriggers finds those that were stored before the namespace was confined, since admission judges only writes.
-func (t tenant) escapedTriggers(ctx context.Context) []finding {
+// unconfinedTriggers finds triggers that were created before the namespace was confined. Admission does not check existing objects.
+func (t tenant) unconfinedTriggers(ctx context.Context) []finding {
 	triggers, err := fission.HTTPTriggers.List(ctx, t.config, t.Name)
 	if err != nil {
-		return nil // httpCallers says that they are unknown.
+		return nil // httpTriggerFunctions reports this error.
 	}
 	alone := map[string]routerbridge.Namespace{t.Name: {Standing: routerbridge.Managed, Annotations: t.Annotations}}
 	var findings []finding
 	for _, v := range routerbridge.Judge(routerbridge.Rules{Routes: t.injected.Settings.RoutesInForce()}, alone, triggers, nil) {
 		if v.Reason == routerbridge.ReasonRouteConfined {
 			findings = append(findings, triggerCheck.fail("HTTPTrigger %s is outside the namespace's confinement, and Fission serves it", v.Trigger.Name).
-				causing("it may take the requests of another namespace").curedBy("%s", v.Message))
+				withSymptom("it may take the requests of another namespace").withFix("%s", v.Message))
 		}
 	}
 	return findings
@@ -57,12 +57,12 @@ func verdictFinding(verdict routerbridge.Verdict) finding {
 		return triggerCheck.pass("HTTPTrigger %s is routed", verdict.Trigger.Name)
 	}
 	return triggerCheck.fail("HTTPTrigger %s is refused: %s", verdict.Trigger.Name, verdict.Reason).
-		causing("its requests get HTTP 404, or reach another function").curedBy("%s", verdict.Message)
+		withSymptom("its requests get HTTP 404, or reach another function").withFix("%s", verdict.Message)
 }
 
-// httpCallers is for a router with no bridge in front of it, where only the function can be missing.
-func (t tenant) httpCallers(ctx context.Context) []finding {
-	return callers(ctx, t, fission.Kind[callerSpec](fission.HTTPTriggers), func(callerSpec) fission.Component { return fission.Router })
+// httpTriggerFunctions only checks that each HTTPTrigger's function exists. It is used when the router bridge does not route the namespace.
+func (t tenant) httpTriggerFunctions(ctx context.Context) []finding {
+	return checkTriggers(ctx, t, fission.Kind[triggerSpec](fission.HTTPTriggers), func(triggerSpec) fission.Component { return fission.Router })
 }
 
 // judgeRoutes needs every namespace's triggers, since they share one URL space.
@@ -84,22 +84,22 @@ func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, erro
 		return nil, err
 	}
 
-	standings := map[string]routerbridge.Namespace{}
+	routedNamespaces := map[string]routerbridge.Namespace{}
 	phaseOf := c.phases(namespaces...)
 	for _, namespace := range namespaces {
 		if phaseOf(namespace.Name) == sidecar.Managed {
-			standings[namespace.Name] = routerbridge.Namespace{Standing: routerbridge.Managed, Annotations: namespace.Annotations}
+			routedNamespaces[namespace.Name] = routerbridge.Namespace{Standing: routerbridge.Managed, Annotations: namespace.Annotations}
 		}
 	}
 	for _, name := range c.executorEnv().StaticNamespaces() {
-		standings[name] = routerbridge.Namespace{Standing: routerbridge.Static}
+		routedNamespaces[name] = routerbridge.Namespace{Standing: routerbridge.Static}
 	}
-	return routerbridge.Judge(routerbridge.Rules{Routes: c.injected.Settings.RoutesInForce(), LoginPath: login}, standings, triggers, functions), nil
+	return routerbridge.Judge(routerbridge.Rules{Routes: c.injected.Settings.RoutesInForce(), LoginPath: login}, routedNamespaces, triggers, functions), nil
 }
 
 // loginPath is empty while Fission's authentication is off.
 func (c *cluster) loginPath(ctx context.Context) (string, error) {
-	features, err := c.client.CoreV1().ConfigMaps(c.home).Get(ctx, "feature-config", metav1.GetOptions{})
+	features, err := c.client.CoreV1().ConfigMaps(c.fissionNamespace).Get(ctx, "feature-config", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", nil
 	}
@@ -109,20 +109,20 @@ func (c *cluster) loginPath(ctx context.Context) (string, error) {
 	return routerbridge.LoginPath([]byte(features.Data["config.yaml"]))
 }
 
-// callerSpec is what any kind of trigger needs in order to fire.
-type callerSpec struct {
+// triggerSpec holds the fields, from any kind of trigger, that say which function it calls and which component serves it.
+type triggerSpec struct {
 	Function fission.FunctionReference `json:"functionref"`
 	MQTKind  string                    `json:"mqtkind"`
 }
 
 func (t tenant) otherTriggers(ctx context.Context) []finding {
 	return slices.Concat(
-		callers(ctx, t, fission.Kind[callerSpec]{Name: "TimeTrigger", Resource: "timetriggers"},
-			func(callerSpec) fission.Component { return fission.Timer }),
-		callers(ctx, t, fission.Kind[callerSpec]{Name: "KubernetesWatchTrigger", Resource: "kuberneteswatchtriggers"},
-			func(callerSpec) fission.Component { return fission.KubeWatcher }),
-		callers(ctx, t, fission.Kind[callerSpec]{Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
-			func(spec callerSpec) fission.Component {
+		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "TimeTrigger", Resource: "timetriggers"},
+			func(triggerSpec) fission.Component { return fission.Timer }),
+		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "KubernetesWatchTrigger", Resource: "kuberneteswatchtriggers"},
+			func(triggerSpec) fission.Component { return fission.KubeWatcher }),
+		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
+			func(spec triggerSpec) fission.Component {
 				if spec.MQTKind == "keda" {
 					return fission.KEDA
 				}
@@ -130,7 +130,7 @@ func (t tenant) otherTriggers(ctx context.Context) []finding {
 			}))
 }
 
-func callers(ctx context.Context, t tenant, kind fission.Kind[callerSpec], servedBy func(callerSpec) fission.Component) []finding {
+func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec], servedBy func(triggerSpec) fission.Component) []finding {
 	triggers, err := kind.List(ctx, t.config, t.Name)
 	var functions []*fission.Function
 	if err == nil && len(triggers) > 0 {
@@ -153,10 +153,10 @@ func callers(ctx context.Context, t tenant, kind fission.Kind[callerSpec], serve
 		switch {
 		case !t.developer && !slices.Contains(t.installed(), component):
 			findings = append(findings, triggerCheck.fail("%s %s needs Fission's %s, which is not installed or is scaled to zero", kind.Name, trigger.Name, component.Name).
-				causing("it never fires").curedBy("enable that component in Fission's Helm values"))
+				withSymptom("it never fires").withFix("enable that component in Fission's Helm values"))
 		case len(absent) > 0:
 			findings = append(findings, triggerCheck.fail("%s %s calls the function %q, which does not exist", kind.Name, trigger.Name, absent[0]).
-				causing("its calls get HTTP 404").curedBy("create the function, or correct the trigger"))
+				withSymptom("its calls get HTTP 404").withFix("create the function, or correct the trigger"))
 		case t.developer:
 			findings = append(findings, triggerCheck.pass("%s %s has its function", kind.Name, trigger.Name))
 		default:

@@ -31,7 +31,7 @@ type helmValues struct {
 	} `json:"sidecar"`
 }
 
-// plannedInjection is what the chart would inject with a file of Helm values, or with its defaults for "".
+// plannedInjection returns what the chart would inject with a file of Helm values. An empty path means the chart's defaults.
 func plannedInjection(path string) (inject.Config, error) {
 	values := helmValues{Settings: settings.Default()}
 	values.Image.Repository, values.Image.PullPolicy = names.Product, corev1.PullIfNotPresent

@@ -34,12 +34,12 @@ func (t tenant) shards(ctx context.Context) []finding {
 		component, _ := inject.HostOf(&pod)
 		return !component.Sharded || inject.SidecarOf(&pod) == nil
 	})
-	findings := slices.Concat(each(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
-	return orElse(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
+	findings := slices.Concat(parallelMap(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
+	return orPass(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
 }
 
 func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
-	body, err := podhttp.Get(ctx, t.config, t.home, pod.Name, names.AdminPort, names.ShardsPath)
+	body, err := podhttp.Get(ctx, t.config, t.fissionNamespace, pod.Name, names.AdminPort, names.ShardsPath)
 	var infos []shard.Info
 	if err == nil {
 		err = json.Unmarshal(body, &infos)
@@ -55,11 +55,11 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 		which := "its " + info.Component + " shard in pod " + pod.Name
 		switch info.State {
 		case shard.Failing:
-			findings = append(findings, shardsCheck.fail("%s is failing, after %d restarts", which, info.Restarts).causing("that component does not serve this namespace").
-				curedBy("see `nswatcher logs %s`", t.Name))
+			findings = append(findings, shardsCheck.fail("%s is failing, after %d restarts", which, info.Restarts).withSymptom("that component does not serve this namespace").
+				withFix("see `nswatcher logs %s`", t.Name))
 		case shard.Refused:
-			findings = append(findings, shardsCheck.fail("%s is refused for lack of memory", which).causing("that component does not serve this namespace").
-				curedBy("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))
+			findings = append(findings, shardsCheck.fail("%s is refused for lack of memory", which).withSymptom("that component does not serve this namespace").
+				withFix("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))
 		case shard.Starting, shard.Serving:
 			findings = append(findings, shardsCheck.pass("%s is %s", which, info.State))
 		}
@@ -67,7 +67,7 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 	return findings
 }
 
-// fissionWorkloads select what the executor and the builder manager make.
+// fissionWorkloads are label selectors for the Deployments and pods that the executor and the builder manager create.
 var fissionWorkloads = []string{"executorType", "owner=buildermgr"}
 
 func (t tenant) pods(ctx context.Context) []finding {
@@ -82,8 +82,8 @@ func (t tenant) pods(ctx context.Context) []finding {
 		}
 		for _, deployment := range deployments.Items {
 			if why := cannotCreate(&deployment); why != "" {
-				findings = append(findings, id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).causing(symptom).
-					curedBy("lift the quota or policy that this names; docs/troubleshooting.md has examples"))
+				findings = append(findings, id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).withSymptom(symptom).
+					withFix("relax the quota or policy that this message names; docs/troubleshooting.md has examples"))
 			}
 		}
 		pods, err := t.client.CoreV1().Pods(t.Name).List(ctx, options)
@@ -92,12 +92,12 @@ func (t tenant) pods(ctx context.Context) []finding {
 		}
 		for _, pod := range pods.Items {
 			if why := cannotStart(&pod); why != "" {
-				findings = append(findings, id.fail("pod %s cannot start: %s", pod.Name, why).causing(symptom).
-					curedBy("see `kubectl -n %s describe pod %s`; a private image needs accounts.imagePullSecrets in nswatcher's Helm values", t.Name, pod.Name))
+				findings = append(findings, id.fail("pod %s cannot start: %s", pod.Name, why).withSymptom(symptom).
+					withFix("see `kubectl -n %s describe pod %s`; a private image needs accounts.imagePullSecrets in nswatcher's Helm values", t.Name, pod.Name))
 			}
 		}
 	}
-	return orElse(findings, id.pass("no function or builder pod is held up"))
+	return orPass(findings, id.pass("no function or builder pod is blocked from starting"))
 }
 
 func cannotCreate(deployment *appsv1.Deployment) string {
@@ -133,6 +133,6 @@ func (t tenant) podSecurity(context.Context) []finding {
 		return []finding{id.pass("no label enforces the restricted Pod Security level")}
 	}
 	return []finding{id.warn("Pod Security enforces the restricted level, which Fission's fetcher does not meet by default").
-		causing("function pods are refused (FailedCreate), so calls time out").
-		curedBy("give each Environment the security contexts shown in docs/troubleshooting.md, or: kubectl label --overwrite namespace %s %s=baseline", t.Name, enforce)}
+		withSymptom("function pods are refused (FailedCreate), so calls time out").
+		withFix("give each Environment the security contexts shown in docs/troubleshooting.md, or: kubectl label --overwrite namespace %s %s=baseline", t.Name, enforce)}
 }

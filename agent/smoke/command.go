@@ -1,4 +1,5 @@
-// Package smoke proves an install end to end: it labels a new namespace and calls a function in it.
+// Package smoke implements `nswatcher smoke`, which main registers. It tests an install end to end: it creates and labels a
+// namespace, waits until it is ready, calls a function in it through the router, and deletes the namespace.
 package smoke
 
 import (

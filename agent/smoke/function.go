@@ -74,7 +74,7 @@ type triggerSpec struct {
 	} `json:"functionref"`
 }
 
-// path starts with the namespace's name, which confinement requires.
+// path starts with the namespace's name, so that the route is also allowed when routes are confined.
 func (t *test) path() string { return "/" + t.namespace + "/" + objectName }
 
 func (t *test) createObjects(ctx context.Context) (string, error) {
@@ -130,8 +130,8 @@ func (t *test) call(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var reply string
-	err = until(ctx, func() (err error) {
-		reply, err = ask(client, request)
+	err = retry(ctx, func() (err error) {
+		reply, err = callOnce(client, request)
 		return err
 	})
 	if err != nil {
@@ -190,8 +190,8 @@ func (t *test) proxiedRequest(ctx context.Context) (*http.Client, *http.Request,
 	return client, request, err
 }
 
-// ask makes one call. Its error is permanent if waiting cannot help.
-func ask(client *http.Client, request *http.Request) (string, error) {
+// callOnce makes one request. It returns a backoff.Permanent error if a retry cannot help.
+func callOnce(client *http.Client, request *http.Request) (string, error) {
 	response, err := client.Do(request)
 	if err != nil {
 		return "", err
@@ -208,7 +208,7 @@ func ask(client *http.Client, request *http.Request) (string, error) {
 	case status == http.StatusOK:
 		return "", backoff.Permanent(fmt.Errorf("%s\nthe reply does not contain %q", reply, greeting))
 	case status == http.StatusUnauthorized:
-		return "", backoff.Permanent(fmt.Errorf("%s\nFission wants a token: set %s from 'fission token create', and give --router-url if you may not forward ports", reply, tokenEnv))
+		return "", backoff.Permanent(fmt.Errorf("%s\nFission requires a token: set %s from 'fission token create', and give --router-url if you may not forward ports", reply, tokenEnv))
 	case status == http.StatusForbidden:
 		return "", backoff.Permanent(fmt.Errorf("%s\nget permission for pods/portforward or services/proxy in Fission's namespace, or give --router-url", reply))
 	default:
@@ -216,7 +216,7 @@ func ask(client *http.Client, request *http.Request) (string, error) {
 	}
 }
 
-// lastWarning keeps the likely cause, such as an image that cannot be pulled, from going with the namespace.
+// lastWarning returns the newest Warning Event before the namespace is deleted. It often shows the cause, such as a failed image pull.
 func (t *test) lastWarning(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()

@@ -12,11 +12,11 @@ import (
 
 type step struct {
 	title string
-	// run returns what it saw, for the report.
+	// run returns a line of detail for the report.
 	run func(context.Context) (string, error)
 }
 
-// runSteps stops at the first failure, since each step builds on the last. What did not run counts as failed.
+// runSteps stops at the first failure, because each step depends on the previous one. Steps that did not run count as failed.
 func runSteps(ctx context.Context, out io.Writer, timeout time.Duration, steps []step) error {
 	var failure error
 	passed := 0
@@ -45,14 +45,14 @@ func runSteps(ctx context.Context, out io.Writer, timeout time.Duration, steps [
 	return failure
 }
 
-// until tries until attempt succeeds or gives a backoff.Permanent error. When time is up, it reports the last real obstacle.
-func until(ctx context.Context, attempt func() error) error {
-	var obstacle error
+// retry calls attempt until it succeeds or returns a backoff.Permanent error. On timeout, the error includes the last failure.
+func retry(ctx context.Context, attempt func() error) error {
+	var lastErr error
 	pace := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(0))
-	err := backoff.RetryNotify(attempt, backoff.WithContext(pace, ctx), func(err error, _ time.Duration) { obstacle = err })
+	err := backoff.RetryNotify(attempt, backoff.WithContext(pace, ctx), func(err error, _ time.Duration) { lastErr = err })
 	if err != nil && ctx.Err() != nil {
-		return errors.Join(context.Cause(ctx), obstacle)
+		return errors.Join(context.Cause(ctx), lastErr)
 	}
 	return err
 }

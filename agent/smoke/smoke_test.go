@@ -21,7 +21,7 @@ func TestStepsAfterAFailureDoNotRun(t *testing.T) {
 	err := runSteps(t.Context(), &out, 50*time.Millisecond, []step{
 		{"first", func(context.Context) (string, error) { return "seen", nil }},
 		{"second", func(ctx context.Context) (string, error) {
-			return "", until(ctx, func() error { return errors.New("the obstacle") })
+			return "", retry(ctx, func() error { return errors.New("the obstacle") })
 		}},
 		{"third", func(context.Context) (string, error) { t.Error("the third step ran"); return "", nil }},
 	})
@@ -32,7 +32,7 @@ func TestStepsAfterAFailureDoNotRun(t *testing.T) {
 func TestOnlyRestartedAndMissingPodsAreDisturbed(t *testing.T) {
 	before := podStates{"same": {"a", 1}, "restarted": {"b", 0}, "gone": {"c", 0}, "replaced": {"d", 0}}
 	after := podStates{"same": {"a", 1}, "restarted": {"b", 1}, "replaced": {"e", 0}, "added": {"f", 0}}
-	assert.Equal(t, []string{"gone", "replaced", "restarted"}, before.disturbed(after))
+	assert.Equal(t, []string{"gone", "replaced", "restarted"}, before.restarted(after))
 }
 
 func TestCallWaitsOnlyWhenThatCanHelp(t *testing.T) {
@@ -43,7 +43,7 @@ func TestCallWaitsOnlyWhenThatCanHelp(t *testing.T) {
 		"late route":    {statuses: []int{404, 503, 200}, body: greeting + "\n"},
 		"another reply": {statuses: []int{200}, body: "welcome", fault: "does not contain"},
 		"no token":      {statuses: []int{401}, fault: tokenEnv},
-		"no right":      {statuses: []int{403}, fault: "services/proxy"},
+		"no permission": {statuses: []int{403}, fault: "services/proxy"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			statuses := make(chan int, len(c.statuses))
@@ -65,7 +65,7 @@ func TestCallWaitsOnlyWhenThatCanHelp(t *testing.T) {
 			client, request, err := smoke.functionRequest(ctx)
 			require.NoError(t, err)
 			var reply string
-			err = until(ctx, func() (err error) { reply, err = ask(client, request); return err })
+			err = retry(ctx, func() (err error) { reply, err = callOnce(client, request); return err })
 
 			if c.fault == "" {
 				require.NoError(t, err)

@@ -32,10 +32,10 @@ type test struct {
 	core   clientcorev1.CoreV1Interface
 
 	fissionNamespace string
-	optIn            labels.Set
+	selector         labels.Set
 	secret           *corev1.Secret
 	before           podStates
-	// created is the namespace once this run has made it. No other is ever deleted.
+	// created is set once this run has created the namespace. cleanUp never deletes any other namespace.
 	created *corev1.Namespace
 }
 
@@ -51,7 +51,7 @@ func prepare(ctx context.Context, config *rest.Config, o options) (*test, error)
 	if err != nil {
 		return nil, install.Explain(err)
 	}
-	t := &test{options: o, config: config, core: client.CoreV1(), fissionNamespace: configMap.Namespace, optIn: install.Selector(configMap)}
+	t := &test{options: o, config: config, core: client.CoreV1(), fissionNamespace: configMap.Namespace, selector: install.Selector(configMap)}
 	if o.pullSecret != "" {
 		namespace, name, qualified := strings.Cut(o.pullSecret, "/")
 		if !qualified {
@@ -62,7 +62,7 @@ func prepare(ctx context.Context, config *rest.Config, o options) (*test, error)
 		}
 	}
 	if t.before, err = t.fissionPods(ctx); err == nil && len(t.before) == 0 {
-		err = fmt.Errorf("namespace %s has no pod of Fission: install Fission there, beside nswatcher", t.fissionNamespace)
+		err = fmt.Errorf("namespace %s has no Fission pods: install Fission in the same namespace as nswatcher", t.fissionNamespace)
 	}
 	return t, err
 }
@@ -70,7 +70,7 @@ func prepare(ctx context.Context, config *rest.Config, o options) (*test, error)
 func (t *test) steps() []step {
 	return []step{
 		{"create namespace " + t.namespace, t.createNamespace},
-		{"label it " + t.optIn.String(), t.label},
+		{"label it " + t.selector.String(), t.label},
 		{"Fission picks it up with no restart", t.awaitReady},
 		{"create an Environment, a Function and an HTTPTrigger", t.createObjects},
 		{"call the function through the router's Service", t.call},
@@ -89,7 +89,7 @@ func (t *test) createNamespace(ctx context.Context) (string, error) {
 }
 
 func (t *test) label(ctx context.Context) (string, error) {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: t.optIn}})
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: t.selector}})
 	if err == nil {
 		_, err = t.core.Namespaces().Patch(ctx, t.namespace, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
@@ -97,7 +97,7 @@ func (t *test) label(ctx context.Context) (string, error) {
 }
 
 func (t *test) awaitReady(ctx context.Context) (string, error) {
-	err := until(ctx, func() error {
+	err := retry(ctx, func() error {
 		namespace, err := t.core.Namespaces().Get(ctx, t.namespace, metav1.GetOptions{})
 		if err != nil || condition.IsTrue(namespace, condition.Ready) {
 			return err
@@ -105,7 +105,7 @@ func (t *test) awaitReady(ctx context.Context) (string, error) {
 		if blocker, blocked := condition.Blocker(namespace.Status.Conditions); blocked {
 			return fmt.Errorf("%s is %s (%s): %s", blocker.Type, blocker.Status, blocker.Reason, blocker.Message)
 		}
-		return fmt.Errorf("nothing has reported %s; 'nswatcher check' says why", condition.Ready)
+		return fmt.Errorf("no sidecar has reported %s; run 'nswatcher check' to see why", condition.Ready)
 	})
 	if err != nil {
 		return "", err
@@ -113,7 +113,7 @@ func (t *test) awaitReady(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s=True; Fission's %d pods have the same UIDs and restart counts", condition.Ready, len(t.before)), t.requireNoRestart(ctx)
 }
 
-// podStates maps the name of each of Fission's pods to what a restart would change.
+// podStates maps the name of each Fission pod to the fields that change when it restarts.
 type podStates map[string]podState
 
 type podState struct {
@@ -140,20 +140,20 @@ func (t *test) fissionPods(ctx context.Context) (podStates, error) {
 	return states, nil
 }
 
-// disturbed names the pods that have since restarted or gone. A new pod, as from an autoscaler, is no restart.
-func (before podStates) disturbed(after podStates) []string {
+// restarted lists the pods that have restarted or disappeared. An additional pod, such as one from an autoscaler, does not count.
+func (before podStates) restarted(after podStates) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(name string) bool { return before[name] == after[name] })
 }
 
 func (t *test) requireNoRestart(ctx context.Context) error {
 	after, err := t.fissionPods(ctx)
-	if disturbed := t.before.disturbed(after); err == nil && len(disturbed) > 0 {
-		return fmt.Errorf("restarted or replaced meanwhile: %s; if Fission was rolling out, try again when it is done", strings.Join(disturbed, ", "))
+	if restarted := t.before.restarted(after); err == nil && len(restarted) > 0 {
+		return fmt.Errorf("these Fission pods were restarted or replaced during the test: %s; if Fission was rolling out, try again when it is done", strings.Join(restarted, ", "))
 	}
 	return err
 }
 
-// cleanUp runs after an interrupt too.
+// cleanUp deletes the namespace unless --keep is set. It also works after an interrupt has cancelled ctx.
 func (t *test) cleanUp(ctx context.Context, out io.Writer) error {
 	if t.created == nil {
 		return nil

@@ -10,31 +10,31 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// maxWaitingNamed keeps the line on capacity short. The table has a row for each namespace that waits.
+// maxWaitingNamed limits how many waiting namespaces the capacity line names. The table still shows all of them.
 const maxWaitingNamed = 10
 
-// capacity is the memory budget of one sidecar's shards. Its JSON is public.
+// capacity is the memory budget of one sidecar's shards. Its JSON form is a public API.
 type capacity struct {
 	Component   string `json:"component"`
 	Pod         string `json:"pod"`
 	BudgetBytes int64  `json:"budgetBytes"`
 	UsedBytes   int64  `json:"usedBytes"`
-	// FreeBytes is zero, not negative, once shards that run have grown past the budget.
+	// FreeBytes is zero, not negative, if the running shards exceed the budget.
 	FreeBytes int64 `json:"freeBytes"`
-	// Waiting lists the namespaces whose shard does not fit.
+	// Waiting lists the namespaces whose shard does not fit in the budget.
 	Waiting []string `json:"waiting"`
 }
 
-// capacityOf puts each component's fullest pod first.
-func capacityOf(answers []answer) []capacity {
+// capacityOf returns each sidecar's budget, sorted by component and then by least free memory.
+func capacityOf(reports []sidecarReport) []capacity {
 	all := []capacity{}
-	for _, a := range answers {
-		if a.usage == nil || a.usage.Capacity == nil {
+	for _, r := range reports {
+		if r.usage == nil || r.usage.Capacity == nil {
 			continue
 		}
-		budget, used := a.usage.Capacity.BudgetBytes, a.usage.Capacity.UsedBytes
-		c := capacity{Component: a.component.Name, Pod: a.pod, BudgetBytes: budget, UsedBytes: used, FreeBytes: max(0, budget-used), Waiting: []string{}}
-		for _, info := range a.shards {
+		budget, used := r.usage.Capacity.BudgetBytes, r.usage.Capacity.UsedBytes
+		c := capacity{Component: r.component.Name, Pod: r.pod, BudgetBytes: budget, UsedBytes: used, FreeBytes: max(0, budget-used), Waiting: []string{}}
+		for _, info := range r.shards {
 			if info.State == shard.Refused {
 				c.Waiting = append(c.Waiting, info.Namespace)
 			}
@@ -47,8 +47,8 @@ func capacityOf(answers []answer) []capacity {
 	return all
 }
 
-// capacityLine sums the executor's pods, which share the tenants, and gives the fullest pod of each other component
-// that has shards. It is empty if there is none.
+// capacityLine summarizes the budgets, or is empty if there are none. It adds up the executor's pods, because the tenants
+// are spread across them. For each other component that has shards, it shows the pod with the least free memory.
 func capacityLine(all []capacity) string {
 	var budgets, waiting []string
 	var executors capacity

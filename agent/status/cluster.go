@@ -30,7 +30,7 @@ type cluster struct {
 	client   kubernetes.Interface
 	config   *rest.Config
 	selector labels.Set
-	// fissionNamespace is empty if the user may not find it.
+	// fissionNamespace is empty if the user lacks the permission to find it.
 	fissionNamespace string
 
 	notices io.Writer
@@ -44,7 +44,7 @@ func connect(ctx context.Context, flags *kubeflags.Flags, notices io.Writer) (*c
 	}
 	c := &cluster{config: config, notices: notices, selector: settings.Default().Labels()}
 	if c.client, err = kubernetes.NewForConfig(config); err != nil {
-		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
+		return nil, fmt.Errorf("creating the Kubernetes client: %w", err)
 	}
 	return c, c.findInstall(ctx, flags.Namespace())
 }
@@ -52,7 +52,7 @@ func connect(ctx context.Context, flags *kubeflags.Flags, notices io.Writer) (*c
 func (c *cluster) findInstall(ctx context.Context, hint string) error {
 	configMap, err := install.Find(ctx, c.client, hint)
 	if apierrors.IsForbidden(err) {
-		c.notice("You may not read nswatcher's settings, so shards, calls and memory are unknown, and the label is taken to be " + c.selector.String() + ".")
+		c.notice("You may not read nswatcher's settings, so shards, calls and memory are unknown, and the label is assumed to be " + c.selector.String() + ".")
 		return nil
 	}
 	if err != nil {
@@ -62,14 +62,14 @@ func (c *cluster) findInstall(ctx context.Context, hint string) error {
 	return nil
 }
 
-// notice says a thing once, however long a watch lasts.
+// notice prints each distinct message only once, so that a watch does not repeat it.
 func (c *cluster) notice(text string) {
 	if _, said := c.noticed.LoadOrStore(text, true); !said {
 		_, _ = fmt.Fprintln(c.notices, printable(text))
 	}
 }
 
-// namespaces gets those that are named, which their developers may do. It leaves out any that does not exist.
+// namespaces gets named namespaces one by one, because a developer may not list them. It omits those that do not exist.
 func (c *cluster) namespaces(ctx context.Context, only []string) ([]*corev1.Namespace, error) {
 	if len(only) == 0 {
 		return c.listNamespaces(ctx)
@@ -106,7 +106,7 @@ func (c *cluster) listNamespaces(ctx context.Context) ([]*corev1.Namespace, erro
 	return namespaces, nil
 }
 
-// rows are in order of name. An empty "only" means all.
+// rows returns the rows sorted by name. If only is empty, it includes all managed namespaces.
 func (c *cluster) rows(namespaces []*corev1.Namespace, only []string, more details) []row {
 	var rows []row
 	for _, namespace := range namespaces {
@@ -127,10 +127,10 @@ func (c *cluster) details(ctx context.Context, only []string) details {
 		c.notice("Triggers are unknown: " + err.Error())
 	}
 	if c.fissionNamespace == "" {
-		return more // findInstall has said why the rest is unknown.
+		return more // findInstall has already printed why the rest is unknown.
 	}
-	if answers, err := c.askSidecars(bounded); err == nil {
-		more.shards, more.calls, more.capacity = shardsOf(answers), callsOf(answers), capacityOf(answers)
+	if reports, err := c.askSidecars(bounded); err == nil {
+		more.shards, more.calls, more.capacity = shardsOf(reports), callsOf(reports), capacityOf(reports)
 	} else if ctx.Err() == nil {
 		c.notice("Shards are unknown, and so are calls and memory: " + err.Error())
 	}

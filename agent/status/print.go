@@ -156,7 +156,7 @@ func refusalsCell(refusals condition.Refusals) string {
 	return cmp.Or(printable(strings.Join(words, ",")), "<none>")
 }
 
-// shardsCell names each component once, with its state where that is not the healthy one.
+// shardsCell lists each component once, and adds the state of any shard that is not serving.
 func shardsCell(shards []shardRow) string {
 	if shards == nil {
 		return unknown
@@ -175,7 +175,7 @@ func shardsCell(shards []shardRow) string {
 	return cmp.Or(printable(strings.Join(words, ",")), "<none>")
 }
 
-// printable keeps a message, which may quote a tenant, on one line and out of the terminal's controls.
+// printable replaces control characters, so that text from a tenant stays on one line and cannot control the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

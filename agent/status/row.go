@@ -15,7 +15,7 @@ import (
 	"nswatcher/internal/usage"
 )
 
-// row is one namespace. Its JSON is public. What the user may not read is null, never zero.
+// row is the status of one namespace. Its JSON form is a public API. A value that the user may not read is null, never zero.
 type row struct {
 	Name    string                 `json:"name"`
 	Ready   corev1.ConditionStatus `json:"ready"`
@@ -29,9 +29,9 @@ type row struct {
 	Conditions []condition.Condition `json:"conditions"`
 
 	Suspended bool `json:"suspended"`
-	// Calls are those since each router started.
+	// Calls counts the calls since each router pod started.
 	Calls *usage.Calls `json:"calls"`
-	// MemoryBytes is that of the namespace's shards, not of its function pods.
+	// MemoryBytes is the memory of the namespace's shards, not of its function pods.
 	MemoryBytes     *int64              `json:"memoryBytes"`
 	RefusedTriggers *condition.Refusals `json:"refusedTriggers"`
 }
@@ -43,7 +43,7 @@ type shardRow struct {
 	MemoryBytes int64       `json:"memoryBytes"`
 }
 
-// details is what the Namespaces themselves do not tell, by namespace. What is nil is unknown.
+// details holds the data that is not on the Namespace objects, keyed by namespace. A nil field is unknown.
 type details struct {
 	triggers map[string]int
 	shards   map[string][]shardRow
@@ -51,7 +51,7 @@ type details struct {
 	capacity []capacity
 }
 
-// isListed includes a namespace that lost its label and is not yet offboarded.
+// isListed reports whether the namespace has the label, or has lost it and is not yet offboarded.
 func isListed(namespace *corev1.Namespace, selector labels.Set) bool {
 	return selector.AsSelector().Matches(labels.Set(namespace.Labels)) || slices.ContainsFunc(namespace.Status.Conditions, condition.IsOurs)
 }
@@ -86,14 +86,14 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 	if more.calls != nil && !condition.IsRoutedByFission(namespace) {
 		r.Calls = new(more.calls[namespace.Name])
 	}
-	// While a namespace is suspended, its condition says that instead.
+	// The condition of a suspended namespace does not list the refused triggers.
 	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended; !r.Suspended {
 		r.RefusedTriggers = new(condition.RefusedTriggers(namespace))
 	}
 	return r
 }
 
-// stateOf is the Ready condition, or the best account of why there is none to go by.
+// stateOf returns the Ready condition, or a substitute if the namespace is terminating or has no such condition.
 func stateOf(namespace *corev1.Namespace) condition.Condition {
 	if namespace.DeletionTimestamp != nil {
 		state := condition.False(condition.Ready, "Terminating", "The namespace is being deleted.")
@@ -106,7 +106,7 @@ func stateOf(namespace *corev1.Namespace) condition.Condition {
 	if blocker, found := condition.Blocker(namespace.Status.Conditions); found {
 		return blocker
 	}
-	state := condition.Unknown(condition.Ready, "Pending", "No sidecar has reported yet. If this lasts, run: nswatcher check "+namespace.Name)
+	state := condition.Unknown(condition.Ready, "Pending", "No sidecar has reported yet. If this persists, run: nswatcher check "+namespace.Name)
 	state.LastTransitionTime = namespace.CreationTimestamp
 	return state
 }

@@ -19,8 +19,8 @@ import (
 	"nswatcher/internal/usage"
 )
 
-// answer is what one sidecar says of itself.
-type answer struct {
+// sidecarReport is what one sidecar returns from its admin port.
+type sidecarReport struct {
 	pod       string
 	component fission.Component
 	shards    []shard.Info
@@ -28,23 +28,23 @@ type answer struct {
 	usage *usage.Report
 }
 
-func (c *cluster) askSidecars(ctx context.Context) ([]answer, error) {
+func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
 	pods, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) && !install.IsReadyShardPod(&pod) })
-	answers := make([]answer, len(running))
+	reports := make([]sidecarReport, len(running))
 	var asking errgroup.Group
 	for i := range running {
-		a := &answers[i]
-		a.pod = running[i].Name
-		if a.component, _ = fission.ComponentLabelled(running[i].Labels); names.IsShardPod(running[i].Labels) {
-			a.component = fission.Executor
+		r := &reports[i]
+		r.pod = running[i].Name
+		if r.component, _ = fission.ComponentLabelled(running[i].Labels); names.IsShardPod(running[i].Labels) {
+			r.component = fission.Executor
 		}
-		asking.Go(func() error { return ask(ctx, c, a.pod, names.ShardsPath, &a.shards) })
+		asking.Go(func() error { return ask(ctx, c, r.pod, names.ShardsPath, &r.shards) })
 		asking.Go(func() error {
-			if err := ask(ctx, c, a.pod, names.UsagePath, &a.usage); !apierrors.IsNotFound(err) {
+			if err := ask(ctx, c, r.pod, names.UsagePath, &r.usage); !apierrors.IsNotFound(err) {
 				return err
 			}
 			return nil
@@ -53,13 +53,13 @@ func (c *cluster) askSidecars(ctx context.Context) ([]answer, error) {
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(answers, func(a answer) bool { return a.usage == nil }) {
+	if slices.ContainsFunc(reports, func(r sidecarReport) bool { return r.usage == nil }) {
 		c.notice("Some sidecars are too old to report calls and capacity. If no upgrade is under way, run: nswatcher check")
 	}
-	return answers, nil
+	return reports, nil
 }
 
-// runsShards is false while a sidecar is down, since its shards die with it.
+// runsShards reports whether the pod has a running sidecar that can have shards. Shards exit together with their sidecar.
 func runsShards(pod *corev1.Pod) bool {
 	component, _ := fission.ComponentLabelled(pod.Labels)
 	return component.Sharded && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
@@ -78,12 +78,12 @@ func ask[T any](ctx context.Context, c *cluster, pod, path string, into *T) erro
 	return nil
 }
 
-func shardsOf(answers []answer) map[string][]shardRow {
+func shardsOf(reports []sidecarReport) map[string][]shardRow {
 	shards := map[string][]shardRow{}
-	for _, a := range answers {
-		for _, info := range a.shards {
-			s := shardRow{Component: info.Component, Pod: a.pod, State: info.State}
-			// A shard that waits has no process. It reports what it will need.
+	for _, r := range reports {
+		for _, info := range r.shards {
+			s := shardRow{Component: info.Component, Pod: r.pod, State: info.State}
+			// A refused shard has no process. Its MemoryBytes is what it would need, so it is not counted.
 			if info.State != shard.Refused {
 				s.MemoryBytes = info.MemoryBytes
 			}
@@ -93,20 +93,20 @@ func shardsOf(answers []answer) map[string][]shardRow {
 	return shards
 }
 
-// callsOf sums over the routers. It is nil unless all of them have answered, since a part would pass for the whole.
-func callsOf(answers []answer) map[string]usage.Calls {
+// callsOf adds up the calls of all routers. It returns nil unless all of them reported, because a partial sum would look like the total.
+func callsOf(reports []sidecarReport) map[string]usage.Calls {
 	var calls map[string]usage.Calls
-	for _, a := range answers {
-		if a.component != fission.Router {
+	for _, r := range reports {
+		if r.component != fission.Router {
 			continue
 		}
-		if a.usage == nil {
+		if r.usage == nil {
 			return nil
 		}
 		if calls == nil {
 			calls = map[string]usage.Calls{}
 		}
-		for namespace, counted := range a.usage.Calls {
+		for namespace, counted := range r.usage.Calls {
 			calls[namespace] = calls[namespace].Plus(counted)
 		}
 	}

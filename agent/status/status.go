@@ -1,4 +1,5 @@
-// Package status is the command that lists the managed namespaces.
+// Package status implements `nswatcher status`, which main registers. It lists the managed namespaces with their conditions,
+// and adds shards, calls and memory from each sidecar's admin port, which it reaches through podhttp.
 package status
 
 import (
@@ -27,8 +28,8 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 		Long: `List the managed namespaces and whether they are served.
 
 AGE is the time since a namespace came into its present state. TRIGGERS counts its HTTPTriggers.
-CALLS and ERRORS count since the routers started, and MEMORY is that of the namespace's shards.
-A developer who has permissions in one namespace only must name it.
+CALLS and ERRORS count since the routers started, and MEMORY is the memory of the namespace's shards.
+If you have permissions in only one namespace, you must name it.
 What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 		Example: `  nswatcher status
   nswatcher status team-a -o wide
@@ -51,7 +52,7 @@ What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 		},
 	}
 	cmd.Flags().StringVarP(&format, "output", "o", formatTable, "Output format: "+strings.Join(formats, ", "))
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Go on, and print a namespace again whenever its state changes")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Keep running, and print a namespace again whenever its state changes")
 	flags.AddTo(cmd.Flags())
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd

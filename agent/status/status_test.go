@@ -105,7 +105,7 @@ func TestAWatchPrintsOnlyChanges(t *testing.T) {
 		{served("a"), served("b")},
 		{served("a")},
 	} {
-		require.NoError(t, table.stream(shown.news(reader.rows(namespaces, []string{"a", "b"}, details{}), now)))
+		require.NoError(t, table.stream(shown.changes(reader.rows(namespaces, []string{"a", "b"}, details{}), now)))
 	}
 
 	assert.Equal(t, `NAMESPACE   READY     REASON    AGE   TRIGGERS    SHARDS      CALLS       ERRORS      IN-FLIGHT   MEMORY      REFUSED-TRIGGERS
@@ -123,7 +123,7 @@ func TestAWatchDoesNotPrintARowForEachCall(t *testing.T) {
 			calls:  map[string]usage.Calls{"a": {Total: int64(i)}},
 			shards: map[string][]shardRow{"a": {{"executor", "executor-1", shard.Serving, int64(i)}}},
 		}
-		assert.Len(t, shown.news(reader.rows([]*corev1.Namespace{served("a")}, nil, more), now), want)
+		assert.Len(t, shown.changes(reader.rows([]*corev1.Namespace{served("a")}, nil, more), now), want)
 	}
 }
 

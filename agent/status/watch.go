@@ -17,12 +17,12 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// detailsInterval is how stale the triggers and the shards may be in a watch. Conditions show at once.
+// detailsInterval is how often a watch refreshes the triggers and the shards. Changes to conditions appear at once.
 const detailsInterval = 3 * time.Second
 
 // watch prints each row, and again whenever it changes, until ctx ends.
 func (c *cluster) watch(ctx context.Context, only []string, out *printer) error {
-	// The informer would retry a refusal for ever.
+	// List once first, because the informer would retry a Forbidden error forever.
 	if _, err := c.listNamespaces(ctx); apierrors.IsForbidden(err) && len(only) > 0 {
 		return c.poll(ctx, only, out)
 	} else if err != nil {
@@ -52,7 +52,7 @@ func (c *cluster) watch(ctx context.Context, only []string, out *printer) error 
 
 	shown := history{}
 	for {
-		if err := out.stream(shown.news(c.rows(namespaces.All(), only, more), out.now())); err != nil {
+		if err := out.stream(shown.changes(c.rows(namespaces.All(), only, more), out.now())); err != nil {
 			return err
 		}
 		select {
@@ -64,7 +64,7 @@ func (c *cluster) watch(ctx context.Context, only []string, out *printer) error 
 	}
 }
 
-// poll stands in for a watch, which a developer may not open on Namespaces.
+// poll replaces the watch for a developer, who may not watch Namespaces.
 func (c *cluster) poll(ctx context.Context, only []string, out *printer) error {
 	shown := history{}
 	for {
@@ -72,7 +72,7 @@ func (c *cluster) poll(ctx context.Context, only []string, out *printer) error {
 		if err == nil {
 			more := c.details(ctx, only)
 			if ctx.Err() == nil {
-				err = out.stream(shown.news(c.rows(namespaces, only, more), out.now()))
+				err = out.stream(shown.changes(c.rows(namespaces, only, more), out.now()))
 			}
 		}
 		if err != nil && ctx.Err() == nil {
@@ -104,7 +104,7 @@ func (c *cluster) pollDetails(ctx context.Context, only []string, fresh chan<- d
 	}
 }
 
-// withoutUsage drops the numbers that change all the time, which would bury a watch's real changes.
+// withoutUsage clears the counters that change constantly, so that a watch prints only changes of state.
 func (r row) withoutUsage() row {
 	r.Calls, r.MemoryBytes, r.Shards = nil, nil, slices.Clone(r.Shards)
 	for i := range r.Shards {
@@ -116,23 +116,23 @@ func (r row) withoutUsage() row {
 // history holds the rows last shown, by name.
 type history map[string]row
 
-// news returns the rows that differ from those shown, and a last one for each namespace that has left.
-func (h history) news(rows []row, now time.Time) []row {
-	var news []row
+// changes returns the rows that differ from those last shown, and a final row for each namespace that is no longer listed.
+func (h history) changes(rows []row, now time.Time) []row {
+	var changes []row
 	left := maps.Clone(h)
 	for _, r := range rows {
 		delete(left, r.Name)
 		if !reflect.DeepEqual(h[r.Name].withoutUsage(), r.withoutUsage()) {
-			h[r.Name], news = r, append(news, r)
+			h[r.Name], changes = r, append(changes, r)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(left)) {
 		delete(h, name)
-		news = append(news, row{
+		changes = append(changes, row{
 			Name: name, Ready: corev1.ConditionFalse, Reason: "Gone", Message: "The namespace is offboarded or deleted.",
 			Since: metav1.NewTime(now), Triggers: new(0), Shards: []shardRow{},
 			MemoryBytes: new(int64), RefusedTriggers: &condition.Refusals{First: []condition.Refusal{}},
 		})
 	}
-	return news
+	return changes
 }

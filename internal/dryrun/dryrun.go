@@ -18,12 +18,12 @@ import (
 type Refusal struct {
 	// Cause is the API server's own message.
 	Cause string
-	// StockToo says that the pod is refused without the sidecar as well.
+	// StockToo is true if the pod is also refused without the sidecar.
 	StockToo bool
 }
 
 // Submit returns nil if the injected pod would be admitted. stock is the same pod without the sidecar.
-// An error means that admission was never asked.
+// An error means that the request failed before it reached admission.
 func Submit(ctx context.Context, pods clientcorev1.PodInterface, workload string, injected, stock *corev1.Pod) (*Refusal, error) {
 	cause, err := submit(ctx, pods, workload, injected)
 	if err != nil || cause == "" {
@@ -44,7 +44,7 @@ func submit(ctx context.Context, pods clientcorev1.PodInterface, workload string
 	return "", err
 }
 
-// isRefusal tells admission's answers from those of authorization and from an API server in trouble.
+// isRefusal distinguishes a denial by admission from an authorization error or an API server failure.
 func isRefusal(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {

@@ -23,7 +23,7 @@ var resourceFixes = []struct {
 	{regexp.MustCompile(`must be less than or equal to (\S+) limit`), "sidecar.resources.limits.$1"},
 }
 
-// Fix says what would have the pod admitted.
+// Fix describes the change that would let the pod be admitted.
 func (r Refusal) Fix() string {
 	var values []string
 	for _, fix := range resourceFixes {

@@ -1,4 +1,5 @@
-// Package install finds nswatcher in a cluster, for the commands that users run.
+// Package install finds an installed nswatcher in a cluster and reads its settings from the chart's ConfigMap. The check,
+// status, smoke and logs commands call it to learn Fission's namespace and the label selector.
 package install
 
 import (
@@ -20,7 +21,7 @@ import (
 // usualNamespace is tried for a user who may not search all namespaces.
 const usualNamespace = "fission"
 
-// ErrNotInstalled means that the whole cluster was searched.
+// ErrNotInstalled means that the whole cluster was searched, and the chart's ConfigMap was not found.
 var ErrNotInstalled = errors.New("nswatcher is not installed")
 
 // Find returns the chart's ConfigMap, which is in Fission's namespace. hint may name that namespace.
@@ -44,7 +45,7 @@ func Find(ctx context.Context, client kubernetes.Interface, hint string) (*corev
 	return &found[0], nil
 }
 
-// SettingsInForce is the document that the sidecars follow: the ConfigMap's own, or else its last good one.
+// SettingsInForce returns the settings document that the sidecars use: the ConfigMap's current one, or the last valid one if that is invalid.
 func SettingsInForce(configMap *corev1.ConfigMap) []byte {
 	if _, err := settings.Read(configMap); err != nil && configMap.Annotations[settings.LastGoodAnnotation] != "" {
 		return []byte(configMap.Annotations[settings.LastGoodAnnotation])
@@ -61,7 +62,7 @@ func Selector(configMap *corev1.ConfigMap) labels.Set {
 	return settings.Settings{Selector: installed.Selector}.Labels()
 }
 
-// Explain words an error of Find for a command that cannot go on without the install.
+// Explain turns an error from Find into a message for a command that needs nswatcher to be installed.
 func Explain(err error) error {
 	if errors.Is(err, ErrNotInstalled) {
 		return fmt.Errorf("%w in this cluster: install its Helm chart, or choose another --context", err)
@@ -69,7 +70,7 @@ func Explain(err error) error {
 	return fmt.Errorf("looking for nswatcher in the cluster: %w", err)
 }
 
-// Search looks in the hinted namespace, then everywhere, and in the usual one if that is forbidden.
+// Search calls list in the hinted namespace, and then in all namespaces. If that is forbidden, it tries the namespace "fission".
 func Search[T any](hint string, list func(namespace string) ([]T, error)) ([]T, error) {
 	if hint != "" {
 		if found, _ := list(hint); len(found) > 0 {

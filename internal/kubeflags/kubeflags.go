@@ -1,4 +1,5 @@
-// Package kubeflags gives the commands kubectl's connection flags.
+// Package kubeflags provides kubectl's connection flags, such as --kubeconfig and --context. main passes one Flags to the
+// check, status, smoke and logs commands, which use it to build a client-go configuration.
 package kubeflags
 
 import (
@@ -12,13 +13,13 @@ import (
 	"nswatcher/internal/version"
 )
 
-// Flags may be shared by commands, since only one of them runs.
+// Flags holds the values of the connection flags. Commands can share one, because only one command runs.
 type Flags struct {
 	rules     *clientcmd.ClientConfigLoadingRules
 	overrides clientcmd.ConfigOverrides
 }
 
-// New follows kubectl's rules for finding a kubeconfig.
+// New returns Flags that find the kubeconfig in the same way as kubectl.
 func New() *Flags { return &Flags{rules: clientcmd.NewDefaultClientConfigLoadingRules()} }
 
 // AddTo adds --kubeconfig, --context, --namespace, --as and the rest.
@@ -32,7 +33,7 @@ func (f *Flags) AddTo(set *pflag.FlagSet) {
 // Namespace is the value of --namespace, and empty without that flag.
 func (f *Flags) Namespace() string { return f.overrides.Context.Namespace }
 
-// Config is the connection that the flags describe.
+// Config returns the client configuration that the flags describe.
 func (f *Flags) Config() (*rest.Config, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.rules, &f.overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {

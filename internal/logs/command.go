@@ -1,4 +1,5 @@
-// Package logs is the command that prints one tenant's lines from the logs of all of nswatcher's containers.
+// Package logs implements `nswatcher logs`, which main registers. It reads the logs of the sidecars, the shard pods and the
+// injector through the API server, keeps the lines about one namespace, and merges them by time.
 package logs
 
 import (
@@ -64,10 +65,10 @@ You must be allowed to list pods and to get pods/log in Fission's namespace.`,
 			return err
 		},
 	}
-	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "Go on printing new lines, also from pods that start later")
+	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "Keep printing new lines, including those of pods that start later")
 	cmd.Flags().DurationVar(&since, "since", 0, "Print only lines newer than this, such as 30s or 2h")
 	cmd.Flags().StringVar(&sinceTime, "since-time", "", "Print only lines from this time on, in RFC 3339")
-	cmd.Flags().IntVar(&o.tail, "tail", -1, "Print only so many of the namespace's latest lines, or all with -1")
+	cmd.Flags().IntVar(&o.tail, "tail", -1, "Print only this many of the namespace's latest lines, or all with -1")
 	cmd.Flags().BoolVar(&o.prefix, "prefix", true, "Start each line with the name of its pod")
 	cmd.Flags().BoolVar(&o.timestamps, "timestamps", false, "Start each line with the time at which it was logged")
 	flags.AddTo(cmd.Flags())
@@ -75,7 +76,7 @@ You must be allowed to list pods and to get pods/log in Fission's namespace.`,
 	return cmd
 }
 
-// tenantOf takes -n for the tenant only when there is no argument. Otherwise it names Fission's namespace.
+// tenantOf returns the namespace argument, or the value of -n if there is none. With an argument, -n names Fission's namespace.
 func tenantOf(args []string, namespaceFlag string) (string, error) {
 	tenant := namespaceFlag
 	if len(args) > 0 {
@@ -112,7 +113,7 @@ func (r *reader) connect(cmd *cobra.Command, flags *kubeflags.Flags) error {
 		return err
 	}
 	if r.client, err = kubernetes.NewForConfig(config); err != nil {
-		return fmt.Errorf("making the Kubernetes client: %w", err)
+		return fmt.Errorf("creating the Kubernetes client: %w", err)
 	}
 	configMap, err := install.Find(cmd.Context(), r.client, flags.Namespace())
 	if err != nil {

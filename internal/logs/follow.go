@@ -23,7 +23,7 @@ type follower struct {
 	tasks    sync.WaitGroup
 }
 
-// followAll prints new lines until ctx ends. It outlasts every failure but a refusal.
+// followAll prints new lines until ctx ends. It retries after every error except Forbidden.
 func (r *reader) followAll(ctx context.Context, sources map[types.UID]*source) error {
 	f := &follower{reader: r, lines: make(chan line), failures: make(chan error)}
 	defer f.tasks.Wait()
@@ -34,7 +34,7 @@ func (r *reader) followAll(ctx context.Context, sources map[types.UID]*source) e
 	window := time.NewTicker(mergeWindow)
 	defer window.Stop()
 	var gathered []line
-	told := map[string]bool{}
+	reported := map[string]bool{}
 	for {
 		select {
 		case l := <-f.lines:
@@ -48,8 +48,8 @@ func (r *reader) followAll(ctx context.Context, sources map[types.UID]*source) e
 			if apierrors.IsForbidden(err) {
 				return err
 			}
-			if !told[err.Error()] && ctx.Err() == nil {
-				told[err.Error()] = true
+			if !reported[err.Error()] && ctx.Err() == nil {
+				reported[err.Error()] = true
 				r.notice("Trying again after an error in " + err.Error())
 			}
 		case <-ctx.Done():
@@ -88,11 +88,12 @@ func (f *follower) followPods(ctx context.Context, sources map[types.UID]*source
 	}
 }
 
-// followPod opens the log again when it ends, as it does when the container restarts. A pod's last lines are read to their end.
+// followPod reopens the log whenever it ends, such as when the container restarts. If the pod is deleted, it still reads the
+// open stream to its end.
 func (f *follower) followPod(ctx context.Context, s *source, gone <-chan struct{}) {
 	for {
 		err := f.read(ctx, s, true, func(l line) { send(ctx, f.lines, l) })
-		// The kubelet answers so while a container is between two runs, or is being removed.
+		// The kubelet returns BadRequest while a container is restarting or being removed.
 		if err != nil && !apierrors.IsBadRequest(err) {
 			send(ctx, f.failures, err)
 		}

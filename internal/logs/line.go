@@ -12,34 +12,34 @@ import (
 
 // line is one line of a container's log.
 type line struct {
-	// time is the container runtime's, because Fission's lines and ours each have a format of their own.
+	// time is the container runtime's timestamp, because Fission and nswatcher format their own timestamps differently.
 	time time.Time
 	pod  string
 	text string
 }
 
-// parseLine takes a line as the kubelet sends it with timestamps.
+// parseLine parses a line that the kubelet has prefixed with a timestamp.
 func parseLine(pod, raw string) (line, bool) {
 	stamp, text, _ := strings.Cut(raw, " ")
 	logged, err := time.Parse(time.RFC3339Nano, stamp)
 	return line{time: logged, pod: pod, text: strings.TrimSpace(text)}, err == nil
 }
 
-// isAbout reports whether the line is from the tenant's shard, or is a sidecar's about the tenant.
+// isAbout reports whether the line comes from the tenant's shard, or is a sidecar's line about the tenant.
 func (l line) isAbout(tenant string) bool {
 	quoted := `"` + tenant + `"`
 	var fields map[string]json.RawMessage
 	if !strings.Contains(l.text, quoted) || json.Unmarshal([]byte(l.text), &fields) != nil {
 		return false
 	}
-	// The sidecar puts this field first. Whatever follows is the shard's own, and may name any namespace.
+	// The sidecar prepends this field to a shard's lines. The other fields come from the shard and may name any namespace.
 	if rest, isShards := strings.CutPrefix(l.text, `{"shard":`); isShards {
 		return strings.HasPrefix(rest, quoted)
 	}
 	return string(fields["namespace"]) == quoted
 }
 
-// latest sorts lines by time, and keeps so many of the last. A negative count keeps all.
+// latest sorts lines by time and keeps the last count of them. A negative count keeps all.
 func latest(lines []line, count int) []line {
 	slices.SortStableFunc(lines, func(a, b line) int { return a.time.Compare(b.time) })
 	if count < 0 || len(lines) <= count {
@@ -56,7 +56,7 @@ func (o options) format(l line) string {
 	if o.prefix {
 		text.WriteString("[" + l.pod + "] ")
 	}
-	// A line may quote a tenant. JSON's own escapes keep it out of the terminal's controls, and still valid.
+	// A line may contain text from a tenant. JSON escapes stop it from controlling the terminal, and keep the line valid JSON.
 	for _, r := range l.text {
 		switch {
 		case r == '\t' || r == '\r':

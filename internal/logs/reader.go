@@ -23,7 +23,7 @@ type reader struct {
 	client           kubernetes.Interface
 	fissionNamespace string
 	out, notices     io.Writer
-	// interval is how often a follower looks for new pods, and opens again a log that has ended.
+	// interval is how often a follower looks for new pods and reopens logs that have ended.
 	interval time.Duration
 }
 
@@ -54,7 +54,7 @@ func (r *reader) run(ctx context.Context) error {
 	case r.isAbsent(ctx):
 		return fmt.Errorf("namespace %q does not exist, and no line is about it", r.tenant)
 	default:
-		r.notice("No line is about namespace " + r.tenant + ". Only managed namespaces have any, and a pod's lines go with the pod.")
+		r.notice("No line is about namespace " + r.tenant + ". Only managed namespaces have log lines, and a pod's lines are lost when the pod is deleted.")
 		return nil
 	}
 }
@@ -75,7 +75,7 @@ func (r *reader) history(ctx context.Context, sources map[types.UID]*source) ([]
 	}
 	reading.Wait()
 	if i := slices.IndexFunc(errs, apierrors.IsForbidden); i >= 0 {
-		errs = errs[i : i+1] // The others would say the same.
+		errs = errs[i : i+1] // The other pods would report the same error.
 	}
 	return latest(slices.Concat(lines...), r.tail), errors.Join(errs...)
 }

@@ -19,15 +19,15 @@ import (
 	"nswatcher/internal/names"
 )
 
-// overlap is how far back a log is read again after a break, since lines of stdout and stderr are not strictly in order.
+// overlap is how much of a log is read again after reconnecting, because lines from stdout and stderr are not strictly in order.
 const overlap = time.Second
 
 // source is the log of our container in one pod, and how far it has been read.
 type source struct {
 	pod, container string
-	// ended is true for a pod that had stopped for good when it was found.
+	// ended is true if the pod had already succeeded or failed when it was found.
 	ended bool
-	// since is where the next read starts, and seen holds the tenant's lines from then on.
+	// since is where the next read starts. seen holds the lines already delivered from that time on, so that none is printed twice.
 	since time.Time
 	seen  map[line]struct{}
 }
@@ -59,10 +59,10 @@ func ourContainer(pod *corev1.Pod) (string, bool) {
 	return "", false
 }
 
-// injector is both the component and the container in the chart's Deployment.
+// injector is both the component label and the container name in the injector's Deployment.
 const injector = "injector"
 
-// read hands over each of the tenant's lines that no earlier read has. A pod that is gone has none.
+// read calls found for each of the tenant's lines that no earlier read delivered. A deleted pod is not an error.
 func (r *reader) read(ctx context.Context, s *source, follow bool, found func(line)) error {
 	options := &corev1.PodLogOptions{Container: s.container, Follow: follow, Timestamps: true}
 	if !s.since.IsZero() {
@@ -81,7 +81,7 @@ func (r *reader) read(ctx context.Context, s *source, follow bool, found func(li
 }
 
 func (s *source) scan(body io.Reader, tenant string, found func(line)) error {
-	// The kubelet takes the start in whole seconds, so it may send earlier lines.
+	// The kubelet rounds the start time down to a whole second, so it may send earlier lines.
 	start := s.since
 	for lines := bufio.NewReader(body); ; {
 		raw, err := lines.ReadString('\n')
@@ -95,7 +95,7 @@ func (s *source) scan(body io.Reader, tenant string, found func(line)) error {
 			continue
 		}
 		if l.isAbout(tenant) {
-			l.time = l.time.UTC() // Equal times are then equal keys.
+			l.time = l.time.UTC() // Use one location, so that equal times are equal map keys.
 			if _, isRepeat := s.seen[l]; !isRepeat {
 				s.seen[l] = struct{}{}
 				found(l)

@@ -1,5 +1,6 @@
-// Package podhttp lets the CLI reach a pod's HTTP port from outside the cluster. It prefers port-forwarding, which
-// needs only the kubelet's port. The API server's proxy dials the pod itself, and private clusters block that.
+// Package podhttp lets the check, status and smoke commands reach a pod's HTTP port from outside the cluster. It prefers
+// port-forwarding, for which the API server needs to reach only the kubelet. It falls back to pods/proxy, for which the API
+// server connects to the pod itself. Private clusters block such connections.
 package podhttp
 
 import (
@@ -21,7 +22,7 @@ import (
 
 const loopback = "127.0.0.1"
 
-// Client goes straight to a forwarded port, whatever proxy the environment names.
+// Client connects directly to a forwarded port, and ignores the proxy environment variables.
 var Client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
 // Forward returns a URL on loopback that leads to the pod's port until ctx ends.
@@ -39,7 +40,7 @@ func Forward(ctx context.Context, config *rest.Config, namespace, pod string, po
 	if err != nil {
 		return "", err
 	}
-	// As with kubectl: some gateways pass only WebSockets, and older API servers speak only SPDY.
+	// As with kubectl: some proxies pass only WebSockets, and older API servers speak only SPDY.
 	dialer := portforward.NewFallbackDialerForStreaming(webSocket,
 		spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, target), func(error) bool { return true })
 	ready, ended := make(chan struct{}), make(chan error, 1)
@@ -81,7 +82,7 @@ func Get(ctx context.Context, config *rest.Config, namespace, pod string, port i
 	return body, nil
 }
 
-// get reports a status as the API server's proxy does.
+// get returns the same kind of error for a status other than 200 as a request through pods/proxy does.
 func get(ctx context.Context, url string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
