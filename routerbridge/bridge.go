@@ -22,7 +22,7 @@ var (
 		Name: "nswatcher_requests_total",
 		Help: "Requests that the bridge has passed on: to the host, or for a managed namespace (shard).",
 	}, []string{"to"})
-	hostRequests, shardRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
+	staticRequests, shardRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
 
 	failuresTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_request_failures_total",
@@ -42,14 +42,14 @@ var (
 	})
 )
 
-// redialPause spaces the tries at a shard that has died and is not yet known to have.
+// redialPause is the pause before redialing a shard that has died, until the sidecar notices that it has.
 const redialPause = 20 * time.Millisecond
 
 // Shards finds the router shard of a namespace.
 type Shards interface {
 	// Serving returns the shard if it has loaded the revision. It never waits.
 	Serving(namespace string, revision Revision) (Shard, bool)
-	// Await wakes the shard and waits for it to load the revision. Callers are shown the error.
+	// Await wakes the shard and waits for it to load the revision. The error is sent to the HTTP client.
 	Await(ctx context.Context, namespace string, revision Revision) (Shard, error)
 }
 
@@ -59,27 +59,27 @@ type Shard struct {
 	Release func()
 }
 
-// Bridge is the handler on the router's port. It passes static namespaces' requests to the host, and
-// managed namespaces' either to the invoker or to router shards.
+// Bridge is the handler on the router's port. It passes static namespaces' requests to the Fission container,
+// and managed namespaces' requests either to the invoker or to router shards.
 type Bridge struct {
 	table     *Table
 	invoker   *invoker.Invoker
 	shards    Shards
-	host      host
+	container fissionContainer
 	forwarder *forwarder
 
 	mu   sync.Mutex
 	held map[string]int
 }
 
-// New makes a bridge that sends to hostAddress all that the table does not give to a shard.
-func New(table *Table, shards Shards, hostAddress string) *Bridge {
-	return &Bridge{table: table, shards: shards, host: host{address: hostAddress}, forwarder: newForwarder(), held: map[string]int{}}
+// New makes a bridge that uses router shards. Requests that match no managed namespace go to containerAddress.
+func New(table *Table, shards Shards, containerAddress string) *Bridge {
+	return &Bridge{table: table, shards: shards, container: fissionContainer{address: containerAddress}, forwarder: newForwarder(), held: map[string]int{}}
 }
 
 // NewInvoking makes a bridge that calls managed functions itself, and needs no router shards.
-func NewInvoking(table *Table, functions *invoker.Invoker, hostAddress string) *Bridge {
-	b := New(table, nil, hostAddress)
+func NewInvoking(table *Table, functions *invoker.Invoker, containerAddress string) *Bridge {
+	b := New(table, nil, containerAddress)
 	b.invoker = functions
 	return b
 }
@@ -87,10 +87,10 @@ func NewInvoking(table *Table, functions *invoker.Invoker, hostAddress string) *
 func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch to := b.table.match(r.Method, r.Host, r.URL.Path); {
 	case to.wrongMethod:
-		// This is all that Fission's router would say, so no shard is woken to say it.
+		// Fission's router would send the same empty 405, so there is no need to wake a shard.
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case to.namespace == "":
-		hostRequests.Inc()
+		staticRequests.Inc()
 		b.serveStatic(w, r)
 	default:
 		call, accepted := b.table.admitCall(w, to.namespace)
@@ -131,18 +131,18 @@ func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to target)
 }
 
 func (b *Bridge) forwardTo(shard Shard, w http.ResponseWriter, r *http.Request) error {
-	defer shard.Release() // The proxy panics to abort a reply that breaks off.
+	defer shard.Release() // Deferred, because the proxy panics to abort an interrupted response.
 	return b.forwarder.forward(w, r, shard.Address)
 }
 
-// hold waits, within the namespace's own allowance, until its shard serves the target.
+// hold waits until the namespace's shard serves the target. At most routes.maxHeld requests wait per namespace.
 func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadline time.Time) (Shard, error) {
 	limits := b.table.rules.Load().Routes
-	if !b.admit(to.namespace) {
+	if !b.startHolding(to.namespace) {
 		holdsFull.Inc()
 		return Shard{}, fmt.Errorf("%d requests are already waiting for this namespace's router shard", limits.MaxHeld)
 	}
-	defer b.dismiss(to.namespace)
+	defer b.stopHolding(to.namespace)
 	defer prometheus.NewTimer(holdSeconds).ObserveDuration()
 
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -161,7 +161,7 @@ func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadl
 	return Shard{}, fmt.Errorf("this namespace's router shard is not serving the route: %w", err)
 }
 
-func (b *Bridge) admit(namespace string) bool {
+func (b *Bridge) startHolding(namespace string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.held[namespace] >= b.table.rules.Load().Routes.MaxHeld {
@@ -172,7 +172,7 @@ func (b *Bridge) admit(namespace string) bool {
 	return true
 }
 
-func (b *Bridge) dismiss(namespace string) {
+func (b *Bridge) stopHolding(namespace string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	heldRequests.Dec()

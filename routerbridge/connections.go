@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// A request's header may cost freeHeaderBytes. What it costs beyond that comes from sharedHeaderBytes.
+	// Each request's header may use freeHeaderBytes. Anything more counts against sharedHeaderBytes, shared by all.
 	freeHeaderBytes   = 16 << 10
 	sharedHeaderBytes = 32 << 20
-	// lineBytes is what a parsed header line takes beside its text.
+	// lineBytes is the memory that a parsed header line uses in addition to its text.
 	lineBytes = 100
 
 	sweepInterval = 250 * time.Millisecond
@@ -41,8 +41,8 @@ var (
 	closedForCount                = closedTotal.WithLabelValues("connections")
 )
 
-// connections bounds what callers cost before their requests are accepted. At a limit it closes the connection
-// that has been without a request for longest, so a caller who sends a whole request promptly notices nothing.
+// connections limits the resources that clients use before their requests are accepted. At a limit it closes the
+// connection that has gone longest without a request, so clients that send a whole request promptly are not affected.
 type connections struct {
 	net.Listener
 	limits func() *settings.Routes
@@ -56,9 +56,10 @@ type connections struct {
 type connection struct {
 	net.Conn
 	all *connections
-	// Both times are Unix nanoseconds. waitingSince is zero during a request, and headerSince unless a header is awaited.
+	// Both times are Unix nanoseconds. waitingSince is zero during a request.
+	// headerSince is zero unless the server is waiting for a header.
 	waitingSince, headerSince atomic.Int64
-	// cost is that of the current request's header.
+	// cost is the estimated memory, in bytes, of the current request's header.
 	cost atomic.Int64
 }
 
@@ -94,7 +95,7 @@ func (all *connections) Accept() (net.Conn, error) {
 func refuseConnection(c net.Conn) {
 	defer c.Close()
 	_ = c.SetDeadline(time.Now().Add(refusalLinger))
-	// A client takes an answer that comes before its request for a broken connection.
+	// Wait for the request first: a client treats an earlier response as a broken connection.
 	_, _ = c.Read(make([]byte, 1))
 	_ = c.SetDeadline(time.Now().Add(refusalLinger))
 	_, _ = io.WriteString(c, tooManyConnections)
@@ -178,7 +179,8 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// charge closes the oldest unfinished large headers until this one fits. This connection may be among them.
+// charge adds to this header's cost. While the shared limit is exceeded, it closes the connection with the
+// oldest unfinished large header, which may be this one.
 func (c *connection) charge(cost int64) {
 	total := c.cost.Add(cost)
 	if total <= freeHeaderBytes {

@@ -6,16 +6,16 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// entry is a trigger and what the table has made of it.
+// entry is a trigger with its compiled routes, or the reason why it is refused.
 type entry struct {
 	set     *triggerSet
 	trigger *fission.HTTPTrigger
-	// compiled is empty if the trigger is refused for what it says, or its namespace is not served.
+	// compiled is empty if the trigger is refused, or its namespace is not served.
 	compiled []*route
 	refusal  refusal
-	// entered are its routes in the index.
-	entered []*route
-	// claimsIngress is true while it is in line for its Ingress name, and lostIngress while it is not first.
+	// indexed holds the trigger's routes that are currently in the index.
+	indexed []*route
+	// claimsIngress is true while the trigger wants an Ingress. lostIngress is true while another trigger owns that name.
 	claimsIngress, lostIngress bool
 }
 
@@ -31,51 +31,51 @@ func (e *entry) missingFunction() (string, bool) {
 	return "", false
 }
 
-// judge decides afresh about the trigger at a position by age.
-func (t *Table) judge(set *triggerSet, position int) {
+// evaluate validates, compiles and indexes the trigger at the given position in set.byAge.
+func (t *Table) evaluate(set *triggerSet, position int) {
 	e, limit := set.byAge[position], t.rules.Load().Routes.MaxTriggers
 	e.compiled, e.refusal = nil, refusal{}
 	switch {
-	case set.standing == Unserved:
-	case set.standing == Static:
+	case set.state == Unserved:
+	case set.state == Static:
 		e.compiled = compileStatic(e.trigger)
 	case position >= limit:
 		e.refusal = refuse(ReasonTooManyTriggers, "Only a namespace's %d oldest HTTPTriggers are served: delete some, or raise routes.maxTriggers in nswatcher's Helm values.", limit)
 	default:
-		e.compiled, e.refusal = t.rules.Load().vet(e.trigger, set.limits)
+		e.compiled, e.refusal = t.rules.Load().validate(e.trigger, set.limits)
 	}
-	t.claimIngress(e, e.trigger.Spec.CreateIngress && (set.standing == Static || len(e.compiled) > 0))
-	t.enter(e)
+	t.claimIngress(e, e.trigger.Spec.CreateIngress && (set.state == Static || len(e.compiled) > 0))
+	t.reindex(e)
 }
 
-// claimIngress puts a trigger in line for the Ingress of its name, or takes it out. Fission makes all
-// Ingresses in its own namespace, so any two triggers of one name would overwrite and delete each other's.
+// claimIngress adds or removes a trigger's claim to the Ingress of its name. Fission creates all Ingresses
+// in its own namespace, so two triggers with the same name would overwrite and delete each other's Ingress.
 func (t *Table) claimIngress(e *entry, wanted bool) {
 	if !wanted && !e.claimsIngress {
 		return
 	}
 	name := e.trigger.Name
-	line := slices.DeleteFunc(t.ingresses[name], func(other *entry) bool { return other == e })
+	claimants := slices.DeleteFunc(t.ingresses[name], func(other *entry) bool { return other == e })
 	e.claimsIngress, e.lostIngress = wanted, false
 	if wanted {
-		place, _ := slices.BinarySearchFunc(line, e, compareClaims)
-		line = slices.Insert(line, place, e)
+		place, _ := slices.BinarySearchFunc(claimants, e, compareClaims)
+		claimants = slices.Insert(claimants, place, e)
 	}
-	t.ingresses[name] = line
-	if len(line) == 0 {
+	t.ingresses[name] = claimants
+	if len(claimants) == 0 {
 		delete(t.ingresses, name)
 	}
-	for place, other := range line {
-		if lost := place > 0 && other.set.standing != Static; lost != other.lostIngress {
+	for place, other := range claimants {
+		if lost := place > 0 && other.set.state != Static; lost != other.lostIngress {
 			other.lostIngress = lost
 			t.touch(other.set)
-			t.enter(other)
+			t.reindex(other)
 		}
 	}
 }
 
 func compareClaims(a, b *entry) int {
-	switch aStatic, bStatic := a.set.standing == Static, b.set.standing == Static; {
+	switch aStatic, bStatic := a.set.state == Static, b.set.state == Static; {
 	case aStatic && !bStatic:
 		return -1
 	case bStatic && !aStatic:
@@ -85,24 +85,24 @@ func compareClaims(a, b *entry) int {
 	}
 }
 
-// enter brings the index in line with an entry, in one step so that no request sees a gap.
-func (t *Table) enter(e *entry) {
-	serves := e.set.standing == Static
-	if e.set.standing == Managed && e.admitted() {
+// reindex replaces an entry's routes in the index. It holds the lock throughout, so that no request sees them missing.
+func (t *Table) reindex(e *entry) {
+	serves := e.set.state == Static
+	if e.set.state == Managed && e.admitted() {
 		_, missing := e.missingFunction()
 		serves = !missing
 	}
 
 	t.lookup.Lock()
 	defer t.lookup.Unlock()
-	for _, r := range e.entered {
+	for _, r := range e.indexed {
 		t.index.remove(r)
 	}
-	e.entered = nil
+	e.indexed = nil
 	if serves {
-		e.entered = e.compiled
+		e.indexed = e.compiled
 	}
-	for _, r := range e.entered {
+	for _, r := range e.indexed {
 		r.revision = t.revision
 		t.index.add(r)
 	}

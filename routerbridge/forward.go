@@ -21,7 +21,7 @@ type forwarder struct {
 	proxy httputil.ReverseProxy
 }
 
-// delivery follows one request through the proxy and its transport.
+// delivery is the state of one request, shared by the proxy and its transport.
 type delivery struct {
 	address  string
 	attempts int
@@ -69,8 +69,8 @@ func neverSent(err error) bool {
 	return ok && failure.Op == "dial"
 }
 
-// refuseReplay is asked before each attempt. The standard transport would otherwise send a GET again when a
-// connection breaks, and call the function twice.
+// refuseReplay is the transport's Proxy function, which runs before each attempt. It fails any second attempt, because
+// the transport would otherwise resend a GET when a connection breaks, and call the function twice.
 func refuseReplay(r *http.Request) (*url.URL, error) {
 	d := deliveryOf(r)
 	if d.attempts++; d.attempts > 1 {

@@ -10,81 +10,81 @@ import (
 )
 
 const (
-	hostPoll = 50 * time.Millisecond
-	// hostLoadTime is given to a restarted host to load its triggers, since it is healthy before it has them.
-	// Fission's readiness probe waits as long.
-	hostLoadTime = time.Second
-	// hostQueue is the key under which requests wait for the host. No namespace has that name.
-	hostQueue = ""
+	containerPoll = 50 * time.Millisecond
+	// containerLoadTime lets a restarted Fission container load its triggers, because it reports healthy before it has them.
+	// Fission's readiness probe waits equally long.
+	containerLoadTime = time.Second
+	// containerQueue is the key in Bridge.held for requests that wait for the Fission container. No namespace has that name.
+	containerQueue = ""
 )
 
 var (
-	errHostDown = errors.New("its container is not running")
+	errContainerDown = errors.New("its container is not running")
 	// healthClient has the timeout of the kubelet's probes in Fission's chart.
 	healthClient = &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 )
 
-// host is Fission's own router container.
-type host struct {
+// fissionContainer is Fission's own router container.
+type fissionContainer struct {
 	address string
-	// down is set from a refused connection until the host has loaded its routes again.
+	// down is set from a refused connection until the container has loaded its routes again.
 	down atomic.Bool
-	// stopping is set when the pod ends, after which the host does not come back.
+	// stopping is set when the pod is terminating, so the container will not restart.
 	stopping atomic.Bool
 	// probing lets one of the waiting requests probe for all.
 	probing sync.Mutex
 }
 
-// serveStatic holds a request while the host restarts. Without the bridge its connection would be refused,
-// which Fission's timers and watchers retry, whereas they drop an event that is answered 502.
+// serveStatic forwards a request to the Fission container, and holds it while that restarts. Without the bridge the
+// connection would be refused, which Fission's timers and watchers retry. If they got a 502, they would drop the event.
 func (b *Bridge) serveStatic(w http.ResponseWriter, r *http.Request) {
-	err := errHostDown
-	if !b.host.down.Load() {
-		if err = b.forwarder.forward(w, r, b.host.address); neverSent(err) {
-			b.host.down.Store(true)
-			err = errHostDown
+	err := errContainerDown
+	if !b.container.down.Load() {
+		if err = b.forwarder.forward(w, r, b.container.address); neverSent(err) {
+			b.container.down.Store(true)
+			err = errContainerDown
 		}
 	}
-	if errors.Is(err, errHostDown) && b.awaitHost(r.Context()) {
-		err = b.forwarder.forward(w, r, b.host.address)
+	if errors.Is(err, errContainerDown) && b.awaitContainer(r.Context()) {
+		err = b.forwarder.forward(w, r, b.container.address)
 	}
 	if err != nil {
 		badGateway(w, r, err)
 	}
 }
 
-func (b *Bridge) awaitHost(ctx context.Context) bool {
-	if !b.admit(hostQueue) {
+func (b *Bridge) awaitContainer(ctx context.Context) bool {
+	if !b.startHolding(containerQueue) {
 		return false
 	}
-	defer b.dismiss(hostQueue)
+	defer b.stopHolding(containerQueue)
 	ctx, cancel := context.WithTimeout(ctx, b.table.rules.Load().Routes.HoldTimeout.Duration)
 	defer cancel()
-	for b.host.probe(ctx); b.host.down.Load() && !b.host.stopping.Load() && ctx.Err() == nil; b.host.probe(ctx) {
-		time.Sleep(hostPoll)
+	for b.container.probe(ctx); b.container.down.Load() && !b.container.stopping.Load() && ctx.Err() == nil; b.container.probe(ctx) {
+		time.Sleep(containerPoll)
 	}
-	return !b.host.down.Load()
+	return !b.container.down.Load()
 }
 
-func (h *host) probe(ctx context.Context) {
-	if !h.probing.TryLock() {
+func (c *fissionContainer) probe(ctx context.Context) {
+	if !c.probing.TryLock() {
 		return
 	}
-	defer h.probing.Unlock()
-	if h.down.Load() && h.isHealthy(ctx) {
-		time.Sleep(hostLoadTime)
-		h.down.Store(false)
+	defer c.probing.Unlock()
+	if c.down.Load() && c.isHealthy(ctx) {
+		time.Sleep(containerLoadTime)
+		c.down.Store(false)
 	}
 }
 
-// StopWaitingForHost answers the requests that wait for the host to restart, and holds no more.
-func (b *Bridge) StopWaitingForHost() { b.host.stopping.Store(true) }
+// StopWaitingForHost fails the requests that are waiting for the Fission container to restart, and stops holding new ones.
+func (b *Bridge) StopWaitingForHost() { b.container.stopping.Store(true) }
 
 // HostIsHealthy reports whether Fission's own router container answers its health check in time.
-func (b *Bridge) HostIsHealthy(ctx context.Context) bool { return b.host.isHealthy(ctx) }
+func (b *Bridge) HostIsHealthy(ctx context.Context) bool { return b.container.isHealthy(ctx) }
 
-func (h *host) isHealthy(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+h.address+HealthPath, nil)
+func (c *fissionContainer) isHealthy(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address+HealthPath, nil)
 	if err != nil {
 		return false
 	}

@@ -40,9 +40,9 @@ func TestAStaticRequestWaitsForTheHostUnlessThePodIsEnding(t *testing.T) {
 	r := rig{Bridge: bridge, url: "http://" + backend(t, bridge.ServeHTTP)}
 
 	held := send(t.Context(), "POST", r.url+"/c", " with its body")
-	r.awaitHeld(t, hostQueue, 1)
+	r.awaitHeld(t, containerQueue, 1)
 	restarted := httptest.NewUnstartedServer(saying("host"))
-	listener, err := net.Listen("tcp", bridge.host.address)
+	listener, err := net.Listen("tcp", bridge.container.address)
 	require.NoError(t, err)
 	require.NoError(t, restarted.Listener.Close())
 	restarted.Listener = listener
@@ -52,7 +52,7 @@ func TestAStaticRequestWaitsForTheHostUnlessThePodIsEnding(t *testing.T) {
 
 	restarted.Close()
 	held = send(t.Context(), "POST", r.url+"/c", "")
-	r.awaitHeld(t, hostQueue, 1)
+	r.awaitHeld(t, containerQueue, 1)
 	bridge.StopWaitingForHost()
 	assert.Equal(t, http.StatusBadGateway, (<-held).status)
 }

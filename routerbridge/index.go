@@ -6,22 +6,22 @@ import (
 	"strings"
 )
 
-// index is a tree of path segments for each host. A lookup visits only the nodes along its own path,
-// and at each only the best of the routes that claim the same requests, so other namespaces cost nothing.
+// index is a tree of path segments for each host. A lookup visits only the nodes along its own path, and checks
+// only the winner of each routeGroup, so other namespaces' routes do not slow it down.
 type index struct {
 	root node
 }
 
 type node struct {
 	children map[step]*node
-	// longestLead bounds the texts of the children that are reached by a startsWith step.
-	longestLead int
-	hasLeads    bool
-	contests    []*contest
+	// longestPrefix is an upper bound on the length of the text in this node's startsWith steps.
+	longestPrefix int
+	hasPrefixes   bool
+	groups        []*routeGroup
 }
 
-// contest holds the routes that claim exactly the same requests, the winner first.
-type contest struct {
+// routeGroup holds the routes that match exactly the same requests, the winner first.
+type routeGroup struct {
 	method      string
 	open        bool
 	check       *regexp.Regexp
@@ -29,7 +29,7 @@ type contest struct {
 	routes      []*route
 }
 
-func (c *contest) admits(r *route, method string) bool {
+func (c *routeGroup) admits(r *route, method string) bool {
 	return c.method == method && c.open == r.open && sameRegexp(c.check, r.check) && sameRegexp(c.hostPattern, r.hostPattern)
 }
 
@@ -45,12 +45,12 @@ func (x *index) add(r *route) {
 		at = at.child(next)
 	}
 	for _, method := range r.methods {
-		i := slices.IndexFunc(at.contests, func(c *contest) bool { return c.admits(r, method) })
+		i := slices.IndexFunc(at.groups, func(c *routeGroup) bool { return c.admits(r, method) })
 		if i < 0 {
-			i = len(at.contests)
-			at.contests = append(at.contests, &contest{method: method, open: r.open, check: r.check, hostPattern: r.hostPattern})
+			i = len(at.groups)
+			at.groups = append(at.groups, &routeGroup{method: method, open: r.open, check: r.check, hostPattern: r.hostPattern})
 		}
-		c := at.contests[i]
+		c := at.groups[i]
 		place, _ := slices.BinarySearchFunc(c.routes, r, compareRoutes)
 		c.routes = slices.Insert(c.routes, place, r)
 	}
@@ -63,7 +63,7 @@ func (n *node) child(next step) *node {
 		}
 		n.children[next] = &node{}
 		if next.kind == startsWith {
-			n.hasLeads, n.longestLead = true, max(n.longestLead, len(next.text))
+			n.hasPrefixes, n.longestPrefix = true, max(n.longestPrefix, len(next.text))
 		}
 	}
 	return n.children[next]
@@ -73,7 +73,7 @@ func (x *index) remove(r *route) { x.root.remove(r, stepsOf(r)) }
 
 func (n *node) remove(r *route, steps []step) {
 	if len(steps) == 0 {
-		n.contests = slices.DeleteFunc(n.contests, func(c *contest) bool {
+		n.groups = slices.DeleteFunc(n.groups, func(c *routeGroup) bool {
 			if i := slices.Index(c.routes, r); i >= 0 {
 				c.routes = slices.Delete(c.routes, i, i+1)
 			}
@@ -83,7 +83,7 @@ func (n *node) remove(r *route, steps []step) {
 	}
 	if child := n.children[steps[0]]; child != nil {
 		child.remove(r, steps[1:])
-		if len(child.children) == 0 && len(child.contests) == 0 {
+		if len(child.children) == 0 && len(child.groups) == 0 {
 			delete(n.children, steps[0])
 		}
 	}
@@ -114,7 +114,7 @@ func (s *search) visit(n *node, rest string) {
 	if n == nil {
 		return
 	}
-	for _, c := range n.contests {
+	for _, c := range n.groups {
 		s.consider(c, rest)
 	}
 	if rest == "" || len(n.children) == 0 {
@@ -125,12 +125,12 @@ func (s *search) visit(n *node, rest string) {
 	if segment != "" {
 		s.visit(n.children[step{kind: notEmpty}], rest)
 	}
-	for length := 0; n.hasLeads && length <= min(n.longestLead, len(segment)); length++ {
+	for length := 0; n.hasPrefixes && length <= min(n.longestPrefix, len(segment)); length++ {
 		s.visit(n.children[step{startsWith, segment[:length]}], rest)
 	}
 }
 
-func (s *search) consider(c *contest, rest string) {
+func (s *search) consider(c *routeGroup, rest string) {
 	switch {
 	case !c.open && rest != "":
 	case c.check == nil && c.open && rest == "":

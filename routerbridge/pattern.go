@@ -13,7 +13,7 @@ import (
 	"github.com/gorilla/mux"
 )
 
-// filler stands for "any text" in a sample path. No real route is likely to spell it out.
+// filler stands for "any text" in a sample path. A real route is unlikely to contain it.
 const filler = "~"
 
 var errCapturingGroup = errors.New("it has a capturing group, which would crash Fission's router: write (?:pattern) for (pattern)")
@@ -24,7 +24,7 @@ type pattern struct {
 	steps []step
 	// open is true if a path may go on after the last step.
 	open bool
-	// check has the last word, unless it is nil because the steps say it all.
+	// check is a regexp that the path must also match. It is nil if the steps alone decide.
 	check *regexp.Regexp
 	// sample is a path that the pattern matches and that narrower patterns are unlikely to.
 	sample string
@@ -62,20 +62,20 @@ func compilePattern(template string, prefix bool) (*pattern, error) {
 	if prefix {
 		segments = segments[:len(segments)-1]
 	}
-	needsCheck, lostCount := false, false
+	needsCheck, variableDepth := false, false
 	for _, segment := range segments {
 		next, sample, spans := readSegment(segment)
 		p.sample += "/" + sample
-		if !lostCount {
+		if !variableDepth {
 			p.steps = append(p.steps, next)
 		}
 		needsCheck = needsCheck || next.kind == startsWith
-		lostCount = lostCount || spans
+		variableDepth = variableDepth || spans
 	}
 	if prefix {
 		p.sample += "/" + filler + "/" + filler
 	}
-	if lostCount {
+	if variableDepth {
 		p.open = true
 	}
 	if needsCheck {
@@ -84,7 +84,7 @@ func compilePattern(template string, prefix bool) (*pattern, error) {
 	return p, nil
 }
 
-// muxExpression has mux itself judge a template, so that its verdict is Fission's.
+// muxExpression returns a template's regexp. It uses mux, so that it accepts exactly the templates that Fission does.
 func muxExpression(template string, prefix bool) (expression string, err error) {
 	defer func() {
 		if recover() != nil {
@@ -206,7 +206,7 @@ func sampleOf(tree *syntax.Regexp) string {
 	}
 }
 
-// matches is for the odd question about one pattern; requests go through the index.
+// matches tests a path against this pattern alone. It is for validation; requests are matched through the index.
 func (p *pattern) matches(requestPath string) bool {
 	if p.check != nil {
 		return p.check.MatchString(requestPath)

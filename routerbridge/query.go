@@ -14,10 +14,10 @@ import (
 	"nswatcher/internal/invoker"
 )
 
-// target is where a request goes. The zero value is the host.
+// target is where a request goes. The zero value means the Fission container.
 type target struct {
 	namespace string
-	// revision is the oldest at which the namespace's shard knows the route.
+	// revision is the table revision that the namespace's shard must have loaded to serve the route.
 	revision Revision
 	// wrongMethod is true if only the method kept a managed trigger from matching.
 	wrongMethod bool
@@ -51,15 +51,15 @@ func (t *Table) match(method, host, path string) target {
 		to, _ := t.matchFunction(rest)
 		return to
 	case found.winner == nil:
-		// With no trigger for it, the host answers GET / with 200.
+		// The Fission container answers GET / with 200 if no trigger matches it.
 		return target{wrongMethod: found.otherMethod && (path != "/" || method != http.MethodGet)}
 	default:
 		return target{namespace: found.winner.trigger.Namespace, revision: found.winner.revision, route: found.winner}
 	}
 }
 
-// matchFunction reads NAMESPACE/NAME, or NAME alone for "default", with any path after it.
-// Where both readings name a function, a static one keeps the request.
+// matchFunction parses NAMESPACE/NAME, or NAME alone for the namespace "default", followed by any path.
+// If both forms name an existing function, one in a static namespace takes precedence.
 func (t *Table) matchFunction(rest string) (to target, namespace string) {
 	first, rest, _ := strings.Cut(rest, "/")
 	second, _, _ := strings.Cut(rest, "/")
@@ -92,7 +92,7 @@ type Snapshot struct {
 	CatchAlls int
 }
 
-// Snapshot is false for a namespace that no shard serves.
+// Snapshot returns what a namespace's shard must load. It returns false unless the namespace is Managed or Withdrawn.
 func (t *Table) Snapshot(namespace string) (Snapshot, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -127,31 +127,31 @@ func (t *Table) WantsIngress(name string) bool { return t.IngressOwner(name) != 
 func (t *Table) IngressOwner(name string) *fission.HTTPTrigger {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if line := t.ingresses[name]; len(line) > 0 {
-		return line[0].trigger
+	if claimants := t.ingresses[name]; len(claimants) > 0 {
+		return claimants[0].trigger
 	}
 	return nil
 }
 
-// Managed lists the namespaces that have that standing, in no order.
+// Managed lists the namespaces in the Managed state, in no particular order.
 func (t *Table) Managed() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var managed []string
 	for name, set := range t.sets {
-		if set.standing == Managed {
+		if set.state == Managed {
 			managed = append(managed, name)
 		}
 	}
 	return managed
 }
 
-// Verdicts judges each trigger of a managed namespace, in order of name.
+// Verdicts reports whether each trigger of a managed namespace is served, sorted by name.
 func (t *Table) Verdicts(namespace string) []Verdict {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	set := t.sets[namespace]
-	if set == nil || set.standing != Managed {
+	if set == nil || set.state != Managed {
 		return nil
 	}
 	verdicts := make([]Verdict, len(set.byAge))
@@ -174,7 +174,7 @@ func (t *Table) verdict(e *entry) refusal {
 		return refuse(ReasonFunctionNotFound, "The function %q does not exist in this namespace: create it, or point the trigger at another.", name)
 	}
 
-	// A route has lost if its most typical request goes elsewhere. A narrower route inside it is no conflict.
+	// A route is in conflict if its sample path goes to another namespace. A narrower route inside it is not a conflict.
 	widest := e.compiled[0]
 	if !isClean(widest.sample) && widest.check == nil {
 		return refuse(ReasonInvalidRoute, "The path %q matches nothing, because requests with //, /./ or /../ are redirected: remove them.", e.trigger.Spec.Path())
@@ -189,11 +189,11 @@ func (t *Table) verdict(e *entry) refusal {
 	if len(lost) == 0 {
 		return refusal{}
 	}
-	return refuse(ReasonRouteConflict, "A trigger in another namespace takes precedence for %s %s%s: choose another path or host. This trigger takes over if that one goes.",
+	return refuse(ReasonRouteConflict, "A trigger in another namespace takes precedence for %s %s%s: choose another path or host. This trigger takes over if that one is removed.",
 		strings.Join(lost, ","), widest.host, e.trigger.Spec.Path())
 }
 
-// Judge gives the verdicts that a router would, for every managed namespace, in order of namespace and name.
+// Judge returns the verdicts that a router would reach for every managed namespace, sorted by namespace and name.
 func Judge(rules Rules, namespaces map[string]Namespace, triggers []*fission.HTTPTrigger, functions []*fission.Function) []Verdict {
 	table := NewTable(rules, func(string) {})
 	for _, function := range functions {

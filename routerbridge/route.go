@@ -19,7 +19,7 @@ type route struct {
 	trigger  *fission.HTTPTrigger
 	methods  []string
 	template string
-	// reader is nil for a template without variables.
+	// reader returns the mux route that extracts path variables. It is nil for a template without variables.
 	reader func() *mux.Route
 	// host is empty for a route that takes any host, and for one that has a hostPattern.
 	host        string
@@ -27,7 +27,7 @@ type route struct {
 	rank        rank
 	// prefixLength is the number of characters that a prefix covers.
 	prefixLength int
-	// revision is that of the table when the route was entered.
+	// revision is the table's revision when the route was added to the index.
 	revision Revision
 }
 
@@ -55,7 +55,7 @@ func compareAge(a, b *fission.HTTPTrigger) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// variables has mux itself read a path that the route matches, so that the values are Fission's.
+// variables extracts the path variables of a matching request. It uses mux, so that the values are the same as in Fission.
 func (r *route) variables(request *http.Request) map[string]string {
 	var match mux.RouteMatch
 	if r.reader != nil {
@@ -108,7 +108,7 @@ func compileRoutes(trigger *fission.HTTPTrigger) ([]*route, error) {
 	return routes, nil
 }
 
-// widthOf counts a variable as no characters, so that a long name or pattern wins nothing.
+// widthOf is a template's length without its variables, so that a long variable name or pattern gains no precedence.
 func widthOf(template string) int {
 	width := 0
 	for {
@@ -122,8 +122,8 @@ func widthOf(template string) int {
 	}
 }
 
-// compileStatic makes the routes that keep a static trigger's requests for the host.
-// It has none if the host cannot match it either.
+// compileStatic makes the routes that reserve a static trigger's requests for the Fission container.
+// It returns none if Fission could not compile the trigger either.
 func compileStatic(trigger *fission.HTTPTrigger) []*route {
 	routes, err := compileRoutes(trigger)
 	if err != nil {

@@ -42,13 +42,13 @@ const (
 // It starts as HealthPath does, so Fission does not trace requests for it.
 const UnclaimedPath = HealthPath + "/nswatcher/-/-/-/-/-/-/-/-/-/-/-/-/-/-"
 
-// maxPathBytes bounds the cost of one tenant's patterns to everybody's requests.
+// maxPathBytes limits how much one tenant's patterns can slow down all requests.
 const maxPathBytes = 1024
 
-// Rules is what the whole install says about routes.
+// Rules holds the routing settings that apply to all namespaces.
 type Rules struct {
 	Routes settings.Routes
-	// LoginPath is Fission's, or empty while its authentication is off.
+	// LoginPath is the path of Fission's login endpoint. It is empty if authentication is off.
 	LoginPath string
 }
 
@@ -59,24 +59,24 @@ func (r Rules) isOwnPath(path string) bool {
 // Verdict says whether a managed namespace's trigger is served.
 type Verdict struct {
 	Trigger *fission.HTTPTrigger
-	// Reason is empty if it is.
+	// Reason is empty if the trigger is served.
 	Reason string
-	// Message gives the cause and the cure, and nothing about any other namespace.
+	// Message gives the cause and the fix. It reveals nothing about any other namespace.
 	Message string
 }
 
-// refusal is why a trigger has no route. The zero value is none.
+// refusal is why a trigger has no route. The zero value means that it is not refused.
 type refusal struct{ reason, message string }
 
 func refuse(reason, format string, values ...any) refusal {
 	return refusal{reason, fmt.Sprintf(format, values...)}
 }
 
-// vet judges a managed trigger by itself.
-func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, refusal) {
+// validate checks and compiles one managed trigger. It does not look for conflicts with other triggers.
+func (r Rules) validate(trigger *fission.HTTPTrigger, limits confinement) ([]*route, refusal) {
 	spec := trigger.Spec
 	template := spec.Path()
-	if problem := vetFields(spec); problem != "" {
+	if problem := validateFields(spec); problem != "" {
 		return nil, refusal{ReasonInvalidRoute, problem}
 	}
 	routes, err := compileRoutes(trigger)
@@ -89,13 +89,13 @@ func (r Rules) vet(trigger *fission.HTTPTrigger, limits confinement) ([]*route, 
 		return nil, refuse(ReasonRouteTooBroad, "The path %q with no host would take every namespace's requests: set a host, or start the path with a fixed segment such as /%s/.",
 			template, trigger.Namespace)
 	}
-	if problem := limits.vet(trigger); problem != "" {
+	if problem := limits.validate(trigger); problem != "" {
 		return nil, refusal{ReasonRouteConfined, problem}
 	}
 	return routes, refusal{}
 }
 
-func vetFields(spec fission.HTTPTriggerSpec) string {
+func validateFields(spec fission.HTTPTriggerSpec) string {
 	weights := slices.Collect(maps.Values(spec.Function.Weights))
 	switch {
 	case spec.Path() == "":
@@ -128,7 +128,7 @@ type confinement struct {
 }
 
 func (r Rules) confinementOf(annotations map[string]string) confinement {
-	// A mistyped value confines rather than frees.
+	// Any value other than "false" confines, so that a typo fails safe.
 	value, isSet := annotations[ConfineAnnotation]
 	if value == "false" || (!isSet && !r.Routes.Confine) {
 		return confinement{}
@@ -136,12 +136,12 @@ func (r Rules) confinementOf(annotations map[string]string) confinement {
 	return confinement{on: true, hosts: annotations[HostsAnnotation]}
 }
 
-func (c confinement) vet(trigger *fission.HTTPTrigger) string {
+func (c confinement) validate(trigger *fission.HTTPTrigger) string {
 	if !c.on {
 		return ""
 	}
 	spec := trigger.Spec
-	if problem := c.vetClaim(trigger.Namespace, "trigger", spec.Host, spec.Path()); problem != "" || !spec.CreateIngress {
+	if problem := c.validateClaim(trigger.Namespace, "trigger", spec.Host, spec.Path()); problem != "" || !spec.CreateIngress {
 		return problem
 	}
 	host := strings.TrimPrefix(spec.Ingress.Host, "*")
@@ -154,10 +154,10 @@ func (c confinement) vet(trigger *fission.HTTPTrigger) string {
 	if spec.Ingress.Host == "" || (host == "" && spec.Ingress.Path == "") {
 		return "" // Fission then gives the Ingress the trigger's own host and path.
 	}
-	return c.vetClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, spec.Path()))
+	return c.validateClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, spec.Path()))
 }
 
-func (c confinement) vetClaim(namespace, claimant, host, path string) string {
+func (c confinement) validateClaim(namespace, claimant, host, path string) string {
 	switch {
 	case host != "" && !c.lists(host):
 		return fmt.Sprintf("This namespace is confined, and the %s's host %q is not listed: have it added to the namespace's annotation %s.", claimant, host, HostsAnnotation)

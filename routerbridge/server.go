@@ -16,7 +16,7 @@ import (
 
 const (
 	drainPoll = 20 * time.Millisecond
-	// resumeAfter is how long after a drain's end a sidecar that was not told to stop keeps connections alive again.
+	// resumeAfter is how long after a drain the server re-enables keep-alives, if the sidecar has not been told to stop.
 	resumeAfter = 10 * time.Second
 )
 
@@ -25,9 +25,9 @@ type Server struct {
 	limits   atomic.Pointer[settings.Routes]
 	server   http.Server
 	draining atomic.Bool
-	// drainBegan is nil unless a drain has begun, and is not known to have been for a restart of the host.
+	// drainBegan is when Quiesce began. It is reset to nil once it is clear that only the Fission container was restarted.
 	drainBegan atomic.Pointer[time.Time]
-	// inFlight also counts WebSockets, which http.Server forgets.
+	// inFlight also counts WebSockets, which http.Server does not track.
 	inFlight atomic.Int64
 }
 
@@ -48,14 +48,14 @@ func NewServer(handler http.Handler, limits settings.Routes) *Server {
 	return s
 }
 
-// SetLimits puts other limits in force. One that is zero gets its default.
+// SetLimits replaces the limits while the server runs. A zero limit gets its default.
 func (s *Server) SetLimits(limits settings.Routes) {
 	usual := settings.Default().Routes
 	limits.MaxConnections, limits.HeaderTimeout = cmp.Or(limits.MaxConnections, usual.MaxConnections), cmp.Or(limits.HeaderTimeout, usual.HeaderTimeout)
 	s.limits.Store(&limits)
 }
 
-// Serve returns when ctx ends, cutting what has not been drained by then.
+// Serve returns when ctx ends, and closes the connections that have not been drained by then.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { _ = s.server.Close() })()
 	limited := newConnections(listener, s.limits.Load)
@@ -69,8 +69,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// Quiesce goes on serving while the pod leaves its Service, telling callers to connect anew, and then waits
-// for the requests in flight. It keeps listening, because the pod may stay and only the host be restarted.
+// Quiesce keeps serving while the pod is removed from its Service, tells clients to reconnect, and then waits for
+// the requests in flight. It keeps listening, because it may be only the Fission container that restarts.
 func (s *Server) Quiesce(ctx context.Context) {
 	began := new(time.Now())
 	s.drainBegan.Store(began)
@@ -83,7 +83,7 @@ func (s *Server) Quiesce(ctx context.Context) {
 	s.drain(ctx, *began, func(context.Context) { s.server.SetKeepAlivesEnabled(false) })
 }
 
-// Drain does as Quiesce does, but stops listening for good. After Quiesce it waits only for what is left of its time.
+// Drain is like Quiesce, but also stops listening. After Quiesce it waits only for the rest of that drain's time.
 func (s *Server) Drain(ctx context.Context) {
 	began := cmp.Or(s.drainBegan.Swap(nil), new(time.Now()))
 	s.drain(ctx, *began, func(ctx context.Context) {
@@ -106,7 +106,7 @@ func (s *Server) drain(ctx context.Context, began time.Time, closeIdle func(cont
 		select {
 		case <-time.After(drainPoll):
 		case <-ctx.Done():
-			slog.WarnContext(ctx, "requests outlasted routes.drainTimeout and will be cut", "requests", s.inFlight.Load())
+			slog.WarnContext(ctx, "requests did not finish within routes.drainTimeout and will be aborted", "requests", s.inFlight.Load())
 			return
 		}
 	}

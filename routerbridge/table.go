@@ -1,5 +1,7 @@
-// Package routerbridge stands in front of Fission's router. A Table decides which namespace a request
-// belongs to, and a Bridge passes it to the host, to the invoker, or to that namespace's router shard.
+// Package routerbridge is the reverse proxy in front of Fission's router. Package agent/router fills a Table from its
+// watches, and the Table decides which namespace a request belongs to. A Bridge then passes the request to the
+// Fission container, to package invoker, or to that namespace's router shard (a stock Fission router for one namespace).
+// The check command uses Judge to predict which triggers are refused.
 package routerbridge
 
 import (
@@ -14,16 +16,16 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// Standing is a namespace's place in the URL space.
+// Standing is a namespace's routing state: whether its triggers have routes, and what serves them.
 type Standing int
 
-// The standings.
+// The routing states.
 const (
-	// Unserved namespaces claim nothing.
+	// Unserved namespaces have no routes.
 	Unserved Standing = iota
-	// Static namespaces keep all that their triggers match, for the host.
+	// Static namespaces are on Fission's own list. Every request that their triggers match goes to the Fission container.
 	Static
-	// Managed namespaces are served by shards.
+	// Managed namespaces are served by the invoker or by router shards.
 	Managed
 	// Withdrawn namespaces have lost their routes but not yet their Ingresses.
 	Withdrawn
@@ -50,7 +52,7 @@ type Table struct {
 	// lastChange lags behind revision while updates change nothing.
 	lastChange Revision
 	sets       map[string]*triggerSet
-	// ingresses lists the triggers that want each Ingress name, the one that has it first.
+	// ingresses lists the triggers that want each Ingress name. The first one owns it.
 	ingresses map[string][]*entry
 	touched   map[string]bool
 
@@ -63,7 +65,7 @@ type Table struct {
 // triggerSet is one namespace's part of the table.
 type triggerSet struct {
 	name      string
-	standing  Standing
+	state     Standing
 	limits    confinement
 	revision  Revision
 	functions map[string]types.UID
@@ -72,9 +74,9 @@ type triggerSet struct {
 	byAge []*entry
 }
 
-func (s *triggerSet) hasShard() bool { return s.standing == Managed || s.standing == Withdrawn }
+func (s *triggerSet) hasShard() bool { return s.state == Managed || s.state == Withdrawn }
 
-// NewTable makes an empty table. changed hears of each namespace whose Snapshot has changed.
+// NewTable makes an empty table. changed is called for each namespace whose Snapshot has changed.
 func NewTable(rules Rules, changed func(namespace string)) *Table {
 	t := &Table{
 		calls: newCallLimits(), changed: changed,
@@ -85,7 +87,7 @@ func NewTable(rules Rules, changed func(namespace string)) *Table {
 	return t
 }
 
-// SetRoutes puts other limits in force. A namespace's confinement follows at its next SetNamespace.
+// SetRoutes replaces the routing settings. A namespace's confinement is updated by its next SetNamespace.
 func (t *Table) SetRoutes(routes settings.Routes) {
 	t.mu.Lock()
 	before := t.rules.Load()
@@ -99,13 +101,13 @@ func (t *Table) SetRoutes(routes settings.Routes) {
 		t.update(namespace, func(set *triggerSet) {
 			for position := min(before.Routes.MaxTriggers, routes.MaxTriggers); position < len(set.byAge); position++ {
 				t.touch(set)
-				t.judge(set, position)
+				t.evaluate(set, position)
 			}
 		})
 	}
 }
 
-// update applies a change to one trigger set, and tells of it once the lock is free.
+// update applies a change to one trigger set, and calls t.changed after releasing the lock.
 func (t *Table) update(namespace string, change func(*triggerSet)) {
 	t.mu.Lock()
 	set := t.sets[namespace]
@@ -115,7 +117,7 @@ func (t *Table) update(namespace string, change func(*triggerSet)) {
 	}
 	t.revision++
 	change(set)
-	if set.standing == Unserved && len(set.byName) == 0 && len(set.functions) == 0 {
+	if set.state == Unserved && len(set.byName) == 0 && len(set.functions) == 0 {
 		delete(t.sets, namespace)
 	}
 	touched := slices.Collect(maps.Keys(t.touched))
@@ -141,16 +143,16 @@ func (t *Table) SetNamespace(name string, namespace Namespace) {
 	}
 	limits := t.rules.Load().confinementOf(namespace.Annotations)
 	t.update(name, func(set *triggerSet) {
-		if set.standing == namespace.Standing && set.limits == limits {
+		if set.state == namespace.Standing && set.limits == limits {
 			return
 		}
-		set.standing, set.limits = namespace.Standing, limits
+		set.state, set.limits = namespace.Standing, limits
 		t.touch(set)
 		for function := range set.functions {
 			t.indexFunction(set, function)
 		}
 		for position := range set.byAge {
-			t.judge(set, position)
+			t.evaluate(set, position)
 		}
 	})
 }
@@ -165,7 +167,7 @@ func (t *Table) SetTrigger(trigger *fission.HTTPTrigger) {
 		t.touch(set)
 		if e != nil && compareAge(e.trigger, trigger) == 0 {
 			e.trigger = trigger
-			t.judge(set, set.position(trigger))
+			t.evaluate(set, set.position(trigger))
 			return
 		}
 		t.removeTrigger(set, trigger.Name)
@@ -175,9 +177,9 @@ func (t *Table) SetTrigger(trigger *fission.HTTPTrigger) {
 		e = &entry{set: set, trigger: trigger}
 		position := set.position(trigger)
 		set.byName[trigger.Name], set.byAge = e, slices.Insert(set.byAge, position, e)
-		t.judge(set, position)
+		t.evaluate(set, position)
 		if limit := t.rules.Load().Routes.MaxTriggers; position < limit && limit < len(set.byAge) {
-			t.judge(set, limit)
+			t.evaluate(set, limit)
 		}
 	})
 }
@@ -198,9 +200,9 @@ func (t *Table) removeTrigger(set *triggerSet, name string) {
 	delete(set.byName, name)
 	e.compiled = nil
 	t.claimIngress(e, false)
-	t.enter(e)
+	t.reindex(e)
 	if limit := t.rules.Load().Routes.MaxTriggers; position < limit && limit <= len(set.byAge) {
-		t.judge(set, limit-1)
+		t.evaluate(set, limit-1)
 	}
 }
 
@@ -211,7 +213,7 @@ func (s *triggerSet) position(trigger *fission.HTTPTrigger) int {
 	return position
 }
 
-// SetFunction tells of a function that is new or has changed.
+// SetFunction records a new or changed function.
 func (t *Table) SetFunction(namespace, name string, uid types.UID) {
 	t.update(namespace, func(set *triggerSet) {
 		t.touch(set)
@@ -226,7 +228,7 @@ func (t *Table) SetFunction(namespace, name string, uid types.UID) {
 	})
 }
 
-// DeleteFunction tells of a function that is gone.
+// DeleteFunction records that a function has been deleted.
 func (t *Table) DeleteFunction(namespace, name string) {
 	t.update(namespace, func(set *triggerSet) {
 		t.touch(set)
@@ -237,13 +239,13 @@ func (t *Table) DeleteFunction(namespace, name string) {
 
 func (t *Table) functionChanged(set *triggerSet, name string) {
 	t.indexFunction(set, name)
-	if set.standing != Managed {
+	if set.state != Managed {
 		return
 	}
 	for _, e := range set.byAge {
 		reference := e.trigger.Spec.Function
 		if _, weighted := reference.Weights[name]; weighted || reference.Name == name {
-			t.enter(e)
+			t.reindex(e)
 		}
 	}
 }
@@ -254,9 +256,9 @@ func (t *Table) indexFunction(set *triggerSet, name string) {
 	t.lookup.Lock()
 	defer t.lookup.Unlock()
 	switch {
-	case exists && set.standing == Managed:
+	case exists && set.state == Managed:
 		t.functions[key] = target{namespace: set.name, revision: t.revision, function: name}
-	case exists && set.standing == Static:
+	case exists && set.state == Static:
 		t.functions[key] = target{}
 	default:
 		delete(t.functions, key)

@@ -30,13 +30,13 @@ var (
 type callLimits struct {
 	mu        sync.RWMutex
 	overrides map[string]settings.Tenant
-	// called has only the namespaces that have had a call, which are few among all.
-	called map[string]*tenant
-	// named counts those with series of their own.
+	// called holds only the namespaces that have received a call, usually a small share of all.
+	called map[string]*tenantCounts
+	// named counts the namespaces that have their own metric series.
 	named int
 }
 
-type tenant struct {
+type tenantCounts struct {
 	label                            string
 	total, errors, refused, inFlight atomic.Int64
 
@@ -45,10 +45,10 @@ type tenant struct {
 }
 
 func newCallLimits() *callLimits {
-	return &callLimits{overrides: map[string]settings.Tenant{}, called: map[string]*tenant{}}
+	return &callLimits{overrides: map[string]settings.Tenant{}, called: map[string]*tenantCounts{}}
 }
 
-// SetTenant puts in force what a namespace's annotations set. It lasts until the namespace is no longer Managed.
+// SetTenant applies the overrides from a namespace's annotations. They last until the namespace is no longer Managed.
 func (t *Table) SetTenant(name string, overrides settings.Tenant) {
 	t.calls.mu.Lock()
 	defer t.calls.mu.Unlock()
@@ -59,7 +59,7 @@ func (t *Table) SetTenant(name string, overrides settings.Tenant) {
 	}
 }
 
-// forget ends a namespace's series too.
+// forget removes a namespace's overrides, counts and metric series.
 func (l *callLimits) forget(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -72,7 +72,7 @@ func (l *callLimits) forget(name string) {
 	delete(l.called, name)
 }
 
-func (l *callLimits) get(name string) (*tenant, settings.Tenant) {
+func (l *callLimits) get(name string) (*tenantCounts, settings.Tenant) {
 	l.mu.RLock()
 	t, overrides := l.called[name], l.overrides[name]
 	l.mu.RUnlock()
@@ -88,7 +88,7 @@ func (l *callLimits) get(name string) (*tenant, settings.Tenant) {
 			l.named++
 		}
 		result := func(result string) prometheus.Counter { return tenantCalls.WithLabelValues(label, result) }
-		l.called[name] = &tenant{
+		l.called[name] = &tenantCounts{
 			label: label, gauge: tenantInFlight.WithLabelValues(label),
 			ok: result("ok"), failed: result("error"), limited: result("limited"), suspended: result("suspended"),
 		}
@@ -107,7 +107,7 @@ func (t *Table) Calls() map[string]usage.Calls {
 	return calls
 }
 
-// admitCall answers a call that the namespace may not have now. Otherwise the caller must end the call.
+// admitCall rejects the call if the namespace is suspended or at its limit. Otherwise the caller must call end on the result.
 func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCall, bool) {
 	counts, overrides := t.calls.get(namespace)
 	if overrides.Suspended {
@@ -115,7 +115,7 @@ func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCal
 		http.Error(w, "nswatcher: "+overrides.Suspension(), http.StatusServiceUnavailable)
 		return nil, false
 	}
-	if limit := cmp.Or(overrides.MaxInFlight, t.rules.Load().Routes.MaxInFlight, math.MaxInt); !counts.enter(int64(limit)) {
+	if limit := cmp.Or(overrides.MaxInFlight, t.rules.Load().Routes.MaxInFlight, math.MaxInt); !counts.tryStart(int64(limit)) {
 		counts.refuse(counts.limited)
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, fmt.Sprintf("nswatcher: this namespace has %d calls in flight, which is its limit", limit), http.StatusTooManyRequests)
@@ -125,7 +125,7 @@ func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCal
 	return &acceptedCall{ResponseWriter: w, counts: counts}, true
 }
 
-func (t *tenant) enter(limit int64) bool {
+func (t *tenantCounts) tryStart(limit int64) bool {
 	for {
 		if now := t.inFlight.Load(); now >= limit {
 			return false
@@ -135,7 +135,7 @@ func (t *tenant) enter(limit int64) bool {
 	}
 }
 
-func (t *tenant) refuse(cause prometheus.Counter) {
+func (t *tenantCounts) refuse(cause prometheus.Counter) {
 	t.total.Add(1)
 	t.refused.Add(1)
 	cause.Inc()
@@ -144,7 +144,7 @@ func (t *tenant) refuse(cause prometheus.Counter) {
 // acceptedCall notes the status of the reply.
 type acceptedCall struct {
 	http.ResponseWriter
-	counts *tenant
+	counts *tenantCounts
 	status int
 }
 

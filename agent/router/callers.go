@@ -25,14 +25,15 @@ const (
 	callerPoll    = 20 * time.Millisecond
 )
 
-// triggerComponents call functions for every namespace. The router is not one: a tenant's Service could lead it back to itself.
+// triggerComponents may call functions in every namespace. The router is excluded, because a tenant's Service could
+// point back at the router and so make it the caller.
 var triggerComponents = []fission.Component{fission.Timer, fission.KubeWatcher, fission.Kafka}
 
-// callers keeps /fission-function/ for Fission's triggers and for the function's own namespace.
-// It knows a caller by the pod that has its address, so no function and no connector has to change.
+// callers restricts /fission-function/ to Fission's trigger components and to pods in the function's own namespace.
+// It identifies a caller by its pod IP, so functions and connectors need no changes.
 type callers struct {
-	live *settings.Live
-	home string
+	live             *settings.Live
+	fissionNamespace string
 	// owner names the namespace of the function at a path.
 	owner func(path string) string
 	// pods is nil until the pods have been listed.
@@ -41,7 +42,7 @@ type callers struct {
 }
 
 func newCallers(s *sidecar.Sidecar, owner func(string) string) *callers {
-	c := &callers{live: s.Live, home: s.Pod.Namespace, owner: owner}
+	c := &callers{live: s.Live, fissionNamespace: s.Pod.Namespace, owner: owner}
 	s.Go(func(ctx context.Context) error {
 		settings.While(ctx, s.Live, func(now settings.Settings) bool { return now.Isolated().FunctionPaths }, func(ctx context.Context, on bool) {
 			if on {
@@ -80,7 +81,7 @@ func (c *callers) guard(next http.Handler) http.Handler {
 		switch pod := c.allowedCaller(r, known); {
 		case pod == nil:
 			http.Error(w, "nswatcher: "+fission.FunctionPath+" is open only to pods of the function's own namespace: call it through an HTTPTrigger", http.StatusForbidden)
-		case c.firesTriggers(pod):
+		case c.isTriggerComponent(pod):
 			next.ServeHTTP(noRedirects{w}, r)
 		default:
 			next.ServeHTTP(w, r)
@@ -96,11 +97,11 @@ func (c *callers) awaitPods(ctx context.Context) (known *podsByAddress) {
 	return known
 }
 
-// allowedCaller returns nil if the caller is no pod, or one that may not call this function.
+// allowedCaller returns nil if the caller is not a pod, or may not call this function.
 func (c *callers) allowedCaller(r *http.Request, known *podsByAddress) (allowed *corev1.Pod) {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	c.await(r.Context(), newPodTimeout, func() bool {
-		if pod := known.at(address); pod != nil && (c.firesTriggers(pod) || pod.Namespace == c.owner(r.URL.Path)) {
+		if pod := known.at(address); pod != nil && (c.isTriggerComponent(pod) || pod.Namespace == c.owner(r.URL.Path)) {
 			allowed = pod
 		}
 		return allowed != nil
@@ -108,7 +109,7 @@ func (c *callers) allowedCaller(r *http.Request, known *podsByAddress) (allowed 
 	return allowed
 }
 
-// await lets only so many requests wait, because anybody can send them.
+// await polls until done. At most routes.maxHeld requests wait, because anybody can send them.
 func (c *callers) await(ctx context.Context, timeout time.Duration, done func() bool) {
 	if done() {
 		return
@@ -119,13 +120,14 @@ func (c *callers) await(ctx context.Context, timeout time.Duration, done func() 
 	}
 }
 
-func (c *callers) firesTriggers(pod *corev1.Pod) bool {
-	return pod.Namespace == c.home && slices.ContainsFunc(triggerComponents, func(component fission.Component) bool {
+func (c *callers) isTriggerComponent(pod *corev1.Pod) bool {
+	return pod.Namespace == c.fissionNamespace && slices.ContainsFunc(triggerComponents, func(component fission.Component) bool {
 		return component.Account() == pod.Spec.ServiceAccountName
 	})
 }
 
-// noRedirects keeps a function from sending a timer or a watcher on to a neighbour's function, since they follow redirects.
+// noRedirects strips Location from redirects. Timers and watchers follow redirects, so a function could
+// otherwise make them call a function in another namespace.
 type noRedirects struct{ http.ResponseWriter }
 
 func (w noRedirects) WriteHeader(status int) {
@@ -137,7 +139,7 @@ func (w noRedirects) WriteHeader(status int) {
 
 func (w noRedirects) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// trimCaller leaves a pod on the host's network without an address, because it shares that with the node.
+// trimCaller drops unused fields. It also drops the addresses of a hostNetwork pod, which shares them with its node.
 func trimCaller(pod *corev1.Pod) {
 	addresses := pod.Status.PodIPs
 	if pod.Spec.HostNetwork {

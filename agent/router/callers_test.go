@@ -49,7 +49,7 @@ func callersKnowing(pods ...*corev1.Pod) *callers {
 		trimCaller(pod)
 		known.observe(nil, pod)
 	}
-	c := &callers{live: settings.NewLive(strictSettings()), home: "fission", owner: table.OwnerOf}
+	c := &callers{live: settings.NewLive(strictSettings()), fissionNamespace: "fission", owner: table.OwnerOf}
 	c.pods.Store(known)
 	return c
 }

@@ -17,15 +17,16 @@ import (
 	"nswatcher/queue"
 )
 
-// ingressGuard changes and deletes triggers' Ingresses on Fission 1.27. Fission's router finds an Ingress by the trigger's
-// name alone, so it would change or delete another namespace's. The chart's policy nswatcher-ingresses lets it only create.
+// ingressGuard updates and deletes triggers' Ingresses on Fission 1.27. Fission's router finds an Ingress by the trigger's
+// name alone, so it could update or delete another namespace's. The chart's admission policy nswatcher-ingresses
+// therefore allows Fission only to create them.
 type ingressGuard struct {
 	*sidecar.Sidecar
 	triggers  *mirror.Mirror[*fission.HTTPTrigger]
 	ingresses *mirror.Mirror[*networkingv1.Ingress]
 }
 
-// guardIngresses runs on every replica, because each write names the version or the UID that it is meant for.
+// guardIngresses runs on every replica. That is safe because each write has a resourceVersion or UID precondition.
 func guardIngresses(s *sidecar.Sidecar) error {
 	triggers, err := fission.HTTPTriggers.Mirror(s.Config)
 	if err != nil {
@@ -57,7 +58,7 @@ func guardIngresses(s *sidecar.Sidecar) error {
 // reconcile reads the trigger from the API server, because Fission's router may have seen it before our watch has.
 func (g ingressGuard) reconcile(ctx context.Context, item queue.Item) error {
 	ingress, found := g.ingresses.Get(g.Pod.Namespace, item.Name)
-	if !found || !isTriggers(ingress) {
+	if !found || !belongsToTrigger(ingress) {
 		return nil
 	}
 	trigger, err := fission.HTTPTriggers.Get(ctx, g.Config, ingress.Labels[fission.TriggerNamespaceLabel], ingress.Name)

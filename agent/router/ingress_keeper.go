@@ -18,14 +18,14 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// ingressKeeper makes the Ingresses of managed triggers, where no router shard does.
+// ingressKeeper reconciles the Ingresses of managed triggers when there are no router shards to do so.
 type ingressKeeper struct {
 	*routes
 	existing *mirror.Mirror[*networkingv1.Ingress]
 
 	mu sync.Mutex
-	// applied has, by namespace and name, the version of each trigger that its Ingress was last compared with.
-	// As with Fission, what others change in an Ingress stays until the trigger changes.
+	// applied holds, by namespace and name, the trigger's resourceVersion when its Ingress was last reconciled.
+	// As with Fission, others' edits to an Ingress stay until the trigger changes.
 	applied map[string]map[string]string
 }
 
@@ -44,8 +44,8 @@ func newIngressKeeper(r *routes) *ingressKeeper {
 	return k
 }
 
-// keep brings a managed namespace's Ingresses in line with the triggers that are served.
-func (k *ingressKeeper) keep(ctx context.Context, namespace string, triggers []*fission.HTTPTrigger) error {
+// reconcile makes a managed namespace's Ingresses match the triggers that are served.
+func (k *ingressKeeper) reconcile(ctx context.Context, namespace string, triggers []*fission.HTTPTrigger) error {
 	if !k.Lease.Held() {
 		k.forget(namespace)
 		return nil
@@ -69,7 +69,7 @@ func (k *ingressKeeper) keep(ctx context.Context, namespace string, triggers []*
 		}
 	}
 	for _, ingress := range k.existing.All() {
-		if ingress.Labels[fission.TriggerNamespaceLabel] == namespace && isTriggers(ingress) {
+		if ingress.Labels[fission.TriggerNamespaceLabel] == namespace && belongsToTrigger(ingress) {
 			failures = append(failures, k.removeIfLost(ctx, ingress))
 		}
 	}
@@ -110,8 +110,8 @@ func (k *ingressKeeper) apply(ctx context.Context, trigger *fission.HTTPTrigger,
 	return nil
 }
 
-// withTrigger follows Fission, which adds a trigger's annotations and removes any only when a changed trigger has none.
-// It keeps the Ingress's class, which admission may have filled in.
+// withTrigger returns the updated Ingress. Like Fission, it adds the trigger's annotations, and removes annotations only
+// when a changed trigger has none. It keeps the Ingress's class, which admission may have filled in.
 func withTrigger(current, wanted *networkingv1.Ingress, triggerChanged bool) *networkingv1.Ingress {
 	updated := current.DeepCopy()
 	updated.Spec.Rules, updated.Spec.TLS = wanted.Spec.Rules, wanted.Spec.TLS
@@ -122,8 +122,8 @@ func withTrigger(current, wanted *networkingv1.Ingress, triggerChanged bool) *ne
 	return updated
 }
 
-// removeIfLost deletes an Ingress whose name no trigger of its namespace has any more. If a static trigger has taken the
-// name, the host found it in use and will not try again, so that trigger's Ingress is made here.
+// removeIfLost deletes an Ingress whose name no longer belongs to a trigger in its namespace. If a static trigger now owns
+// the name, its Ingress is created here, because the Fission container found the name in use and does not retry.
 func (k *ingressKeeper) removeIfLost(ctx context.Context, ingress *networkingv1.Ingress) error {
 	owner := k.table.IngressOwner(ingress.Name)
 	if owner != nil && owner.Namespace == ingress.Labels[fission.TriggerNamespaceLabel] {
@@ -134,7 +134,7 @@ func (k *ingressKeeper) removeIfLost(ctx context.Context, ingress *networkingv1.
 	}
 	_, err := k.Client.NetworkingV1().Ingresses(k.Pod.Namespace).Create(ctx, fission.IngressOf(owner), metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("handing Ingress %s over: %w", ingress.Name, err)
+		return fmt.Errorf("recreating Ingress %s for a static namespace's trigger: %w", ingress.Name, err)
 	}
 	return nil
 }

@@ -16,15 +16,15 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// pruneInterval is also the age below which an Ingress may be that of a trigger that only another replica has seen.
+// pruneInterval is also the minimum age for pruning: a newer Ingress may belong to a trigger that only another replica has seen.
 const pruneInterval = 20 * time.Second
 
 func (r *routes) deleteIngressesOf(ctx context.Context, namespace string) error {
 	return r.deleteIngresses(ctx, fission.TriggerNamespaceLabel+"="+namespace, func(*networkingv1.Ingress) bool { return true })
 }
 
-// pruneIngresses deletes those whose trigger or namespace went while no router ran to see it, and those
-// whose trigger has been refused since, as when confinement is turned on.
+// pruneIngresses deletes Ingresses whose trigger or namespace was deleted while no router was running, and those
+// whose trigger is now refused, for example because confinement was turned on.
 func (r *routes) pruneIngresses(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if !r.loading.isDone() || !r.Lease.Current() {
@@ -43,7 +43,7 @@ func (r *routes) isOrphan(ingress *networkingv1.Ingress) bool {
 	if r.Namespaces.IsStatic(name) || r.table.WantsIngress(ingress.Name) || time.Since(ingress.CreationTimestamp.Time) <= pruneInterval {
 		return false
 	}
-	// A namespace that is newer than the Ingress has only the name in common with the one that it was made for.
+	// A namespace that is newer than the Ingress has been recreated, so the Ingress belonged to its predecessor.
 	namespace, phase := r.Namespaces.Get(name)
 	return namespace == nil || phase == sidecar.Managed || ingress.CreationTimestamp.Before(&namespace.CreationTimestamp)
 }
@@ -54,7 +54,7 @@ func (r *routes) deleteIngresses(ctx context.Context, selector string, unwanted 
 		return fmt.Errorf("listing Ingresses: %w", err)
 	}
 	for _, ingress := range list.Items {
-		if isTriggers(&ingress) && unwanted(&ingress) {
+		if belongsToTrigger(&ingress) && unwanted(&ingress) {
 			if err := deleteIngress(ctx, r.Client, &ingress); err != nil {
 				return err
 			}
@@ -63,8 +63,8 @@ func (r *routes) deleteIngresses(ctx context.Context, selector string, unwanted 
 	return nil
 }
 
-// isTriggers is false for a copy that someone has made under another name.
-func isTriggers(ingress *networkingv1.Ingress) bool {
+// belongsToTrigger is false for a copy of a trigger's Ingress that someone has made under another name.
+func belongsToTrigger(ingress *networkingv1.Ingress) bool {
 	return ingress.Labels[fission.TriggerNameLabel] == ingress.Name
 }
 

@@ -13,15 +13,15 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// invoking is the default engine. The bridge calls functions itself, and the sidecar keeps the Ingresses.
-type invoking struct {
+// invokerEngine is the default engine. The bridge calls functions itself, and the sidecar reconciles the Ingresses.
+type invokerEngine struct {
 	table     *routerbridge.Table
 	invoker   *invoker.Invoker
 	ingresses *ingressKeeper
 }
 
-func newInvoking(r *routes, executor *executorclient.Client, functions *mirror.Mirror[*fission.WholeFunction], authentication invoker.Authentication) *invoking {
-	e := &invoking{table: r.table, ingresses: newIngressKeeper(r), invoker: invoker.New(invoker.Options{
+func newInvokerEngine(r *routes, executor *executorclient.Client, functions *mirror.Mirror[*fission.WholeFunction], authentication invoker.Authentication) *invokerEngine {
+	e := &invokerEngine{table: r.table, ingresses: newIngressKeeper(r), invoker: invoker.New(invoker.Options{
 		Config: invoker.ReadConfig(r.Host.Getenv, authentication), Executor: executor, Function: functions.Get,
 		Tracing: invoker.Tracing{Tracer: r.CallTracer, Propagator: autoprop.NewTextMapPropagator()},
 	})}
@@ -29,31 +29,31 @@ func newInvoking(r *routes, executor *executorclient.Client, functions *mirror.M
 	return e
 }
 
-func (e *invoking) bridge(hostAddress string) *routerbridge.Bridge {
-	return routerbridge.NewInvoking(e.table, e.invoker, hostAddress)
+func (e *invokerEngine) bridge(containerAddress string) *routerbridge.Bridge {
+	return routerbridge.NewInvoking(e.table, e.invoker, containerAddress)
 }
 
-func (e *invoking) triggerChanged(before, after *fission.HTTPTrigger) {
+func (e *invokerEngine) triggerChanged(before, after *fission.HTTPTrigger) {
 	if before != nil {
 		e.invoker.TriggerChanged(before, after)
 	}
 }
 
-func (e *invoking) functionChanged(before, after *fission.WholeFunction) {
+func (e *invokerEngine) functionChanged(before, after *fission.WholeFunction) {
 	if before != nil {
 		e.invoker.FunctionChanged(before, after)
 	}
 }
 
-func (*invoking) snapshotChanged(string) {}
+func (*invokerEngine) snapshotChanged(string) {}
 
-func (e *invoking) serve(ctx context.Context, namespace *corev1.Namespace, triggers []*fission.HTTPTrigger) error {
-	return e.ingresses.keep(ctx, namespace.Name, triggers)
+func (e *invokerEngine) serve(ctx context.Context, namespace *corev1.Namespace, triggers []*fission.HTTPTrigger) error {
+	return e.ingresses.reconcile(ctx, namespace.Name, triggers)
 }
 
-func (e *invoking) stop(namespace string) {
+func (e *invokerEngine) stop(namespace string) {
 	e.invoker.NamespaceRemoved(namespace)
 	e.ingresses.forget(namespace)
 }
 
-func (e *invoking) drained(ctx context.Context) { e.invoker.Stop(ctx) }
+func (e *invokerEngine) drained(ctx context.Context) { e.invoker.Stop(ctx) }

@@ -26,8 +26,8 @@ func watchLeases(s *sidecar.Sidecar, executor *executorclient.Client) leases {
 	return l
 }
 
-// refuseEndedTerms drops the calls of a timer or watcher shard whose pod has been replaced. When its node
-// comes back, such a shard delivers all that it has queued, which its successor has delivered already.
+// refuseEndedTerms rejects calls from a timer or watcher shard whose pod has lost its Lease to another. When its node
+// comes back, such a shard sends all its queued events, which its successor has already delivered.
 func (l leases) refuseEndedTerms(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if sent := r.Header[heartbeat.TermHeader]; len(sent) > 0 {

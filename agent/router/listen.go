@@ -40,7 +40,7 @@ func readAuthentication() (loginPath string, _ invoker.Authentication, _ error) 
 func (r *Role) listen(handler http.Handler) error {
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(names.FissionPort)) //nolint:noctx // Binding does not block.
 	if err != nil {
-		return fmt.Errorf("taking the router's port: %w", err)
+		return fmt.Errorf("listening on the router's port: %w", err)
 	}
 	r.server = routerbridge.NewServer(handler, r.Settings.Routes)
 	r.Live.Follow(func(now settings.Settings) { r.server.SetLimits(now.Routes) })

@@ -15,7 +15,7 @@ const (
 	// startHold is how long after the sidecar's start requests wait for the routes, which usually load sooner.
 	startHold = 2 * time.Second
 	peerPoll  = time.Second
-	// aloneAfter is how many probes in a row must find no serving router before a pod without routes steps in.
+	// aloneAfter is how many probes in a row must find no serving router before a pod without routes reports ready.
 	aloneAfter = 5
 	// loadingHeader marks the health replies of a pod that has not loaded its routes.
 	loadingHeader = "X-Nswatcher-Loading"
@@ -23,8 +23,8 @@ const (
 
 var peerClient = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// loading is the time from the sidecar's start until the route table holds the whole cluster. It lasts for as
-// long as the sidecar cannot read the cluster.
+// loading tracks the period from the sidecar's start until the route table is complete. That period lasts for as
+// long as the sidecar cannot read from the API server.
 type loading struct {
 	serviceURL string
 	holdUntil  time.Time
@@ -47,8 +47,8 @@ func (l *loading) isDone() bool {
 	}
 }
 
-// ready keeps a pod without routes from replacing one that serves. Where none does, serving only the static
-// namespaces is better than serving none.
+// ready fails while the routes are loading, so that this pod does not replace a working router. If no other router
+// is serving, it succeeds, because serving only the static namespaces is better than serving none.
 func (l *loading) ready() error {
 	if l.isDone() || l.alone.Load() {
 		return nil
@@ -56,7 +56,8 @@ func (l *loading) ready() error {
 	return errors.New("the routes of managed namespaces are still loading")
 }
 
-// watchPeers asks the router's Service, because a pod that cannot load its routes may be unable to list pods too.
+// watchPeers checks whether another router is serving. It probes the router's Service, because a pod that cannot
+// load its routes may be unable to list pods too.
 func (l *loading) watchPeers(ctx context.Context) error {
 	for misses := 0; ; {
 		select {
@@ -90,7 +91,7 @@ func (l *loading) peerMayServe(ctx context.Context) bool {
 	return response.StatusCode == http.StatusOK && response.Header.Get(loadingHeader) == ""
 }
 
-// guard keeps the host from answering 404 for a managed route that this pod does not know yet.
+// guard keeps the Fission container from answering 404 for a managed route that this pod has not loaded yet.
 func (l *loading) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !l.isDone() {
@@ -107,7 +108,7 @@ func (l *loading) guard(next http.Handler) http.Handler {
 	})
 }
 
-// unknownRouteWriter replaces the host's "404 page not found" with a 503. A function's own 404 passes.
+// unknownRouteWriter replaces the Fission container's "404 page not found" with a 503. A function's own 404 is unchanged.
 type unknownRouteWriter struct {
 	http.ResponseWriter
 	replaced bool

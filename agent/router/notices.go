@@ -19,41 +19,41 @@ import (
 )
 
 const (
-	// sweepInterval is also how long a trouble must last to be told, so that a trigger
+	// sweepInterval is also how long a problem must last before it is reported, so that a trigger
 	// applied just before its function gets no Warning.
 	sweepInterval = time.Second
-	// maxWarnings for each namespace and sweep keeps a flood from overflowing the Event recorder.
+	// maxWarnings limits the Warnings per namespace and sweep, so that the Event recorder does not overflow.
 	maxWarnings = 20
-	// maxNamed triggers, with names of any length, fit into a condition.
+	// maxNamed is how many triggers fit into a condition's message, however long their names are.
 	maxNamed     = 3
 	summaryStart = " Not served: "
 )
 
-// notices tells of the triggers that are not served: once each in an Event, and together in the
-// message of FissionRouted. That message is how the next holder of the Lease knows what has been told.
-type notices struct {
+// refusalReporter reports the triggers that are not served: once each in an Event, and together in the message of
+// FissionRouted. The next holder of the Lease reads that message to learn what has already been reported.
+type refusalReporter struct {
 	table      *routerbridge.Table
 	namespaces *sidecar.Namespaces
 	reporter   report.Reporter
 	changed    func(namespace string)
 
-	// troubles has those of the last sweep, true if told. It is nil before a holder's first sweep.
-	troubles map[trouble]bool
-	swept    routerbridge.Revision
-	untold   bool
+	// problems holds what the last sweep found, true if reported. It is nil until the first sweep after acquiring the Lease.
+	problems      map[problem]bool
+	swept         routerbridge.Revision
+	hasUnreported bool
 
 	mu        sync.Mutex
 	summaries map[string]string
 }
 
-type trouble struct {
+type problem struct {
 	trigger types.UID
 	message string
 }
 
-func troubleOf(v routerbridge.Verdict) trouble { return trouble{v.Trigger.UID, v.Message} }
+func problemOf(v routerbridge.Verdict) problem { return problem{v.Trigger.UID, v.Message} }
 
-func (n *notices) run(ctx context.Context, holdsLease func() bool) {
+func (n *refusalReporter) run(ctx context.Context, holdsLease func() bool) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
 	for {
@@ -63,61 +63,61 @@ func (n *notices) run(ctx context.Context, holdsLease func() bool) {
 			return
 		}
 		if !holdsLease() {
-			n.troubles = nil
+			n.problems = nil
 			n.setSummaries(nil)
-		} else if n.troubles == nil || n.untold || n.swept != n.table.Revision() {
+		} else if n.problems == nil || n.hasUnreported || n.swept != n.table.Revision() {
 			n.sweep(ctx)
 		}
 	}
 }
 
-func (n *notices) sweep(ctx context.Context) {
-	n.swept, n.untold = n.table.Revision(), false
-	troubles, summaries := map[trouble]bool{}, map[string]string{}
+func (n *refusalReporter) sweep(ctx context.Context) {
+	n.swept, n.hasUnreported = n.table.Revision(), false
+	problems, summaries := map[problem]bool{}, map[string]string{}
 	var changed []string
 	for _, name := range n.table.Managed() {
 		namespace, _ := n.namespaces.Get(name)
 		if namespace == nil {
 			continue
 		}
-		if summary := summarize(name, n.tell(ctx, namespace, troubles)); summary != "" {
+		if summary := summarize(name, n.warn(ctx, namespace, problems)); summary != "" {
 			summaries[name] = summary
 		}
 		if summaries[name] != writtenSummary(namespace) {
 			changed = append(changed, name)
 		}
 	}
-	n.troubles = troubles
+	n.problems = problems
 	n.setSummaries(summaries)
 	for _, name := range changed {
 		n.changed(name)
 	}
 }
 
-// tell warns of the namespace's troubles that have lasted since the last sweep, and returns all that are told.
-func (n *notices) tell(ctx context.Context, namespace *corev1.Namespace, troubles map[trouble]bool) (told []routerbridge.Verdict) {
+// warn emits a Warning for each unreported problem that the last sweep also found. It returns all that are reported so far.
+func (n *refusalReporter) warn(ctx context.Context, namespace *corev1.Namespace, problems map[problem]bool) (reported []routerbridge.Verdict) {
 	verdicts := slices.DeleteFunc(n.table.Verdicts(namespace.Name), func(v routerbridge.Verdict) bool { return v.Reason == "" })
 	var inherited string
-	if n.troubles == nil {
+	if n.problems == nil {
 		inherited = writtenSummary(namespace)
 	}
 	allInherited := inherited != "" && inherited == summarize(namespace.Name, verdicts)
 
 	warnings := 0
 	for _, v := range verdicts {
-		isTold, lasted := n.troubles[troubleOf(v)]
-		isTold = isTold || allInherited || strings.Contains(inherited, " "+mention(v))
-		if !isTold && lasted && warnings < maxWarnings {
+		isReported, lasted := n.problems[problemOf(v)]
+		isReported = isReported || allInherited || strings.Contains(inherited, " "+mention(v))
+		if !isReported && lasted && warnings < maxWarnings {
 			n.reporter.Warning(ctx, fission.HTTPTriggers.Reference(v.Trigger), v.Reason, v.Message)
-			isTold = true
+			isReported = true
 			warnings++
 		}
-		troubles[troubleOf(v)], n.untold = isTold, n.untold || !isTold
-		if isTold {
-			told = append(told, v)
+		problems[problemOf(v)], n.hasUnreported = isReported, n.hasUnreported || !isReported
+		if isReported {
+			reported = append(reported, v)
 		}
 	}
-	return told
+	return reported
 }
 
 func mention(v routerbridge.Verdict) string { return v.Trigger.Name + " (" + v.Reason + ")" }
@@ -145,14 +145,14 @@ func writtenSummary(namespace *corev1.Namespace) string {
 	return ""
 }
 
-func (n *notices) setSummaries(summaries map[string]string) {
+func (n *refusalReporter) setSummaries(summaries map[string]string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.summaries = summaries
 }
 
-// summary is the end of FissionRouted's message. Until the first sweep it stays as it is written.
-func (n *notices) summary(namespace *corev1.Namespace) string {
+// summary returns the end of FissionRouted's message. Until the first sweep it returns what the condition already has.
+func (n *refusalReporter) summary(namespace *corev1.Namespace) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.summaries == nil {

@@ -19,11 +19,11 @@ import (
 )
 
 // newHolder has just won the Lease. Namespace "a" has that Routed message, and so many triggers that lack their function.
-func newHolder(message string, orphans int) (*notices, *corev1.Namespace, *record.FakeRecorder) {
+func newHolder(message string, orphans int) (*refusalReporter, *corev1.Namespace, *record.FakeRecorder) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	namespace.Status.Conditions = []condition.Condition{condition.True(condition.Routed, ReasonRegistered, message)}
 	recorder, ignore := record.NewFakeRecorder(100), func(string) {}
-	n := &notices{
+	n := &refusalReporter{
 		table:      routerbridge.NewTable(routerbridge.Rules{Routes: settings.Default().Routes}, ignore),
 		namespaces: sidecar.NewNamespaces(settings.Default(), nil, ignore),
 		reporter:   report.Reporter{Recorder: recorder},
@@ -41,7 +41,7 @@ func newHolder(message string, orphans int) (*notices, *corev1.Namespace, *recor
 	return n, namespace, recorder
 }
 
-func sweep(t *testing.T, n *notices, times int) {
+func sweep(t *testing.T, n *refusalReporter, times int) {
 	t.Helper()
 	for range times {
 		n.sweep(t.Context())

@@ -1,5 +1,6 @@
-// Package router is the role of the sidecar in Fission's router pod. It keeps the bridge's table and
-// the Ingresses in step with the cluster, and says on each namespace whether it is Ready.
+// Package router is the sidecar's role in Fission's router pod. Package sidecar calls it to reconcile each namespace.
+// It keeps the routerbridge table and the Ingresses up to date, serves the bridge on the router's port, and writes
+// the FissionRouted and FissionReady conditions on each namespace.
 package router
 
 import (
@@ -23,14 +24,15 @@ import (
 type Role struct {
 	*sidecar.Sidecar
 	writer condition.Writer
-	// server and bridge are nil unless the bridge is in front of the host, and routes unless shards serve.
+	// server and bridge are nil unless the bridge is in front of the Fission container.
+	// routes is nil unless shards serve the managed namespaces.
 	server *routerbridge.Server
 	bridge *routerbridge.Bridge
 	routes *routes
 
 	// stopping is set from the moment that the sidecar is told to stop.
 	stopping atomic.Bool
-	// labelled has the time at which each namespace that is not yet Ready was seen with the label.
+	// labelled records when the label was first seen on each namespace that is not Ready yet.
 	labelled sync.Map
 }
 
@@ -48,17 +50,17 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 		return nil, err
 	}
 	rules := routerbridge.Rules{Routes: s.Settings.RoutesInForce(), LoginPath: loginPath}
-	host := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
+	containerAddress := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
 	if s.Serving != fission.ByShards {
 		table := routerbridge.NewTable(rules, func(string) {})
 		s.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.RoutesInForce()) })
-		r.bridge = routerbridge.New(table, nil, host)
+		r.bridge = routerbridge.New(table, nil, containerAddress)
 		return r, r.listen(r.bridge)
 	}
 	if r.routes, err = newRoutes(s, rules, authentication); err != nil {
 		return nil, err
 	}
-	r.bridge = r.routes.engine.bridge(host)
+	r.bridge = r.routes.engine.bridge(containerAddress)
 	guarded := newCallers(s, r.routes.table.OwnerOf).guard(r.bridge)
 	return r, r.listen(r.routes.loading.guard(r.routes.leases.refuseEndedTerms(guarded)))
 }
@@ -79,7 +81,7 @@ func (r *Role) Reconcile(ctx context.Context, name string) error {
 		err = follow(ctx)
 	}
 	if err != nil && phase == sidecar.Ignored {
-		return err // The conditions stay, to remind a successor of the clean-up.
+		return err // Keep the conditions, so that the next Lease holder knows to finish the clean-up.
 	}
 
 	if phase != sidecar.Managed || hasBeenRouted(namespace) {
@@ -105,7 +107,7 @@ func (r *Role) Ready() error {
 	}
 }
 
-// DrainHost implements sidecar.HostDrainer. A host that does not answer has nothing to finish.
+// DrainHost implements sidecar.HostDrainer. If the Fission container does not answer, it has no requests to finish.
 func (r *Role) DrainHost(ctx context.Context) {
 	if r.server != nil && r.bridge.HostIsHealthy(ctx) {
 		r.server.Quiesce(ctx)

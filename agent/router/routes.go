@@ -19,10 +19,10 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// engine is the way in which managed functions are called, as routes.engine chooses.
+// engine calls managed functions. The setting routes.engine selects the implementation.
 type engine interface {
-	bridge(hostAddress string) *routerbridge.Bridge
-	// In these two, before is nil for a new object, and after for a deleted one.
+	bridge(containerAddress string) *routerbridge.Bridge
+	// In these two methods, before is nil for a new object, and after is nil for a deleted one.
 	triggerChanged(before, after *fission.HTTPTrigger)
 	functionChanged(before, after *fission.WholeFunction)
 	snapshotChanged(namespace string)
@@ -36,11 +36,11 @@ type engine interface {
 // routes is the part of the role that serves managed namespaces where Fission does not.
 type routes struct {
 	*sidecar.Sidecar
-	table   *routerbridge.Table
-	engine  engine
-	notices *notices
-	leases  leases
-	loading *loading
+	table    *routerbridge.Table
+	engine   engine
+	refusals *refusalReporter
+	leases   leases
+	loading  *loading
 
 	// mu keeps an older view of a namespace from overwriting a newer one.
 	mu sync.Mutex
@@ -59,7 +59,7 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules, authentication invo
 		r.table.SetRoutes(now.RoutesInForce())
 		s.ReconcileAll()
 	})
-	r.notices = &notices{table: r.table, namespaces: s.Namespaces, reporter: s.Reporter, changed: s.Queue.Add}
+	r.refusals = &refusalReporter{table: r.table, namespaces: s.Namespaces, reporter: s.Reporter, changed: s.Queue.Add}
 
 	triggers, err := fission.HTTPTriggers.Mirror(s.Config)
 	if err != nil {
@@ -82,7 +82,7 @@ func newRoutes(s *sidecar.Sidecar, rules routerbridge.Rules, authentication invo
 	if s.Settings.Routes.Engine == settings.StockEngine {
 		r.engine, err = newShards(r, executor, functions.In)
 	} else {
-		r.engine = newInvoking(r, executor, functions, authentication)
+		r.engine = newInvokerEngine(r, executor, functions, authentication)
 	}
 	return r, err
 }
@@ -105,10 +105,11 @@ func (r *routes) observeFunction(before, after *feed.Function) {
 	r.engine.functionChanged(before, after)
 }
 
-// run loads the table ahead of the queue, whose turns may be waiting on writes, and then gives notices.
+// run fills the table without waiting for the workqueue, whose reconciles may be blocked on writes.
+// It then reports refused triggers until ctx ends.
 func (r *routes) run(ctx context.Context) error {
 	for _, name := range fission.Getenv(r.Host.Getenv).StaticNamespaces() {
-		r.setStanding(name)
+		r.syncState(name)
 	}
 	for !r.Synced() {
 		select {
@@ -118,15 +119,16 @@ func (r *routes) run(ctx context.Context) error {
 		}
 	}
 	for _, name := range r.Namespaces.Names() {
-		r.setStanding(name)
+		r.syncState(name)
 	}
 	r.loading.finish()
-	r.notices.run(ctx, r.Lease.Held)
+	r.refusals.run(ctx, r.Lease.Held)
 	return nil
 }
 
-// setStanding registers a namespace as soon as it has the label, so that early requests are held, not lost.
-func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Standing) {
+// syncState copies a namespace's state into the table. A namespace is registered as soon as it has the label,
+// so that early requests are held, not lost.
+func (r *routes) syncState(name string) (*corev1.Namespace, routerbridge.Standing) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	namespace, phase := r.Namespaces.Get(name)
@@ -151,8 +153,8 @@ func (r *routes) setStanding(name string) (*corev1.Namespace, routerbridge.Stand
 
 // register brings the table up to date, and gives the namespace to the engine once it has been provisioned.
 func (r *routes) register(ctx context.Context, name string) error {
-	namespace, standing := r.setStanding(name)
-	if standing != routerbridge.Managed || !isRoutable(namespace) {
+	namespace, state := r.syncState(name)
+	if state != routerbridge.Managed || !isRoutable(namespace) {
 		return nil
 	}
 	snapshot, _ := r.table.Snapshot(name)
@@ -181,6 +183,6 @@ func (r *routes) cleanUp(ctx context.Context, name string) error {
 	r.mu.Lock()
 	delete(r.served, name)
 	r.mu.Unlock()
-	r.setStanding(name)
+	r.syncState(name)
 	return nil
 }

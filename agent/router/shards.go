@@ -20,7 +20,7 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// shards is the stock engine. It gives each process of a router shard its feed, and the bridge its shards.
+// shards is the engine for routes.engine: stock. It runs a feed for each router shard process, and finds shards for the bridge.
 type shards struct {
 	*routes
 	functions func(namespace string) []*feed.Function
@@ -37,16 +37,16 @@ func newShards(r *routes, executor *executorclient.Client, functions func(string
 		return nil, err
 	}
 	s := &shards{routes: r, functions: functions, executorURL: executorURL}
-	return s, r.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: s.prepare, Mute: s.isChatter})
+	return s, r.NewShards(shard.Options{PortFlag: "--routerPort", HealthPath: routerbridge.HealthPath, Prepare: s.prepare, Mute: s.isPerCallLog})
 }
 
-func (s *shards) bridge(hostAddress string) *routerbridge.Bridge {
-	return routerbridge.New(s.table, s, hostAddress)
+func (s *shards) bridge(containerAddress string) *routerbridge.Bridge {
+	return routerbridge.New(s.table, s, containerAddress)
 }
 
 func (s *shards) triggerChanged(before, after *fission.HTTPTrigger) {
 	if after != nil && s.loading.isDone() && (before == nil || before.Generation != after.Generation) {
-		s.Shards.Wake(after.Namespace) // Whoever changes a trigger is about to call it.
+		s.Shards.Wake(after.Namespace) // A changed trigger is likely to be called soon.
 	}
 }
 
@@ -90,8 +90,8 @@ func (s *shards) prepare(ctx context.Context, instance *shard.Instance) error {
 	return nil
 }
 
-// isChatter picks the two lines that Fission logs for each call of a pooled function, at any level of its own.
-func (s *shards) isChatter(line []byte) bool {
+// isPerCallLog matches the two lines that Fission logs for each call of a pooled function, whatever its own log level.
+func (s *shards) isPerCallLog(line []byte) bool {
 	return s.Live.Get().LogLevel > slog.LevelDebug && !bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(" [DEBUG] POST "))
 }
 
@@ -138,7 +138,7 @@ func (s *shards) Await(ctx context.Context, namespace string, revision routerbri
 	}
 }
 
-// forCallers keeps a shard's log, which its failure quotes, from anonymous callers.
+// forCallers shortens an error for anonymous HTTP clients, because a shard's failure quotes its log.
 func forCallers(err error) error {
 	if reason := report.ReasonOf(err, ""); reason != "" {
 		return fmt.Errorf("%s, as the namespace's conditions explain", reason)

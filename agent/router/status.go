@@ -37,24 +37,24 @@ func isRoutable(namespace *corev1.Namespace) bool {
 	return condition.IsTrue(namespace, condition.Provisioned) || hasBeenRouted(namespace)
 }
 
-// hasBeenRouted stays true during a suspension, whose end is no onboarding.
+// hasBeenRouted stays true during a suspension, so that resuming does not count as onboarding.
 func hasBeenRouted(namespace *corev1.Namespace) bool {
 	routed := condition.Find(namespace, condition.Routed)
 	return routed.Status == corev1.ConditionTrue || routed.Reason == sidecar.ReasonSuspended
 }
 
-// isOnboarding is true when the executor's sidecar has done its part, and ours is next.
+// isOnboarding is true when the executor's sidecar has provisioned the namespace, and it has not been routed yet.
 func isOnboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
 	return (phase == sidecar.Managed || phase == sidecar.Static) &&
 		condition.IsTrue(namespace, condition.Provisioned) && !hasBeenRouted(namespace)
 }
 
-// routed is false while there is nothing to say.
+// routed computes FissionRouted. It returns false if the namespace should not have that condition.
 func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (condition.Condition, bool) {
 	current := condition.Find(namespace, condition.Routed)
 	switch leaves := phase == sidecar.Leaving || phase == sidecar.Expired; {
 	case leaves && (r.routes == nil || r.Namespaces.IsStatic(namespace.Name)):
-		return current, current.Type != "" // The routes are the host's, and not ours to withdraw.
+		return current, current.Type != "" // The Fission container serves these routes, so nswatcher cannot withdraw them.
 	case leaves:
 		return condition.False(condition.Routed, ReasonWithdrawn, "The label is gone, so this namespace's routes are withdrawn."), current.Type != ""
 	case phase == sidecar.Protected:
@@ -67,12 +67,12 @@ func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (conditi
 		return condition.True(condition.Routed, ReasonRegistered, "Fission's own router serves this namespace's HTTPTriggers."), true
 	case r.routes == nil:
 		return condition.False(condition.Routed, ReasonNotFronted,
-			"The router's pod was injected for another version of Fission, so requests do not pass the bridge: restart it."), true
+			"The router's pod was injected for another version of Fission, so requests bypass nswatcher's sidecar: restart it."), true
 	case r.Namespaces.Tenant(namespace.Name).Suspended:
 		return condition.False(condition.Routed, sidecar.ReasonSuspended, r.Namespaces.Tenant(namespace.Name).Suspension()+
 			" Calls get HTTP 503 and triggers are stopped, until the annotation "+settings.SuspendedAnnotation+" is removed."), true
 	default:
-		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+r.routes.notices.summary(namespace)), true
+		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+r.routes.refusals.summary(namespace)), true
 	}
 }
 
@@ -101,7 +101,7 @@ func (r *Role) wanted(namespace *corev1.Namespace, phase sidecar.Phase) []condit
 
 func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
 	wanted := r.wanted(namespace, phase)
-	turns := slices.DeleteFunc(slices.Clone(wanted), func(c condition.Condition) bool {
+	transitions := slices.DeleteFunc(slices.Clone(wanted), func(c condition.Condition) bool {
 		current := condition.Find(namespace, c.Type)
 		return current.Status == c.Status && current.Reason == c.Reason
 	})
@@ -109,12 +109,12 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 		_, err := r.writer.Write(ctx, namespace, wanted...)
 		return err
 	}
-	if len(turns) == 0 {
+	if len(transitions) == 0 {
 		return write(ctx)
 	}
 
 	step := "report routes"
-	if isOnboarding(namespace, phase) && turns[0].Status == corev1.ConditionTrue {
+	if isOnboarding(namespace, phase) && transitions[0].Status == corev1.ConditionTrue {
 		ctx, step = report.Join(ctx, condition.TraceOf(namespace)), "ready"
 	} else {
 		var span trace.Span
@@ -124,16 +124,16 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 	if err := report.Step(ctx, step, write, report.NamespaceAttribute(namespace.Name)); err != nil {
 		return err
 	}
-	r.announce(ctx, namespace, turns)
+	r.announce(ctx, namespace, transitions)
 	return nil
 }
 
-func (r *Role) announce(ctx context.Context, namespace *corev1.Namespace, turns []condition.Condition) {
-	for _, c := range turns {
+func (r *Role) announce(ctx context.Context, namespace *corev1.Namespace, transitions []condition.Condition) {
+	for _, c := range transitions {
 		switch {
 		case c.Reason == ReasonWithdrawn && c.Type == condition.Routed:
 			r.Reporter.Normal(ctx, report.About(namespace), c.Reason, c.Message)
-		case c.Type != condition.Ready || c.Status == corev1.ConditionTrue: // What blocks Ready has had its own Warning.
+		case c.Type != condition.Ready || c.Status == corev1.ConditionTrue: // The condition that blocks Ready gets its own Warning.
 			r.Reporter.Conditions(ctx, namespace, []condition.Condition{c})
 		}
 		if c.Type == condition.Ready && c.Status == corev1.ConditionTrue {

@@ -47,7 +47,7 @@ func TestWantedConditions(t *testing.T) {
 			role := &Role{
 				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}, Namespaces: &sidecar.Namespaces{}},
 				writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready, condition.Shard(fission.Router)}},
-				routes:  &routes{notices: &notices{}},
+				routes:  &routes{refusals: &refusalReporter{}},
 			}
 			var got []string
 			for _, wanted := range role.wanted(&corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: c.has}}, c.phase) {
@@ -62,7 +62,7 @@ func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
 	role := &Role{
 		Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: fission.ByShards}, Namespaces: sidecar.NewNamespaces(settings.Default(), nil, func(string) {})},
 		writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready}},
-		routes:  &routes{notices: &notices{}},
+		routes:  &routes{refusals: &refusalReporter{}},
 	}
 	namespace := &corev1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{settings.SuspendedAnnotation: "true", settings.SuspendedReasonAnnotation: "unpaid"}},

@@ -1,6 +1,6 @@
-// Package executorclient is a router pod's one way to the executor shards. It dials the pod that runs a
-// namespace's shard directly, because a Service still leads to a pod for a moment after it is gone.
-// The invoker borrows functions' addresses through a Source, and router shards use Handler.
+// Package executorclient is how a router pod calls the executor shards, the stock Fission executors that each serve one
+// namespace. It dials the gateway of the pod that runs the shard directly, because a Service keeps routing to a pod for
+// a moment after it is gone. The invoker borrows functions' addresses through a Source, and router shards use Handler.
 package executorclient
 
 import (
@@ -31,7 +31,7 @@ var errNoHolder = errors.New("the pod that runs its shard holds no Lease")
 // Holder is a pod that runs executor shards. The zero value means that nobody holds its Lease.
 type Holder struct {
 	Address string
-	// UID must come back in PodHeader, because the address of a dead pod may be given to any other.
+	// UID is the pod's UID. Replies must carry it in PodHeader, because a dead pod's IP may be reused by any other pod.
 	// It is empty for an older sidecar, which does not send the header.
 	UID string
 }
@@ -58,32 +58,32 @@ type Client struct {
 	PodOf func(namespace string) string
 
 	transport *http.Transport
-	// returning counts the slots that are on their way back.
+	// returning counts the slots that are being returned to the executor.
 	returning atomic.Int64
 
 	mu sync.Mutex
-	// tenures has the keys that PodOf returns.
-	tenures map[string]tenure
-	// vacancy stands for each pod that has no tenure. It ends with the next change.
-	vacancy tenure
+	// terms holds each pod's current term, by the name that PodOf returns.
+	terms map[string]term
+	// vacancy is the term used while a pod has no holder. It ends when any pod gets one, which wakes the waiting calls.
+	vacancy term
 }
 
-// tenure lasts until the holder changes.
-type tenure struct {
+// term is the period for which one Holder has a Lease. Its context is cancelled when the holder changes.
+type term struct {
 	Holder
-	lasting context.Context
-	end     context.CancelFunc
+	ctx context.Context
+	end context.CancelFunc
 }
 
-func newTenure(holder Holder) tenure {
-	t := tenure{Holder: holder}
-	t.lasting, t.end = context.WithCancel(context.Background())
+func newTerm(holder Holder) term {
+	t := term{Holder: holder}
+	t.ctx, t.end = context.WithCancel(context.Background())
 	return t
 }
 
 // New makes a Client that waits for SetHolder.
 func New() *Client {
-	return &Client{PodOf: func(string) string { return "" }, tenures: map[string]tenure{}, vacancy: newTenure(Holder{}), transport: &http.Transport{
+	return &Client{PodOf: func(string) string { return "" }, terms: map[string]term{}, vacancy: newTerm(Holder{}), transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -98,19 +98,19 @@ func (c *Client) SetHolder(holder Holder) { c.SetShardPod("", holder) }
 func (c *Client) SetShardPod(name string, holder Holder) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last, known := c.tenures[name]
+	last, known := c.terms[name]
 	if holder == last.Holder {
 		return
 	}
 	if known {
 		last.end()
-		delete(c.tenures, name)
+		delete(c.terms, name)
 		c.transport.CloseIdleConnections()
 	}
 	if holder != (Holder{}) {
-		c.tenures[name] = newTenure(holder)
+		c.terms[name] = newTerm(holder)
 		c.vacancy.end()
-		c.vacancy = newTenure(Holder{})
+		c.vacancy = newTerm(Holder{})
 	}
 }
 
@@ -125,10 +125,10 @@ func (c *Client) current(namespace string) (Holder, context.Context) {
 	pod := c.PodOf(namespace)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t, known := c.tenures[pod]; known {
-		return t.Holder, t.lasting
+	if t, known := c.terms[pod]; known {
+		return t.Holder, t.ctx
 	}
-	return Holder{}, c.vacancy.lasting
+	return Holder{}, c.vacancy.ctx
 }
 
 // Ping wakes the namespace's shard, and returns when it answers or is refused.
@@ -142,8 +142,8 @@ func (c *Client) Ping(ctx context.Context, namespace string) error {
 func (c *Client) Call(ctx context.Context, namespace, call string, header http.Header, body []byte) (Reply, error) {
 	var giveUp time.Time
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-		holder, tenure := c.current(namespace)
-		reply, err := c.attempt(ctx, tenure, holder, "/ns/"+namespace+"/v2/"+call, header, body)
+		holder, termCtx := c.current(namespace)
+		reply, err := c.attempt(ctx, termCtx, holder, "/ns/"+namespace+"/v2/"+call, header, body)
 		if err == nil {
 			return reply, nil
 		}
@@ -155,19 +155,19 @@ func (c *Client) Call(ctx context.Context, namespace, call string, header http.H
 		}
 		select {
 		case <-time.After(pause):
-		case <-tenure.Done():
+		case <-termCtx.Done():
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (c *Client) attempt(ctx, tenure context.Context, holder Holder, path string, header http.Header, body []byte) (Reply, error) {
+func (c *Client) attempt(ctx, termCtx context.Context, holder Holder, path string, header http.Header, body []byte) (Reply, error) {
 	if holder.Address == "" {
 		return Reply{}, errNoHolder
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(tenure, cancel)()
+	defer context.AfterFunc(termCtx, cancel)()
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+holder.Address+path, bytes.NewReader(body)) //nolint:gosec // The address is the Lease's.
 	if err != nil {

@@ -20,7 +20,7 @@ const (
 	firstPause  = time.Second
 	// busyPause is shorter than Fission's, because asking for a pod that is busy costs the executor nothing.
 	busyPause = 100 * time.Millisecond
-	// loanMargin covers the time for which a slot is kept before its last call, and its way back.
+	// loanMargin covers the time for which a slot is kept before its last call, and the time to return it.
 	loanMargin = 10 * time.Second
 	// longestWait bounds the wait for a function without a timeout of its own.
 	longestWait = 10 * time.Minute
@@ -46,11 +46,11 @@ func (e *ExecutorError) Error() string { return strings.TrimSpace(string(e.Body)
 type Source interface {
 	// Borrow waits for an address. trace is asked for the call's trace headers if the executor has to be called.
 	Borrow(ctx context.Context, trace func() http.Header) (Loan, error)
-	// Close gives back what is not in use. Calls that are waiting are still served.
+	// Close returns the idle slots to the executor. Calls that are waiting are still served.
 	Close()
 }
 
-// Loan is the right to make one call to an address.
+// Loan allows one call to an address. The borrower must end it with Return or Discard.
 type Loan struct {
 	Address string
 	// IsService is true if each new connection may reach another pod.
@@ -59,22 +59,22 @@ type Loan struct {
 	// another tenant by now, so only connections that are already open may be used.
 	MayDial bool
 
-	holding holding
+	releaser releaser
 }
 
-type holding interface{ release(failed bool) }
+type releaser interface{ release(failed bool) }
 
 // Return ends the loan.
-func (l Loan) Return() { l.holding.release(false) }
+func (l Loan) Return() { l.releaser.release(false) }
 
 // Discard ends a loan whose address could not be reached.
-func (l Loan) Discard() { l.holding.release(true) }
+func (l Loan) Discard() { l.releaser.release(true) }
 
 // function makes the executor's calls about one version of a Function.
 type function struct {
 	client    *Client
 	namespace string
-	// whole is the Function as JSON, and key the value of FunctionHeader.
+	// whole is the Function as JSON, and key is the value of FunctionHeader.
 	whole   []byte
 	key     string
 	timeout time.Duration
@@ -106,7 +106,7 @@ func (c *Client) NewSource(object *fission.WholeFunction, spec fission.Invocatio
 	}
 }
 
-// getAddress asks until the executor answers 200, for as long as Fission's router would and needed is true.
+// getAddress retries until the executor answers 200. It gives up when Fission's router would, or when needed returns false.
 func (f *function) getAddress(ctx context.Context, header http.Header, needed func() bool) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
@@ -149,8 +149,8 @@ func (f *function) returnSlot(lent Reply) error {
 	return err
 }
 
-// watchReachability tells a slow request from an executor that hangs or is gone, until stop is called. In the
-// second case it calls lost, with a context that ends when the executor answers again.
+// watchReachability pings the executor if a request is slow, until stop is called. If the executor hangs or is gone,
+// it calls lost with a context that ends when the executor answers again.
 func (f *function) watchReachability(lost func(outage context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	timer := time.AfterFunc(slowRequest, func() {
@@ -178,7 +178,7 @@ type singleUseSlot struct {
 
 func (s singleUse) Borrow(ctx context.Context, trace func() http.Header) (Loan, error) {
 	reply, err := s.getAddress(ctx, trace(), func() bool { return true })
-	return Loan{Address: string(reply.Body), MayDial: true, holding: singleUseSlot{s.function, reply}}, err
+	return Loan{Address: string(reply.Body), MayDial: true, releaser: singleUseSlot{s.function, reply}}, err
 }
 
 func (singleUse) Close() {}

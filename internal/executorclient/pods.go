@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// exchangeAfter is how long a slot is kept before the executor gets it back. That is how a replaced pod is
-	// noticed, how idle pods get reaped, and how other router replicas get their share.
+	// exchangeAfter is how long a slot is kept before it is returned to the executor. Returning slots lets the router
+	// notice replaced pods, the executor reap idle pods, and other router replicas get their share.
 	exchangeAfter = time.Second
 	// busyWithin is how recently a slot must have been used for another to be taken in its place.
 	busyWithin = 750 * time.Millisecond
@@ -26,11 +26,11 @@ type pods struct {
 	perPod int
 
 	mu sync.Mutex
-	// idle has the most recently used slot last, and waiters the oldest call first. One of them is empty.
+	// idle has the most recently used slot last, and waiters has the oldest call first. At least one of them is empty.
 	idle    []*slot
 	waiters []*waiter
-	// pending counts the goroutines that will bring a slot if a call needs one. There is one for every perPod
-	// waiters and no more, because the executor starts a pod for each request that finds none.
+	// pending counts the goroutines that will fetch a slot if a call needs one. There is only one for every perPod
+	// waiters, because the executor starts a pod for each request that finds no free one.
 	pending int
 	// contended is true while the function is at its concurrency limit, when an idle slot would starve other replicas.
 	contended bool
@@ -50,13 +50,13 @@ type slot struct {
 type slotState int
 
 const (
-	// held may be lent.
+	// A held slot may be lent.
 	held slotState = iota
-	// due is exchanged when its call ends.
+	// A due slot is returned to the executor when its call ends.
 	due
-	// givenBack is the executor's again.
+	// A givenBack slot has been returned to the executor.
 	givenBack
-	// unconfirmed is lent although it was given back, because the executor cannot be reached.
+	// An unconfirmed slot is still lent although it was given back, because the executor cannot be reached.
 	unconfirmed
 )
 
@@ -108,7 +108,7 @@ func (p *pods) Close() {
 
 func (s *slot) lend() Loan {
 	s.inUse = true
-	return Loan{Address: s.address, MayDial: time.Since(s.confirmed) < confirmedFor, holding: s}
+	return Loan{Address: s.address, MayDial: time.Since(s.confirmed) < confirmedFor, releaser: s}
 }
 
 func (s *slot) release(failed bool) {
@@ -148,17 +148,17 @@ func (p *pods) answer(loan Loan, err error) {
 	close(w.done)
 }
 
-// isShort reports whether more calls wait than the pending goroutines' pods will have room for.
-func (p *pods) isShort() bool { return len(p.waiters) > p.pending*p.perPod }
+// needsMoreSlots reports whether more calls are waiting than the pods that are being fetched have room for.
+func (p *pods) needsMoreSlots() bool { return len(p.waiters) > p.pending*p.perPod }
 
 func (p *pods) fetchMore(trace func() http.Header) {
-	for p.isShort() {
+	for p.needsMoreSlots() {
 		p.pending++
 		go p.fetch(trace())
 	}
 }
 
-// fetch brings one slot. Whichever call has waited longest gets it.
+// fetch gets one slot from the executor, and gives it to the call that has waited longest.
 func (p *pods) fetch(trace http.Header) {
 	lastTry := time.Now()
 	reply, err := p.getAddress(context.Background(), trace, func() bool {
@@ -176,8 +176,8 @@ func (p *pods) fetch(trace http.Header) {
 		p.contended = reply.Contended
 		p.offer(s)
 	}
-	// A call that came after the last try gets tries of its own.
-	for err != nil && !errors.Is(err, errNotNeeded) && p.isShort() && !p.waiters[0].since.After(lastTry) {
+	// Fail only the calls that arrived before the last try. Later ones get their own tries.
+	for err != nil && !errors.Is(err, errNotNeeded) && p.needsMoreSlots() && !p.waiters[0].since.After(lastTry) {
 		p.answer(Loan{}, err)
 	}
 	p.fetchMore(untraced)

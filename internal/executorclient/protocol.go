@@ -13,7 +13,7 @@ const Route = "POST /ns/{namespace}/v2/{call}"
 const (
 	AddressCall = "getServiceForFunction"
 	ReturnCall  = "unTapService"
-	// pingCall is kept by the executor for old routers, and does nothing.
+	// pingCall does nothing. The executor keeps it for old routers.
 	pingCall = "tapService"
 )
 
@@ -23,7 +23,7 @@ const (
 	DirectHeader = "X-Nswatcher-Forwarded"
 	// FunctionHeader has the metadata, as JSON, by which the executor identifies a version of a Function.
 	FunctionHeader = "X-Nswatcher-Function"
-	// LongestLoanHeader has the duration after which a slot that has not been returned belongs to a dead router.
+	// LongestLoanHeader has the duration after which the gateway assumes that the router holding a slot has died.
 	LongestLoanHeader = "X-Nswatcher-Longest-Loan"
 )
 

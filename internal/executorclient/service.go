@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// scaledDownAfter is below the 5 s for which the executor leaves any function alone after it was asked about it.
+// scaledDownAfter is how long an address is used without waiting for the executor. The executor does not scale
+// a function down within 5 s of a request for its address.
 const scaledDownAfter = 4 * time.Second
 
 // service serves a newdeploy or container Function, whose address is the name of a Service in its namespace.
@@ -19,10 +20,10 @@ type service struct {
 	address   string
 	confirmed time.Time
 	// asking is nil unless a request to the executor is under way.
-	asking *inquiry
+	asking *addressRequest
 }
 
-type inquiry struct {
+type addressRequest struct {
 	done chan struct{}
 	err  error
 	// unreachable is closed if the executor hangs or is gone.
@@ -33,7 +34,7 @@ func (s *service) Borrow(ctx context.Context, trace func() http.Header) (Loan, e
 	s.mu.Lock()
 	age, known := time.Since(s.confirmed), s.address != ""
 	if s.asking == nil && age > exchangeAfter {
-		s.asking = &inquiry{done: make(chan struct{}), unreachable: make(chan struct{})}
+		s.asking = &addressRequest{done: make(chan struct{}), unreachable: make(chan struct{})}
 		go s.ask(s.asking, trace()) //nolint:gosec // Other calls wait for the answer too, so it outlives this one.
 	}
 	asking, loan := s.asking, s.loan()
@@ -59,10 +60,10 @@ func (s *service) Borrow(ctx context.Context, trace func() http.Header) (Loan, e
 }
 
 func (s *service) loan() Loan {
-	return Loan{Address: s.address, IsService: true, MayDial: true, holding: s}
+	return Loan{Address: s.address, IsService: true, MayDial: true, releaser: s}
 }
 
-func (s *service) ask(asking *inquiry, trace http.Header) {
+func (s *service) ask(asking *addressRequest, trace http.Header) {
 	defer close(asking.done)
 	defer s.watchReachability(func(context.Context) { close(asking.unreachable) })()
 	reply, err := s.getAddress(context.Background(), trace, func() bool { return true })

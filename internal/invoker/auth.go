@@ -18,7 +18,7 @@ var (
 		"the router needs both its feature configuration and JWT_SIGNING_KEY")
 )
 
-// authenticate returns the status and the text with which a request is refused. Logging in is left to the host.
+// authenticate returns a status and an error if the request must be refused. The Fission container handles login.
 func (c Config) authenticate(r *http.Request) (status int, _ error) {
 	if !c.requiresToken {
 		return 0, nil
@@ -32,7 +32,7 @@ func (c Config) authenticate(r *http.Request) (status int, _ error) {
 		return http.StatusUnauthorized, errMalformedToken
 	}
 
-	// The library takes a key of bytes for HMAC only, so "none" and public-key algorithms fail.
+	// The library accepts a []byte key only for HMAC, so "none" and public-key algorithms fail.
 	switch _, err := jwt.Parse(token, func(*jwt.Token) (any, error) { return c.signingKey, nil }); {
 	case err == nil:
 		return 0, nil

@@ -17,14 +17,14 @@ import (
 	"nswatcher/internal/proxying"
 )
 
-// connectionWait spaces the tries of a call that may not dial, while others use the open connections.
+// connectionWait is the pause between tries for a call that may not dial and finds all open connections in use.
 const connectionWait = 5 * time.Millisecond
 
 var (
-	copyBuffers = &buffers.Pool{Size: 32 << 10}
-	// A reply that breaks off is the function's or the caller's doing.
+	copyBuffers  = &buffers.Pool{Size: 32 << 10}
 	errNoAddress = errors.New("the executor gave no address for the function")
-	proxyLog     = proxying.DebugLog()
+	// proxyLog is at debug level, because an interrupted response is caused by the function or the caller.
+	proxyLog = proxying.DebugLog()
 
 	errUpgradeRefused = errors.New("the request is no WebSocket handshake in the one spelling that Fission accepts")
 )
@@ -36,12 +36,12 @@ type call struct {
 	request  *http.Request
 	function *function
 
-	// ctx is the request's, with the span.
+	// ctx is the request's context, with the span added.
 	ctx    context.Context
 	span   trace.Span
 	began  time.Time
 	status int
-	// endTry ends the function's timeout and frees the connection. It is nil until a request has been answered.
+	// endTry cancels the function's timeout and frees the connection. It is nil until the function has responded.
 	endTry func()
 }
 
@@ -100,7 +100,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// send reports unsent if the pod had closed a kept connection before anything was written to it.
+// send reports unsent if the pod had closed a reused connection before anything was written to it.
 func (c *call) send(conn *connection, request *http.Request, address string) (_ *http.Response, unsent bool, _ error) {
 	ctx, cancel := context.WithTimeout(request.Context(), c.function.spec.CallTimeout())
 	request = request.WithContext(ctx)
@@ -142,7 +142,7 @@ func (c *call) record(status int) {
 	c.metrics.recordCall(c.route, c.function.Name, c.request.Method, status, time.Since(c.began))
 }
 
-// fail answers with the stock router's statuses and texts, which makes a function's timeout a 500.
+// fail responds with the same statuses and texts as Fission's router, so a function's timeout is a 500.
 func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	status, text := http.StatusInternalServerError, "error sending request to function"
 	refusal, refused := errors.AsType[*executorclient.ExecutorError](err)

@@ -7,12 +7,12 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// Config is the router's settings in Fission's values.
+// Config holds the router's settings from Fission's Helm values.
 type Config struct {
-	// requiresToken with an empty signingKey refuses every call.
+	// If requiresToken is set and signingKey is empty, every call is refused.
 	requiresToken bool
 	signingKey    []byte
-	// dialTimeout is also the pause before the next of maxTries. It grows by dialTimeoutFactor each time.
+	// dialTimeout is also the pause before the next try, up to maxTries. It is multiplied by dialTimeoutFactor each time.
 	dialTimeout       time.Duration
 	dialTimeoutFactor int
 	maxTries          int
@@ -21,7 +21,7 @@ type Config struct {
 	debug bool
 }
 
-// Authentication is what Fission's feature configuration says about it.
+// Authentication says whether Fission's feature configuration file turns authentication on.
 type Authentication int
 
 // The states of Authentication.

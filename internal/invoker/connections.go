@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// reuseWithin is far below any server's idle timeout. A request that crosses a server's closing of the
-	// connection cannot be sent again, so a connection that has been idle for longer is replaced.
+	// reuseWithin is how long a connection may be idle and still be reused. It is far below any server's idle timeout,
+	// because a request that is sent just as the server closes the connection cannot be retried.
 	reuseWithin = 50 * time.Millisecond
-	// serviceConnectionAge makes calls through a Service spread to new pods, and leave those that are going.
+	// serviceConnectionAge limits the reuse of connections to a Service, so that calls reach new pods and leave terminating ones.
 	serviceConnectionAge = 200 * time.Millisecond
-	// keepOpenFor keeps idle connections for the time when no new one may be opened.
+	// keepOpenFor is how long idle connections stay open, for calls that may not dial (see Loan.MayDial).
 	keepOpenFor = 30 * time.Second
 )
 
@@ -28,8 +28,8 @@ var (
 	errNoneOpen = errors.New("no connection is open, and the executor has not confirmed the address")
 )
 
-// connections are those of one version of a function. http.Transport cannot be used for this, because it
-// dials whenever it likes and repeats some requests.
+// connections is the connection pool for one version of a function. http.Transport's pool is unsuitable, because it
+// offers no control over when it dials, and it retries some requests.
 type connections struct {
 	mu    sync.Mutex
 	peers map[string]*peer

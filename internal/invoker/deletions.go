@@ -6,41 +6,42 @@ import (
 )
 
 const (
-	// maxDeletions bounds the memory of deletions. A call that outlasts so many is left out of the metrics.
+	// maxDeletions is how many deletions are remembered. A call during which more happen is left out of the metrics.
 	maxDeletions = 4096
 	// matchMargin covers a request that matched its route before a deletion, and reached the invoker after it.
 	matchMargin = time.Second
 )
 
-// subject is what series are about. In a deletion, the fields that are empty match everything.
-type subject struct{ namespace, function, path string }
+// seriesKey selects metric series. In a deletion, an empty field matches everything.
+type seriesKey struct{ namespace, function, path string }
 
 type deletion struct {
-	subject
+	seriesKey
 	at time.Time
 }
 
-// deletions keeps the calls that were under way when their series were dropped from bringing them back for good.
+// deletions remembers recently deleted metric series. A call that was in flight at the time would otherwise
+// recreate them, and nothing would delete them again.
 type deletions struct {
 	mu     sync.RWMutex
-	latest map[subject]time.Time
-	// queue has the oldest first. forgotten is the time of the last that has left it.
+	latest map[seriesKey]time.Time
+	// queue has the oldest deletion first. forgotten is the time of the last one that was evicted from it.
 	queue     []deletion
 	forgotten time.Time
 }
 
 // add must come before the series are dropped.
-func (d *deletions) add(deleted subject) {
+func (d *deletions) add(deleted seriesKey) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.latest == nil {
-		d.latest = map[subject]time.Time{}
+		d.latest = map[seriesKey]time.Time{}
 	}
 	if len(d.queue) == maxDeletions {
 		oldest := d.queue[0]
 		d.queue, d.forgotten = d.queue[1:], oldest.at
-		if d.latest[oldest.subject].Equal(oldest.at) {
-			delete(d.latest, oldest.subject)
+		if d.latest[oldest.seriesKey].Equal(oldest.at) {
+			delete(d.latest, oldest.seriesKey)
 		}
 	}
 	now := time.Now()
@@ -48,14 +49,14 @@ func (d *deletions) add(deleted subject) {
 }
 
 // unlessDeleted runs record, unless the call's namespace, function or path may have been deleted since it was matched.
-func (d *deletions) unlessDeleted(of subject, began time.Time, record func()) {
+func (d *deletions) unlessDeleted(of seriesKey, began time.Time, record func()) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	matched := began.Add(-matchMargin)
 	if d.forgotten.After(matched) {
 		return
 	}
-	for _, part := range [...]subject{{namespace: of.namespace}, {namespace: of.namespace, function: of.function}, {namespace: of.namespace, path: of.path}} {
+	for _, part := range [...]seriesKey{{namespace: of.namespace}, {namespace: of.namespace, function: of.function}, {namespace: of.namespace, path: of.path}} {
 		if d.latest[part].After(matched) {
 			return
 		}

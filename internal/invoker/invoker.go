@@ -1,6 +1,6 @@
-// Package invoker calls the functions of managed namespaces as Fission's router would. The route table gives it
-// a trigger, and the executor client gives it an address. It does all that lies between: authentication, headers,
-// path, timeout, retries, metrics and spans. The differential tests hold it to the stock router's behaviour.
+// Package invoker calls the functions of managed namespaces as Fission's router would. Package routerbridge gives it a
+// request and its matched trigger, and it gets the function's address from executorclient. It handles authentication,
+// headers, the path, timeouts, retries, metrics and spans. Differential tests compare it with the stock router.
 package invoker
 
 import (
@@ -48,7 +48,7 @@ type Invoker struct {
 	metrics *metrics
 
 	mu sync.RWMutex
-	// functions has those that have been called since they last changed.
+	// functions caches the Functions that have been called since they last changed.
 	functions map[types.NamespacedName]*function
 }
 
@@ -65,7 +65,7 @@ func New(options Options) *Invoker {
 	return &Invoker{Options: options, metrics: newMetrics(), functions: map[types.NamespacedName]*function{}}
 }
 
-// Metrics has the series of Fission's router.
+// Metrics returns the same metrics that Fission's router exports.
 func (i *Invoker) Metrics() prometheus.Gatherer { return i.metrics.registry }
 
 // Invoke answers a request.
@@ -95,7 +95,7 @@ func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) {
 	}
 }
 
-// pickFunction draws by weight where a trigger has weights.
+// pickFunction returns the function to call, chosen at random by weight if the trigger has weights.
 func pickFunction(route Route) string {
 	if route.Trigger == nil {
 		return route.Function
@@ -149,7 +149,7 @@ func (i *Invoker) find(namespace, name string) (*function, error) {
 // FunctionChanged sends further calls to the Function's new version. after is nil if it was deleted.
 func (i *Invoker) FunctionChanged(before, after *fission.WholeFunction) {
 	if after != nil && after.ResourceVersion == before.ResourceVersion {
-		return // A new list repeats what has not changed.
+		return // A relist also reports unchanged objects.
 	}
 	key := types.NamespacedName{Namespace: before.Namespace, Name: before.Name}
 	i.mu.Lock()
@@ -174,7 +174,7 @@ func (i *Invoker) TriggerChanged(before, after *fission.HTTPTrigger) {
 // NamespaceRemoved drops the series of a namespace that is no longer served.
 func (i *Invoker) NamespaceRemoved(namespace string) { i.metrics.dropNamespace(namespace) }
 
-// Stop gives all slots back to the executor, which would otherwise count their pods as busy. It follows the last call.
+// Stop returns all slots to the executor, which would otherwise count their pods as busy. Call it after the last Invoke.
 func (i *Invoker) Stop(ctx context.Context) {
 	i.mu.Lock()
 	for _, f := range i.functions {

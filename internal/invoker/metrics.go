@@ -48,7 +48,7 @@ func (m *metrics) recordCall(route Route, function, method string, status int, t
 	if route.Trigger != nil {
 		path = route.Trigger.Spec.Path()
 	}
-	m.deletions.unlessDeleted(subject{namespace: route.Namespace, function: function, path: path}, time.Now().Add(-took), func() {
+	m.deletions.unlessDeleted(seriesKey{namespace: route.Namespace, function: function, path: path}, time.Now().Add(-took), func() {
 		labels := []string{route.Namespace, route.Namespace, function, path, methodLabel(method), strconv.Itoa(status)}
 		m.calls.WithLabelValues(labels...).Inc()
 		m.overhead.WithLabelValues(labels...).Observe(took.Seconds())
@@ -58,7 +58,7 @@ func (m *metrics) recordCall(route Route, function, method string, status int, t
 	})
 }
 
-// methodLabel bounds the label, since a function's own path takes any word as a method.
+// methodLabel limits the label's cardinality, because a function's own path accepts any method name.
 func methodLabel(method string) string {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
@@ -71,7 +71,7 @@ func methodLabel(method string) string {
 
 type requestInFlight struct {
 	*metrics
-	subject
+	seriesKey
 	method string
 	// gauge is nil if the route was deleted just before the request began.
 	gauge prometheus.Gauge
@@ -79,8 +79,8 @@ type requestInFlight struct {
 }
 
 func (m *metrics) beginRequest(route Route, method string) requestInFlight {
-	r := requestInFlight{metrics: m, subject: subject{namespace: route.Namespace, path: route.Template}, method: methodLabel(method), began: time.Now()}
-	m.deletions.unlessDeleted(r.subject, r.began, func() {
+	r := requestInFlight{metrics: m, seriesKey: seriesKey{namespace: route.Namespace, path: route.Template}, method: methodLabel(method), began: time.Now()}
+	m.deletions.unlessDeleted(r.seriesKey, r.began, func() {
 		r.gauge = m.inFlight.WithLabelValues(r.namespace, r.path, r.method)
 		r.gauge.Inc()
 	})
@@ -92,19 +92,19 @@ func (r requestInFlight) end(status *int) {
 		return
 	}
 	r.gauge.Dec()
-	r.deletions.unlessDeleted(r.subject, r.began, func() {
+	r.deletions.unlessDeleted(r.seriesKey, r.began, func() {
 		r.duration.WithLabelValues(r.namespace, r.path, r.method).Observe(time.Since(r.began).Seconds())
 		r.requests.WithLabelValues(r.namespace, r.path, r.method, strconv.Itoa(*status)).Inc()
 	})
 }
 
 func (m *metrics) dropNamespace(namespace string) {
-	m.deletions.add(subject{namespace: namespace})
+	m.deletions.add(seriesKey{namespace: namespace})
 	m.drop(prometheus.Labels{names.ShardLabel: namespace})
 }
 
 func (m *metrics) dropFunction(namespace, name string) {
-	m.deletions.add(subject{namespace: namespace, function: name})
+	m.deletions.add(seriesKey{namespace: namespace, function: name})
 	m.drop(prometheus.Labels{names.ShardLabel: namespace, "function_name": name})
 	m.dropPath(namespace, fission.PathOfFunction(namespace, name))
 }
@@ -112,10 +112,10 @@ func (m *metrics) dropFunction(namespace, name string) {
 // dropPath includes the form with a final slash, under which the requests below a prefix are counted.
 func (m *metrics) dropPath(namespace, path string) {
 	if path == "" {
-		return // No route has it, and it is the label of calls to the functions' own paths.
+		return // No route has an empty path. That label value belongs to calls to /fission-function/.
 	}
 	for _, form := range []string{path, path + "/"} {
-		m.deletions.add(subject{namespace: namespace, path: form})
+		m.deletions.add(seriesKey{namespace: namespace, path: form})
 		m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": form})
 	}
 }

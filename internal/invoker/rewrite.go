@@ -27,7 +27,7 @@ func (c *call) rewrite(r *httputil.ProxyRequest) {
 	header["X-Fission-Function-Resourceversion"] = []string{c.function.ResourceVersion}
 }
 
-// functionsPath is the path that the function sees. A prefix is removed as text, so one with a variable stays.
+// functionsPath returns the path that the function sees. A prefix is removed literally, so one with a variable is not removed.
 func functionsPath(route Route, path string) string {
 	switch trigger := route.Trigger; {
 	case trigger == nil:

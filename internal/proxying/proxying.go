@@ -1,4 +1,5 @@
-// Package proxying is what the bridge's two reverse proxies share: the one to a Fission router, and the one to a function.
+// Package proxying holds the code shared by two reverse proxies: routerbridge, which forwards to a Fission router,
+// and invoker, which forwards to a function.
 package proxying
 
 import (
@@ -12,8 +13,8 @@ import (
 	"sync/atomic"
 )
 
-// Fission's answer when the caller stops sending before the function has replied. A caller that has closed only
-// its sending side still reads it, and a handler that wrote nothing would answer 200 OK.
+// Fission's response when the caller disconnects before the function has replied. It must be written, because a caller
+// that has closed only its sending side still reads the response, and would otherwise get 200 OK.
 const (
 	StatusClientClosed = 499
 	ClientClosedText   = "client closes the connection"
@@ -46,9 +47,9 @@ func (debugWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// Body stays open, so that a request that was never sent can wait for another try. It also remembers
-// its end: the transport reads once more after that, by when a quick reply may have made the server
-// close the real body, and the error would cut the reply short.
+// Body is a request body that ignores Close, so that a request that was never sent can be retried. It also remembers
+// EOF, because the transport reads once more after it. By then a quick response may have made the server close the
+// real body, and the read error would truncate the response.
 type Body struct {
 	body  io.Reader
 	read  atomic.Bool

@@ -1,6 +1,6 @@
-// Package feed is the API filter's rule for router shards. It answers a shard's watches of triggers and
-// functions from the bridge's own, so the shard never sees a refused trigger, and the bridge knows
-// exactly when the shard serves a new one.
+// Package feed serves a router shard's watches of HTTPTriggers and Functions. Package router installs a Feed as a rule in
+// the API filter, the proxy between a shard and the API server. The objects come from the sidecar's route table and cache,
+// so the shard never sees a refused trigger, and the bridge knows exactly when the shard serves a new one.
 package feed
 
 import (
@@ -22,7 +22,8 @@ const (
 	shortestProbePause, longestProbePause = 3 * time.Millisecond, 250 * time.Millisecond
 	// firstShuffle is well past the 20 ms that Fission waits before it rebuilds its routes.
 	firstShuffle = 100 * time.Millisecond
-	// ingressRecheck outlasts the deletion of an Ingress by the shard that has just lost its name.
+	// ingressRecheck is the delay before a trigger with an Ingress is sent again. By then, a shard that has just lost
+	// the Ingress name to that trigger has deleted its own Ingress.
 	ingressRecheck  = 3 * time.Second
 	recheckedSuffix = "-again"
 )
@@ -30,10 +31,10 @@ const (
 // ErrEnded says that the shard's process is gone.
 var ErrEnded = errors.New("the shard has stopped")
 
-// Function is whole, because the router hands it on to the executor.
+// Function keeps all its fields, because the router passes it on to the executor.
 type Function = fission.WholeFunction
 
-// Functions is their kind.
+// Functions is the API kind of Function.
 var Functions = fission.Kind[json.RawMessage](fission.Functions)
 
 // Options ties a feed to one process.
@@ -42,7 +43,7 @@ type Options struct {
 	// Address is where the process listens.
 	Address string
 	Table   *routerbridge.Table
-	// Functions lists a namespace's, at least as fresh as those that Table has heard of.
+	// Functions lists a namespace's Functions. It must be at least as up to date as Table.
 	Functions func(namespace string) []*Function
 }
 
@@ -55,7 +56,7 @@ type Feed struct {
 	progress  atomic.Pointer[progress]
 	ended     chan struct{}
 
-	// The rest belongs to Run.
+	// Only Run uses the fields below.
 	snapshot         routerbridge.Snapshot
 	marker           marker
 	functionVersions map[string]string
@@ -65,11 +66,11 @@ type Feed struct {
 
 type progress struct {
 	loaded routerbridge.Revision
-	// superseded is closed when there is more.
+	// superseded is closed when the next batch has been loaded.
 	superseded chan struct{}
 }
 
-// New makes a feed, which needs Run.
+// New makes a feed. The caller must start Run.
 func New(options Options) *Feed {
 	f := &Feed{
 		options: options, triggers: newStream(fission.HTTPTriggers), functions: newStream(Functions),
@@ -79,7 +80,7 @@ func New(options Options) *Feed {
 	return f
 }
 
-// Rule answers for the namespace's triggers and functions, and passes all else on.
+// Rule serves reads of the namespace's triggers and functions, and passes other requests to next.
 func (f *Feed) Rule(next http.Handler) http.Handler {
 	base := "/apis/" + fission.GroupVersion.String() + "/namespaces/" + f.options.Namespace + "/"
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -133,7 +134,7 @@ func (f *Feed) Run(ctx context.Context) {
 	defer close(f.ended)
 	var recheck <-chan time.Time
 	for {
-		// Without a snapshot the shard is about to be stopped, and must not take that for deletions.
+		// Without a snapshot the shard is about to be stopped. Send nothing, or it would see its triggers as deleted.
 		if snapshot, ok := f.options.Table.Snapshot(f.options.Namespace); ok {
 			f.send(snapshot)
 			if !f.awaitMarker(ctx) {

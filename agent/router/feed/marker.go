@@ -14,20 +14,21 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// markerName is no valid name in Kubernetes, so it cannot be a user's.
+// markerName is not a valid Kubernetes name, so it cannot clash with a user's object.
 const markerName = "_nswatcher-"
 
 var probeClient = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{IdleConnTimeout: 5 * time.Second}}
 
-// marker is a trigger and its function, made up and sent after a batch of real ones. Fission's router
-// can route the trigger only once it has read both watches that far. The trigger allows no method, so
-// its path turns from 404 to 405 without running a handler, and leaves no log line, metric or span.
+// marker is a synthetic trigger and function, sent after each batch of real ones. Fission's router can route the
+// trigger only once it has read both watches that far. The trigger allows no method, so its path changes
+// from 404 to 405 without running a handler, and leaves no log line, metric or span.
 type marker struct {
 	namespace string
 	// batch numbers the path, and functionBatch the function.
 	batch, functionBatch int
-	// copies and shuffle beat catch-all triggers. In gorilla/mux a later route for the same path on
-	// another host turns a 405 back into 404, and Fission orders routes at random on each change.
+	// copies and shuffle work around catch-all triggers. In gorilla/mux a later route for the same path on another host
+	// turns a 405 back into 404, and Fission orders routes at random on each change. So the trigger is sent in several
+	// copies, and a new value of shuffle makes Fission reorder them.
 	copies, shuffle int
 }
 
@@ -49,7 +50,7 @@ func (m marker) triggers() []*fission.HTTPTrigger {
 	return triggers
 }
 
-// copiesFor gives a marker eight chances in nine of being ordered last, up to a bound.
+// copiesFor returns enough copies, up to 256, for an 8 in 9 chance that one is ordered after all catch-all triggers.
 func copiesFor(catchAlls int) int { return min(1+8*catchAlls, 256) }
 
 func (m marker) isLoaded(ctx context.Context, address string) bool {

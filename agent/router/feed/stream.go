@@ -21,7 +21,7 @@ type stream[Spec any] struct {
 	current []*fission.Object[Spec]
 	// changed is closed and replaced by each publish.
 	changed chan struct{}
-	// listed is the last list that was served. One watch may go on from it, by listVersion.
+	// listed is the last list that was served. One watch may continue from it, identified by listVersion.
 	listed      []*fission.Object[Spec]
 	listVersion int
 }
@@ -68,7 +68,7 @@ func (s *stream[Spec]) list(w http.ResponseWriter) {
 	_ = json.NewEncoder(w).Encode(list) // An informer that gets a broken list asks again.
 }
 
-// watch lasts as long as its client, since Fission's router panics on a deletion that it learns of from a new list.
+// watch never times out, because Fission's router panics on a deletion that it discovers by relisting.
 func (s *stream[Spec]) watch(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	sent, follows := s.listed, r.URL.Query().Get("resourceVersion") == listVersion(s.listVersion)
@@ -137,5 +137,5 @@ func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: fission.GroupVersion.String(), Kind: kind}
 }
 
-// listVersion cannot be taken for an object's version, which is a number.
+// listVersion has a prefix so that it cannot be mistaken for an object's resourceVersion, which is a number.
 func listVersion(count int) string { return "list-" + strconv.Itoa(count) }
