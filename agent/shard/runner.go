@@ -1,4 +1,4 @@
-package r
+package shard
 
 import (
 	"context"
@@ -9,139 +9,155 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
-	r "k8s.io/api/core/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/report"
 )
 
 const (
 	// startTimeout is longer than the 30 s after which Fission gives up a start without exiting.
-	r = r
+	startTimeout = 40 * time.Second
 	// backoffResetAfter is how long a process must run before the restart backoff is reset.
-	r = r
-	r = r
+	backoffResetAfter = time.Minute
+	maxRestartDelay   = 30 * time.Second
 )
 
 // runner keeps one shard's process running, from admission until the shard sleeps or is stopped.
-type r r
+type runner struct {
+	cancel   context.CancelFunc
+	stopping bool
+	done     chan struct{}
+	// skipBackoff ends the delay before a restart.
+	skipBackoff chan struct{}
+	// process is nil between two processes.
+	process *process
+}
 
-func (r r) r() {
+func (r *runner) restartNow() {
 	select {
-	case r <- r:
+	case r.skipBackoff <- struct{}{}:
 	default:
 	}
 }
 
 // startRunner starts the shard in the background. The caller holds the lock.
-func (r r) r(r r) {
-	r, r := r
-	r := r
-	r = r
-	go r()
+func (s *Supervisor) startRunner(e *entry) {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &runner{cancel: cancel, done: make(chan struct{}), skipBackoff: make(chan struct{})}
+	e.runner = r
+	go func() {
+		s.keepRunning(ctx, e)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		e.runner = nil
+		close(r.done)
+		s.reconcile(e)
+		s.admitRefused()
+	}()
 }
 
-func (r r) r(r r, r r) {
-	r := r
-
-	for r {
-		r := r
-		r := r
-		if r {
-			r
+func (s *Supervisor) keepRunning(ctx context.Context, e *entry) {
+	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(maxRestartDelay), backoff.WithMaxElapsedTime(0))
+	for ctx.Err() == nil {
+		began := time.Now()
+		err := s.runOnce(ctx, e)
+		if time.Since(began) > backoffResetAfter {
+			delays.Reset()
 		}
-		r := r
+		pause := delays.NextBackOff()
 
-		r
-		r, r = r, r
-		r := r
-		if r {
-			if r {
-				r = r
+		s.mu.Lock()
+		e.serving, e.runner.process = nil, nil
+		skipBackoff := e.runner.skipBackoff
+		if ctx.Err() == nil {
+			if report.ReasonOf(err, "") == ReasonOverCap {
+				pause = maxRestartDelay
 			} else {
-				r = r
+				err = report.Problemf(ReasonFailed, "The %s shard is being restarted: %w. For its log, run: nswatcher logs %s.", s.options.Component.Name, err, e.namespace.Name)
 			}
-			r++
-			r = r
-			r
-			r
+			e.restarts++
+			e.memory = 0
+			restartsTotal.Inc()
+			s.setFailure(e, err)
 		}
-		r
+		s.mu.Unlock()
 
 		select {
-		case r:
-		case r:
-		case r:
+		case <-time.After(pause):
+		case <-skipBackoff:
+		case <-ctx.Done():
 		}
 	}
 }
 
 // runOnce runs one process until it exits, and returns why it did.
-func (r r) r(r r, r r) r {
-	r, r := r
-	if r {
-		return r
+func (s *Supervisor) runOnce(ctx context.Context, e *entry) error {
+	started, granted := s.awaitStartPermit(ctx, e)
+	if !granted {
+		return ctx.Err()
 	}
-	defer r()
-	r
-	r, r, r := r, r, r
-	r
+	defer started()
+	s.mu.Lock()
+	namespace, memoryCap, options := e.namespace, s.capOf(e), s.options
+	s.mu.Unlock()
 
 	// The ports and API session must outlive the process, or it logs errors while it shuts down.
-	r, r := r
-	defer r()
-	r, r := r
-	if r {
-		return r
+	resourcesCtx, tearDown := context.WithCancel(context.WithoutCancel(ctx))
+	defer tearDown()
+	instance, err := s.newInstance(resourcesCtx, e, namespace.Name, memoryCap)
+	if err != nil {
+		return err
 	}
-	r, r := r
-	if r {
-		return r
+	p, err := startProcess(ctx, instance, options)
+	if err != nil {
+		return err
 	}
-	r
-	r = r
-	r
+	s.mu.Lock()
+	e.runner.process = p
+	s.mu.Unlock()
 
-	r = r
-	r
-	if r {
-		r
-		return r
+	err = s.awaitReady(p.alive, instance, namespace)
+	started()
+	if err != nil {
+		p.stop(err)
+		return p.wait()
 	}
-	r
-	if r {
-		r = r
-		r
-		r
+	s.mu.Lock()
+	if !e.runner.stopping {
+		e.serving = instance
+		s.setFailure(e, nil)
+		s.broadcast()
 	}
-	r
+	s.mu.Unlock()
 
-	if r {
-		r
+	if s.options.HealthPath != "" {
+		p.stop(watchHealth(p.alive, instance.Addr, s.options.HealthPath))
 	}
-	return r
+	return p.wait()
 }
 
-func (r r) r(r r, r r, r r) (r r) {
-	r := r
-	r, r := r
-	defer r()
-	r, r := r
-	defer r()
+func (s *Supervisor) awaitReady(ctx context.Context, instance *Instance, namespace *corev1.Namespace) (err error) {
+	component := s.options.Component.Name
+	ctx, span := report.Begin(ctx, "start shard", namespace, trace.WithAttributes(attribute.String("component", component)))
+	defer func() { report.End(span, err) }()
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("it was not ready within %s", startTimeout))
+	defer cancel()
 
-	r := r
-	if r {
-		r = r
+	began := time.Now()
+	if s.options.HealthPath != "" {
+		err = awaitHealth(ctx, instance.Addr, s.options.HealthPath)
 	}
-	if r {
-		r = r
+	if err == nil && instance.Session != nil {
+		err = instance.Session.AwaitReady(ctx)
 	}
-	if r {
-		return r
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return context.Cause(ctx)
 	}
-	if r {
-		return r
+	if err != nil {
+		return err
 	}
-	r
-	r
-	return r
+	startSeconds.Observe(time.Since(began).Seconds())
+	s.options.Reporter.Normal(ctx, report.About(namespace), ReasonStarted, fmt.Sprintf("The %s shard is serving.", component))
+	return nil
 }

@@ -1,7 +1,7 @@
 // Package shard runs one stock Fission process, called a shard, for each namespace that needs one.
 // The sidecar's role (executor, router or worker) tells the Supervisor which namespaces may have a shard.
 // The Supervisor starts and restarts the processes, stops idle ones, and enforces the memory limits.
-package r
+package shard
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	r "k8s.io/api/core/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
@@ -23,282 +23,339 @@ import (
 
 // Reasons of a failing shard's condition, and of the Events about shards.
 const (
-	r = r
-	r = r
-	r = r
-	r = r
+	ReasonStarted         = "ShardStarted"
+	ReasonFailed          = "ShardFailed"
+	ReasonOverCap         = "ShardOverMemoryCap"
+	ReasonBudgetExhausted = "MemoryBudgetExhausted"
 )
 
 const (
 	// linger lets a shard clean up after its last object, or wait for a likely request, before it sleeps.
-	r = r
+	linger = 10 * time.Second
 	// maxPrewarmed keeps a bulk apply of triggers from starting a shard in every namespace.
-	r = r
+	maxPrewarmed = 4
 )
 
 // Options describes the shards of one component.
-type r r
+type Options struct {
+	Component fission.Component
+	// Command and Env are those of the Fission container.
+	Command []string
+	Env     []string
+	Limits  settings.Shards
+	// MemoryLimit is that of the container, or zero if there is none.
+	MemoryLimit int64
+	// CapOf, if set, gives a namespace's own memory cap, or zero.
+	CapOf func(namespace string) int64
+	// PortFlag and HealthPath are set for a component that listens.
+	PortFlag   string
+	HealthPath string
+	// Prepare, if set, is called before each start. ctx ends when that process has exited.
+	Prepare func(ctx context.Context, instance *Instance) error
+	// Mute, if set, picks log lines to drop.
+	Mute     func(line []byte) bool
+	Reporter report.Reporter
+	// Changed is called when a namespace's Failure changes. It must not block.
+	Changed func(namespace string)
+}
 
 // Demand says when a namespace's shard runs.
-type r r
+type Demand bool
 
 // The demands.
 const (
 	// OnRequest starts the shard for a request and lets it sleep afterwards.
-	r r = r
+	OnRequest Demand = false
 	// Always keeps it running.
-	r r = r
+	Always Demand = true
 )
 
 // Supervisor starts, restarts and stops the shards of one component.
-type r r
+type Supervisor struct {
+	options Options
+	ports   ports
+
+	mu      sync.Mutex
+	entries map[string]*entry
+	// active holds the few entries that have a process or are waiting for memory.
+	active map[*entry]struct{}
+	// changed is closed and replaced to wake waiting Acquire calls.
+	changed chan struct{}
+	closed  bool
+	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
+	headStartEnds time.Time
+	// starting counts the start permits in use.
+	starting      int
+	waitingStarts []startRequest
+}
 
 // entry is the state of a namespace that may have a shard.
-type r r
+type entry struct {
+	namespace  *corev1.Namespace
+	disallowed bool
+	demand     Demand
+	requests   int
+	awakeUntil time.Time
+	// prewarmed is set from Wake until the first request.
+	prewarmed bool
+
+	// runner is set from admission until the last process has exited.
+	runner *runner
+	// serving is set while the process is ready and not being stopped.
+	serving   *Instance
+	failure   error
+	refusedAt time.Time
+	// wasWaiting is set if the namespace was waiting for memory before the sidecar restarted.
+	wasWaiting bool
+	memory     int64
+	// exceededCap is the memory cap at which the shard was last stopped.
+	exceededCap int64
+	restarts    int
+}
 
 // New creates a Supervisor. The caller must call Run.
-func r(r r) r {
-	return r
+func New(options Options) *Supervisor {
+	return &Supervisor{options: options, entries: map[string]*entry{}, active: map[*entry]struct{}{}, changed: make(chan struct{})}
 }
 
 // Allow lets a provisioned namespace have a shard, until Stop.
-func (r r) r(r r, r r) {
-	r
-	if r := r; r {
-		r
-		r
-		r
+func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
+	s.mu.Lock()
+	if old := s.entries[namespace.Name]; old != nil && (old.disallowed || old.namespace.UID != namespace.UID) {
+		s.mu.Unlock()
+		s.Stop(namespace.Name)
+		s.mu.Lock()
 	}
-	defer r()
-	r := r
-	if r {
-		r = r
-		r
-		r = r
-		r
+	defer s.mu.Unlock()
+	e := s.entries[namespace.Name]
+	if e == nil {
+		e = &entry{}
+		s.restoreWaitingState(e, namespace, demand)
+		s.entries[namespace.Name] = e
+		s.broadcast()
 	}
-	if r {
-		r
+	if e.demand == Always && demand == OnRequest {
+		e.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
 	}
-	r, r = r, r
-	r
+	e.namespace, e.demand = namespace, demand
+	s.reconcile(e)
 }
 
 // Stop undoes Allow, and returns once the shard's process has exited.
-func (r r) r(r r) {
-	r
-	defer r()
-	r := r
-	if r {
+func (s *Supervisor) Stop(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[namespace]
+	if e == nil {
 		return
 	}
-	r = r
-	r
-	r
-	if r {
-		r := r
-		r
-		r
-		r
+	e.disallowed = true
+	s.broadcast()
+	s.reconcile(e)
+	if e.runner != nil {
+		done := e.runner.done
+		s.mu.Unlock()
+		<-done
+		s.mu.Lock()
 	}
-	if r {
-		r
+	if s.entries[namespace] == e {
+		delete(s.entries, namespace)
 	}
 }
 
 // StopAll is Stop for every namespace.
-func (r r) r() {
-	r
-	r := r
-	r
-	var r r
-	for r, r := range r {
-		r
+func (s *Supervisor) StopAll() {
+	s.mu.Lock()
+	namespaces := slices.Collect(maps.Keys(s.entries))
+	s.mu.Unlock()
+	var stopping sync.WaitGroup
+	for _, namespace := range namespaces {
+		stopping.Go(func() { s.Stop(namespace) })
 	}
-	r
+	stopping.Wait()
 }
 
 // Wake prewarms a shard for a likely request, unless maxPrewarmed is reached or half of the budget is used.
-func (r r) r(r r) {
-	r
-	defer r()
-	r := r
-	if r {
+func (s *Supervisor) Wake(namespace string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[namespace]
+	if e == nil {
 		return
 	}
-	if r {
-		if r {
+	if e.runner == nil {
+		if s.countPrewarmed() >= maxPrewarmed || 2*s.used() >= s.budget() {
 			return
 		}
-		r = r
+		e.prewarmed = true
 	}
-	r
-	r
+	e.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
+	s.reconcile(e)
 }
 
-func (r r) r() (r r) {
-	for r := range r {
-		if r {
-			r++
+func (s *Supervisor) countPrewarmed() (count int) {
+	for e := range s.active {
+		if e.prewarmed && e.demand == OnRequest {
+			count++
 		}
 	}
-	return r
+	return count
 }
 
 // TryAcquire is Acquire for a shard that is serving now.
-func (r r) r(r r) (r, r) {
-	r
-	defer r()
-	r := r
-	if r {
-		return r, r
+func (s *Supervisor) TryAcquire(namespace string) (*Instance, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[namespace]
+	if e == nil || e.serving == nil {
+		return nil, false
 	}
-	r++
-	return r, r
+	e.requests++
+	return e.serving, true
 }
 
 // Acquire wakes the namespace's shard and waits until it is allowed and ready. The shard does not
 // sleep before Release. A namespace that is refused for memory gets its error at once.
-func (r r) r(r r, r r) (r, r) {
-	r
-	defer r()
+func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for {
-		r := r
-		if r := r; r {
+		failure := fmt.Errorf("namespace %s is not provisioned", namespace)
+		if e := s.entries[namespace]; e != nil && !e.disallowed {
 			// Count the request while it waits, so that the shard is not put to sleep.
-			r++
-			r
-			for r {
-				r
+			e.requests++
+			s.reconcile(e)
+			for e.serving == nil && !e.disallowed && !IsRefusedForMemory(e.failure) && ctx.Err() == nil {
+				s.awaitChange(ctx)
 			}
-			if r {
-				return r, r
+			if e.serving != nil {
+				return e.serving, nil
 			}
-			r
-			if r {
-				return r, r
+			s.endRequest(e)
+			if IsRefusedForMemory(e.failure) {
+				return nil, e.failure
 			}
-			if r {
-				r = r
+			if !e.disallowed {
+				failure = cmp.Or(e.failure, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace))
 			}
 		}
-		if r {
-			return r, r
+		if ctx.Err() != nil {
+			return nil, errors.Join(failure, context.Cause(ctx))
 		}
-		if r := r; r {
-			r
+		if e := s.entries[namespace]; e == nil || e.disallowed {
+			s.awaitChange(ctx)
 		}
 	}
 }
 
 // IsRefusedForMemory reports whether a shard is kept from running by the memory budget or its cap.
-func r(r r) r {
-	r := r
-	return r
+func IsRefusedForMemory(failure error) bool {
+	reason := report.ReasonOf(failure, "")
+	return reason == ReasonBudgetExhausted || reason == ReasonOverCap
 }
 
 // awaitChange releases the lock while it waits.
-func (r r) r(r r) {
-	r := r
-	r
-	defer r()
+func (s *Supervisor) awaitChange(ctx context.Context) {
+	changed := s.changed
+	s.mu.Unlock()
+	defer s.mu.Lock()
 	select {
-	case r:
-	case r:
+	case <-changed:
+	case <-ctx.Done():
 	}
 }
 
-func (r r) r(r r) {
-	r
-	defer r()
-	r
+func (s *Supervisor) release(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.endRequest(e)
 }
 
-func (r r) r(r r) {
-	r--
-	r = r
-	r
+func (s *Supervisor) endRequest(e *entry) {
+	e.requests--
+	e.prewarmed = false
+	e.stayAwake(s.options.Limits.SleepAfter.Duration)
 }
 
 // Failure is the report.Problem that keeps a wanted shard from serving, or nil.
-func (r r) r(r r) r {
-	r
-	defer r()
-	if r := r; r {
-		return r
+func (s *Supervisor) Failure(namespace string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.entries[namespace]; e != nil {
+		return e.failure
 	}
-	return r
+	return nil
 }
 
 // Run monitors the shards until ctx ends, then stops them all and waits for them.
-func (r r) r(r r) {
-	if r {
-		defer r(r)
+func (s *Supervisor) Run(ctx context.Context) {
+	if prometheus.Register(tenantMetrics{s}) == nil {
+		defer prometheus.Unregister(tenantMetrics{s})
 	}
-	r := r
-	defer r()
-	for r {
+	ticker := time.NewTicker(monitorInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
 		select {
-		case r:
-			r
-		case r:
+		case <-ticker.C:
+			s.monitor()
+		case <-ctx.Done():
 		}
 	}
 
-	r
-	r = r
-	var r r
-	for r := range r {
-		r
-		if r {
-			r = r
+	s.mu.Lock()
+	s.closed = true
+	var stopping []*runner
+	for e := range s.active {
+		s.reconcile(e)
+		if e.runner != nil {
+			stopping = append(stopping, e.runner)
 		}
 	}
-	r
-	for r, r := range r {
-		r
+	s.mu.Unlock()
+	for _, r := range stopping {
+		<-r.done
 	}
 }
 
 // reconcile starts or stops one entry's shard as needed. The caller holds the lock.
-func (r r) r(r r) {
-	r := r
+func (s *Supervisor) reconcile(e *entry) {
+	wanted := !s.closed && !e.disallowed && (e.demand == Always || e.requests > 0 || time.Now().Before(e.awakeUntil))
 	switch {
-	case r:
-		r = r
-		r
-	case r:
-		r
-	case r:
-		r
-		r, r = r, r
-		r
+	case wanted && e.runner == nil:
+		s.active[e] = struct{}{}
+		s.admit(e)
+	case !wanted && e.runner != nil:
+		e.stop()
+	case !wanted:
+		delete(s.active, e)
+		e.memory, e.wasWaiting = 0, false
+		s.setFailure(e, nil)
 	}
 }
 
-func (r r) r(r r, r r) {
-	if r {
+func (s *Supervisor) setFailure(e *entry, failure error) {
+	if failure == nil && e.failure == nil {
 		return
 	}
-	r = r
-	r
-	r
+	e.failure = failure
+	s.broadcast()
+	s.options.Changed(e.namespace.Name)
 }
 
-func (r r) r() {
-	r
-	r = r
+func (s *Supervisor) broadcast() {
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
-func (r r) r(r r) {
-	if r := r; r {
-		r = r
+func (e *entry) stayAwake(d time.Duration) {
+	if until := time.Now().Add(d); until.After(e.awakeUntil) {
+		e.awakeUntil = until
 	}
 }
 
 // stop stops the shard's process. A request that arrives now waits for the next process.
-func (r r) r() {
-	r = r
-	r = r
-	r
+func (e *entry) stop() {
+	e.serving = nil
+	e.runner.stopping = true
+	e.runner.cancel()
 }
