@@ -14,7 +14,7 @@ import (
 	"nswatcher/internal/names"
 )
 
-// Missing is a right of the contract that an account lacks.
+// Missing is a permission of the contract that a ServiceAccount lacks.
 type Missing struct {
 	Account Account
 	Right
@@ -24,37 +24,37 @@ func (m Missing) String() string {
 	return fmt.Sprintf("%s may not %s %s: %s.", m.Account, m.Action(), m.Scope.Where(), m.Symptom)
 }
 
-// A review of rules needs a namespace. In one that does not exist, only cluster-wide rules show.
-const nowhere = names.Product + "-audit-of-cluster-wide-rights"
+// A SelfSubjectRulesReview needs a namespace. For one that does not exist, it returns only the cluster-wide rules.
+const nonexistentNamespace = names.Product + "-audit-of-cluster-wide-rights"
 
-// Audit lists what the caller, who must be the component's account, lacks of the contract.
-// It takes three requests while nothing is missing.
+// Audit lists the permissions of the contract that a component lacks. The client must authenticate as the
+// component's ServiceAccount. Audit makes three requests if nothing is missing.
 func Audit(ctx context.Context, client kubernetes.Interface, c fission.Component, serving fission.Serving, fissionNamespace string) ([]Missing, error) {
 	var missing []Missing
 	for _, scope := range Scopes {
-		rights := Contract(c).For(serving).In(scope).Rights()
+		permissions := Contract(c).For(serving).In(scope).Rights()
 		var err error
 		switch scope {
 		case Cluster:
-			rights, err = notHeld(ctx, client, rights, nowhere, metav1.NamespaceAll)
+			permissions, err = notHeld(ctx, client, permissions, nonexistentNamespace, metav1.NamespaceAll)
 		case Home:
-			rights, err = notHeld(ctx, client, rights, fissionNamespace, fissionNamespace)
+			permissions, err = notHeld(ctx, client, permissions, fissionNamespace, fissionNamespace)
 		case Tenant:
-			if rights, err = NotInTenantRole(ctx, client, rights, c); apierrors.IsForbidden(err) {
-				err = nil // Reading the role is in the contract too, so this is reported with the Cluster scope.
+			if permissions, err = NotInTenantRole(ctx, client, permissions, c); apierrors.IsForbidden(err) {
+				err = nil // The Cluster scope already reports the missing permission to read this role.
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("auditing the rights of %s: %w", c.Account(), err)
+			return nil, fmt.Errorf("auditing the permissions of %s: %w", c.Account(), err)
 		}
-		for _, right := range rights {
-			missing = append(missing, Missing{Account: Account{Namespace: fissionNamespace, Name: c.Account()}, Right: right})
+		for _, permission := range permissions {
+			missing = append(missing, Missing{Account: Account{Namespace: fissionNamespace, Name: c.Account()}, Right: permission})
 		}
 	}
 	return missing, nil
 }
 
-func notHeld(ctx context.Context, client kubernetes.Interface, rights []Right, rulesOf, namespace string) ([]Right, error) {
+func notHeld(ctx context.Context, client kubernetes.Interface, permissions []Right, rulesOf, namespace string) ([]Right, error) {
 	reviews := client.AuthorizationV1()
 	listed, err := reviews.SelfSubjectRulesReviews().Create(ctx,
 		&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: rulesOf}}, metav1.CreateOptions{})
@@ -67,16 +67,16 @@ func notHeld(ctx context.Context, client kubernetes.Interface, rights []Right, r
 	}
 
 	var lacking []Right
-	for _, right := range notCovered(rights, rules) {
+	for _, permission := range notCovered(permissions, rules) {
 		// An authorizer other than RBAC may allow what no rule shows.
-		for _, question := range right.Questions(namespace) {
+		for _, question := range permission.Questions(namespace) {
 			answer, err := reviews.SelfSubjectAccessReviews().Create(ctx,
 				&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: question}}, metav1.CreateOptions{})
 			if err != nil {
 				return nil, err
 			}
 			if !answer.Status.Allowed {
-				lacking = append(lacking, right)
+				lacking = append(lacking, permission)
 				break
 			}
 		}
@@ -86,25 +86,25 @@ func notHeld(ctx context.Context, client kubernetes.Interface, rights []Right, r
 
 // NotInTenantRole returns those of the permissions that the component's ClusterRole for managed namespaces lacks.
 // It reads the role, because there may be no managed namespace to ask about yet.
-func NotInTenantRole(ctx context.Context, client kubernetes.Interface, rights []Right, c fission.Component) ([]Right, error) {
-	if len(rights) == 0 {
+func NotInTenantRole(ctx context.Context, client kubernetes.Interface, permissions []Right, c fission.Component) ([]Right, error) {
+	if len(permissions) == 0 {
 		return nil, nil
 	}
 	role, err := client.RbacV1().ClusterRoles().Get(ctx, TenantRoleName(c), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return rights, nil
+		return permissions, nil
 	case err != nil:
 		return nil, err
 	}
-	return notCovered(rights, role.Rules), nil
+	return notCovered(permissions, role.Rules), nil
 }
 
-func notCovered(rights []Right, rules []rbacv1.PolicyRule) []Right {
+func notCovered(permissions []Right, rules []rbacv1.PolicyRule) []Right {
 	var lacking []Right
-	for _, right := range rights {
-		if !right.CoveredBy(rules) {
-			lacking = append(lacking, right)
+	for _, permission := range permissions {
+		if !permission.CoveredBy(rules) {
+			lacking = append(lacking, permission)
 		}
 	}
 	return lacking

@@ -11,25 +11,26 @@ import (
 	"nswatcher/internal/report"
 )
 
-// maxClaims is how often one object is tied to its namespace. If it is still a copy after that,
-// a controller keeps copying it, and each further write would only cause another.
+// maxClaims limits how many times one object is annotated with its namespace's UID. If it is still a copy after that,
+// a controller keeps overwriting it, and each further write would only trigger another copy.
 const maxClaims = 3
 
 // NeedsClaim reports, from the caches, whether Claim would write anything.
 func (p *Provisioner) NeedsClaim(ns *corev1.Namespace) bool { return len(p.unclaimed(ns)) > 0 }
 
-// Claim ties to a labelled namespace the sound objects that an earlier version made, or that were copied or restored
-// into it. They work as they are, so nothing has to wait for Claim, and it may run beside the other methods.
+// Claim annotates Sound objects with the UID of their labelled namespace. Objects lack that UID if an earlier version
+// created them, or if they were copied or restored from a backup. They already work, so nothing has to wait for Claim,
+// and it may run concurrently with the other methods.
 func (p *Provisioner) Claim(ctx context.Context, ns *corev1.Namespace) error {
-	return together(p.unclaimed(ns), func(_ int, s slot) error {
-		err := persist(ctx, func(ctx context.Context) error { return s.claim(ctx, ns) })
-		if namespaceIsGoing(err) {
+	return inParallel(p.unclaimed(ns), func(_ int, m managedObject) error {
+		err := retry(ctx, func(ctx context.Context) error { return m.claim(ctx, ns) })
+		if isNamespaceDeleted(err) {
 			return nil
 		}
-		err = explain("annotate "+s.String(), err)
-		// Some controllers guard their copies with a webhook, which will not change its answer.
+		err = explain("annotate "+m.String(), err)
+		// A denial counts too: some controllers protect their copies with a webhook, which would deny every retry.
 		if err == nil || report.ReasonOf(err, "") == ReasonAdmissionDenied {
-			p.claims.count(ns, s)
+			p.claims.count(ns, m)
 		}
 		return err
 	})
@@ -42,17 +43,17 @@ func (p *Provisioner) Forget(namespace string) {
 	delete(p.claims.byNamespace, namespace)
 }
 
-func (p *Provisioner) unclaimed(ns *corev1.Namespace) []slot {
-	var slots []slot
-	for _, s := range p.all {
-		if e := s.get(ns.Name); e.standing == Sound && !e.isMadeFor(ns.UID) && !p.claims.exhausted(ns, s) {
-			slots = append(slots, s)
+func (p *Provisioner) unclaimed(ns *corev1.Namespace) []managedObject {
+	var objects []managedObject
+	for _, m := range p.all {
+		if e := m.get(ns.Name); e.state == Sound && !e.isMadeFor(ns.UID) && !p.claims.exhausted(ns, m) {
+			objects = append(objects, m)
 		}
 	}
-	return slots
+	return objects
 }
 
-// claims remembers which objects this process has tied to their namespace, and how often.
+// claims counts how many times this process has claimed each object.
 type claims struct {
 	mu          sync.Mutex
 	byNamespace map[string]claimed
@@ -60,28 +61,28 @@ type claims struct {
 
 type claimed struct {
 	uid types.UID
-	// slots has a slot once for each time that it was claimed.
-	slots []slot
+	// objects has one element for each claim, so an object may appear several times.
+	objects []managedObject
 }
 
-func (c *claims) count(ns *corev1.Namespace, s slot) {
+func (c *claims) count(ns *corev1.Namespace, m managedObject) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byNamespace == nil {
 		c.byNamespace = map[string]claimed{}
 	}
-	c.byNamespace[ns.Name] = claimed{uid: ns.UID, slots: append(c.in(ns), s)}
+	c.byNamespace[ns.Name] = claimed{uid: ns.UID, objects: append(c.in(ns), m)}
 }
 
-func (c *claims) exhausted(ns *corev1.Namespace, s slot) bool {
+func (c *claims) exhausted(ns *corev1.Namespace, m managedObject) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(slices.DeleteFunc(slices.Clone(c.in(ns)), func(other slot) bool { return other != s })) >= maxClaims
+	return len(slices.DeleteFunc(slices.Clone(c.in(ns)), func(other managedObject) bool { return other != m })) >= maxClaims
 }
 
-func (c *claims) in(ns *corev1.Namespace) []slot {
+func (c *claims) in(ns *corev1.Namespace) []managedObject {
 	if known := c.byNamespace[ns.Name]; known.uid == ns.UID {
-		return known.slots
+		return known.objects
 	}
 	return nil
 }

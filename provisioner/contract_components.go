@@ -2,8 +2,8 @@ package provisioner
 
 import "nswatcher/internal/fission"
 
-// componentGrants follows the API calls in Fission's source, which are fewer than its chart allows.
-// A shard shares its sidecar's account, so what the sidecar watches everywhere is not repeated for Tenant.
+// componentGrants is based on the API calls in Fission's source, which need less than Fission's chart grants.
+// A shard uses its sidecar's ServiceAccount, so cluster-wide permissions are not repeated for the scope Tenant.
 var componentGrants = map[fission.Component]Grants{
 	fission.Executor: {
 		watches("functions.fission.io environments.fission.io", "functions are not served"),
@@ -13,16 +13,16 @@ var componentGrants = map[fission.Component]Grants{
 			Reason: "see which pods cannot be created, and which of Fission's components are installed", Symptom: "functions are not served"},
 		{Scope: Cluster, Verbs: "list watch",
 			Resources: "packages.fission.io timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io",
-			Reason:    "bind each other component where it has work", Symptom: "builds, triggers or canaries wait for ever in a namespace that had none before"},
+			Reason:    "bind the other components in the namespaces that need them", Symptom: "builds, triggers or canaries wait for ever in a namespace that had none before"},
 		readsNamespaces,
 		{Scope: Home, Verbs: "list watch", Resources: "leases.coordination.k8s.io",
 			Reason: "find the shard pods", Symptom: "a new executor pod onboards no namespace"},
 		{Scope: Tenant, Verbs: "get", Resources: "functions.fission.io environments.fission.io",
 			Reason: "start a function", Symptom: "cold starts fail with HTTP 500"},
-		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io", Reason: "delegate it to the fetcher and the builder", Symptom: notDelegable},
-		{Scope: Tenant, Verbs: "get", Resources: "pods", Reason: "delegate it to the fetcher", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io", Reason: "be allowed to grant this to the fetcher and the builder", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "pods", Reason: "be allowed to grant this to the fetcher", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "get", Resources: "configmaps secrets",
-			Reason: "check those that a function names, and delegate them to the fetcher", Symptom: notDelegable},
+			Reason: "check those that a function references, and be allowed to grant this to the fetcher", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "list watch", Resources: "configmaps secrets",
 			Reason: "replace a function's pods when one changes", Symptom: "functions keep stale Secrets and ConfigMaps, or fail to deploy"},
 		{Scope: Tenant, Verbs: "patch delete", Resources: "pods",
@@ -38,7 +38,7 @@ var componentGrants = map[fission.Component]Grants{
 		{Scope: Tenant, Verbs: "get list create update delete", Resources: "horizontalpodautoscalers.autoscaling",
 			Reason: "autoscale functions", Symptom: "newdeploy and container functions fail to deploy, or leave autoscalers behind"},
 		{Scope: Tenant, Verbs: "list watch", Resources: "events",
-			Reason: "hear of WebSocket activity", Symptom: "pods with open WebSockets are reaped as idle"},
+			Reason: "detect WebSocket activity", Symptom: "pods with open WebSockets are reaped as idle"},
 		{Scope: Tenant, Verbs: "list", Resources: "pods.metrics.k8s.io",
 			Reason: "spread calls by CPU use", Symptom: "busy pool pods keep getting calls"},
 	},
@@ -50,7 +50,7 @@ var componentGrants = map[fission.Component]Grants{
 	},
 	fission.BuilderMgr: {
 		watches("environments.fission.io packages.fission.io", noBuilds),
-		startsUp,
+		listsFunctionsAtStart,
 		{Scope: Tenant, Verbs: "get", Resources: "environments.fission.io", Reason: "find a package's builder", Symptom: noBuilds},
 		{Scope: Tenant, Verbs: "update", Resources: "packages.fission.io functions.fission.io",
 			Reason: "record a build's result, and point functions at it", Symptom: noBuilds},
@@ -60,24 +60,24 @@ var componentGrants = map[fission.Component]Grants{
 	},
 	fission.Timer: {
 		watches("timetriggers.fission.io", "time triggers never fire"),
-		startsUp,
+		listsFunctionsAtStart,
 	},
 	fission.KubeWatcher: {
 		watches("kuberneteswatchtriggers.fission.io", "watch triggers never fire"),
-		startsUp,
+		listsFunctionsAtStart,
 		{Scope: Tenant, Verbs: "watch", Resources: "pods services replicationcontrollers",
-			Reason: "the kinds that a trigger can watch", Symptom: "watch triggers on that kind never fire"},
+			Reason: "watch the kinds that a watch trigger supports", Symptom: "watch triggers on that kind never fire"},
 		{Scope: Tenant, Verbs: "watch", Resources: "jobs.batch",
-			Reason: "the kinds that a trigger can watch", Symptom: "watch triggers on that kind never fire"},
+			Reason: "watch the kinds that a watch trigger supports", Symptom: "watch triggers on that kind never fire"},
 	},
 	fission.Kafka: {
 		watches("messagequeuetriggers.fission.io", "Kafka triggers never fire"),
-		startsUp,
+		listsFunctionsAtStart,
 	},
 	fission.KEDA: {
 		watches("messagequeuetriggers.fission.io", noConnector),
-		startsUp,
-		{Scope: Tenant, Verbs: "get", Resources: "secrets", Reason: "read the Secret that a trigger names", Symptom: "KEDA triggers with a Secret get no connector"},
+		listsFunctionsAtStart,
+		{Scope: Tenant, Verbs: "get", Resources: "secrets", Reason: "read the Secret that a trigger references", Symptom: "KEDA triggers with a Secret get no connector"},
 		{Scope: Tenant, Verbs: "list create update delete", Resources: "deployments.apps", Reason: "run connectors", Symptom: noConnector},
 		{Scope: Tenant, Verbs: "get list create update delete", Resources: "scaledobjects.keda.sh triggerauthentications.keda.sh",
 			Reason: "have KEDA scale the connectors", Symptom: noConnector},
@@ -101,12 +101,12 @@ const (
 )
 
 var (
-	startsUp = Grant{Scope: Tenant, Verbs: "list", Resources: "functions.fission.io",
+	listsFunctionsAtStart = Grant{Scope: Tenant, Verbs: "list", Resources: "functions.fission.io",
 		Reason: "Fission lists them as it starts", Symptom: "its shards never start"}
 	readsNamespaces = Grant{Scope: Cluster, Verbs: "get", Resources: "namespaces", Only: fission.ByHost,
-		Reason: "a build of Fission that watches namespaces itself", Symptom: "Fission does not take up a labelled namespace"}
+		Reason: "support a build of Fission that watches namespaces itself", Symptom: "Fission does not start serving a labelled namespace"}
 )
 
 func watches(resources, symptom string) Grant {
-	return Grant{Scope: Cluster, Verbs: "list watch", Resources: resources, Reason: "see which namespaces have work, and serve it", Symptom: symptom}
+	return Grant{Scope: Cluster, Verbs: "list watch", Resources: resources, Reason: "see which namespaces have these objects, and serve them", Symptom: symptom}
 }

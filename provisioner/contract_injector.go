@@ -21,23 +21,23 @@ const InjectorAccount = names.Product + "-injector"
 // InjectorContract lists the permissions that a feature of the injector needs.
 func InjectorContract(feature InjectorFeature) Grants {
 	const (
-		staleReady = "FissionReady stays True when a sidecar stops, and a sidecar's missing permissions reach no condition"
+		staleReady = "FissionReady stays True when a sidecar stops, and a sidecar's missing permissions are not shown in any condition"
 		notRolled  = "Fission's pods are not rolled when nswatcher is installed or upgraded"
-		noCert     = "the webhook's certificate is not made or renewed, so Fission's pods cannot be created"
+		noCert     = "the webhook's certificate is not created or renewed, so Fission's pods cannot be created"
 		stalled    = "a rollout of the storage service can wait for its volume for ever"
 	)
 	return map[InjectorFeature]Grants{
 		InjectorCore: {
-			{Scope: Cluster, Verbs: "list watch", Resources: "namespaces", Reason: "see the label", Symptom: staleReady},
-			{Scope: Cluster, Verbs: "patch", Resources: "namespaces/status", Reason: "report a silent sidecar", Symptom: staleReady},
+			{Scope: Cluster, Verbs: "list watch", Resources: "namespaces", Reason: "see which namespaces are labelled", Symptom: staleReady},
+			{Scope: Cluster, Verbs: "patch", Resources: "namespaces/status", Reason: "report a sidecar that has stopped renewing its Lease", Symptom: staleReady},
 			{Scope: Cluster, Verbs: "create patch", Resources: "events", Reason: "record Events", Symptom: "its Events are lost"},
 			{Scope: Cluster, Verbs: "list watch",
 				Resources: "timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io environments.fission.io",
 				Reason:    "see which components each namespace needs", Symptom: "an object that nothing will serve gets no Warning"},
 			{Scope: Home, Verbs: "list watch", Resources: "deployments.apps daemonsets.apps", Reason: "see which components are installed", Symptom: notRolled},
-			{Scope: Home, Verbs: "get list watch", Resources: "pods", Reason: "see whether their sidecars are current", Symptom: notRolled},
+			{Scope: Home, Verbs: "get list watch", Resources: "pods", Reason: "see whether the sidecars in Fission's pods are up to date", Symptom: notRolled},
 			{Scope: Home, Verbs: "list watch patch", Resources: "configmaps", Names: []string{names.Product},
-				Reason: "follow the settings, and keep a copy of the last good ones", Symptom: "a new injector pod never becomes ready"},
+				Reason: "watch the settings, and keep a copy of the last good ones", Symptom: "a new injector pod never becomes ready"},
 			{Scope: Home, Verbs: "create list watch", Resources: "leases.coordination.k8s.io", Reason: "see whether the sidecars are alive", Symptom: staleReady},
 			{Scope: Home, Verbs: "get update", Resources: "leases.coordination.k8s.io", Names: []string{InjectorAccount}, Reason: "elect a leader", Symptom: staleReady},
 		},

@@ -22,29 +22,29 @@ func TestContractIsNarrowAndExplained(t *testing.T) {
 		for _, g := range Contract(c) {
 			assert.NotEmpty(t, g.Reason, g)
 			assert.NotEmpty(t, g.Symptom, g)
-			for _, right := range g.Rights() {
-				assert.True(t, right.CoveredBy([]rbacv1.PolicyRule{g.Rule()}), "%s: the resources of a grant share their group", right.Action())
-				assert.NotContains(t, right.Action(), "*")
-				assert.NotContains(t, []string{"escalate", "impersonate"}, right.Verb)
-				assert.False(t, right.Resource == "secrets" && right.Scope != Tenant, "%s reads Secrets %s", c.Name, right.Scope.Where())
-				assert.False(t, right.Verb == "bind" && len(right.Names) == 0)
-				if c != fission.Executor && strings.Contains(right.Resource, rbacv1.GroupName) {
-					assert.Equal(t, "get", right.Verb, "%s writes no RBAC", c.Name)
+			for _, permission := range g.Rights() {
+				assert.True(t, permission.CoveredBy([]rbacv1.PolicyRule{g.Rule()}), "%s: the resources of a grant share their group", permission.Action())
+				assert.NotContains(t, permission.Action(), "*")
+				assert.NotContains(t, []string{"escalate", "impersonate"}, permission.Verb)
+				assert.False(t, permission.Resource == "secrets" && permission.Scope != Tenant, "%s reads Secrets %s", c.Name, permission.Scope.Where())
+				assert.False(t, permission.Verb == "bind" && len(permission.Names) == 0)
+				if c != fission.Executor && strings.Contains(permission.Resource, rbacv1.GroupName) {
+					assert.Equal(t, "get", permission.Verb, "%s writes no RBAC", c.Name)
 				}
 			}
 		}
 	}
 }
 
-// Otherwise a right could go unnoticed from one role, and the review of a binding would prove nothing.
+// With an overlap, a permission could be removed from one role unnoticed, and the review of a binding would prove nothing.
 func TestNoTwoGrantsOverlap(t *testing.T) {
 	for _, c := range fission.Components {
 		grants := Contract(c)
 		for i, g := range grants {
 			others := slices.Delete(slices.Clone(grants), i, i+1)
 			wider := slices.Concat(others.In(Cluster), others.In(g.Scope)).Rules()
-			for _, right := range g.Rights() {
-				assert.False(t, right.CoveredBy(wider), "%s is given %s twice", c.Name, right.Action())
+			for _, permission := range g.Rights() {
+				assert.False(t, permission.CoveredBy(wider), "%s is given %s twice", c.Name, permission.Action())
 			}
 		}
 	}
@@ -53,24 +53,24 @@ func TestNoTwoGrantsOverlap(t *testing.T) {
 func TestExecutorHoldsWhatItDelegates(t *testing.T) {
 	executor := Contract(fission.Executor)
 	for _, d := range Delegates {
-		for _, right := range d.Grants.Rights() {
-			assert.True(t, right.CoveredBy(slices.Concat(executor.In(Cluster), executor.In(Tenant)).Rules()), right.Action())
+		for _, permission := range d.Grants.Rights() {
+			assert.True(t, permission.CoveredBy(slices.Concat(executor.In(Cluster), executor.In(Tenant)).Rules()), permission.Action())
 		}
 	}
 }
 
-// The admission policy tells the host's account check from the provisioner by this right.
+// The admission policy uses this permission to tell Fission's own ServiceAccount check apart from the provisioner.
 func TestExecutorMayNotGetEveryAccount(t *testing.T) {
 	assert.False(t, Right{Verb: "get", Resource: "serviceaccounts"}.CoveredBy(Contract(fission.Executor).Rules()))
 }
 
-func TestAuditNamesEachSingleRight(t *testing.T) {
-	rights := Contract(fission.Executor).For(fission.ByShards).Rights()
-	for taken := -1; taken < len(rights); taken++ {
+func TestAuditNamesEachSinglePermission(t *testing.T) {
+	permissions := Contract(fission.Executor).For(fission.ByShards).Rights()
+	for taken := -1; taken < len(permissions); taken++ {
 		held := map[Scope][]rbacv1.PolicyRule{}
-		for i, right := range rights {
+		for i, permission := range permissions {
 			if i != taken {
-				held[right.Scope] = append(held[right.Scope], right.Rule())
+				held[permission.Scope] = append(held[permission.Scope], permission.Rule())
 			}
 		}
 		client := fake.NewSimpleClientset(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: TenantRoleName(fission.Executor)}, Rules: held[Tenant]})
@@ -97,6 +97,6 @@ func TestAuditNamesEachSingleRight(t *testing.T) {
 			require.Len(t, client.Actions(), 3)
 			continue
 		}
-		require.Equal(t, []Missing{{Account: Account{home, "fission-executor"}, Right: rights[taken]}}, missing)
+		require.Equal(t, []Missing{{Account: Account{home, "fission-executor"}, Right: permissions[taken]}}, missing)
 	}
 }

@@ -22,23 +22,24 @@ const (
 	ReasonRepaired        = "Repaired"
 )
 
-// Result tells what Ensure wrote, as "Kind/name".
+// Result lists what Ensure wrote, as "Kind/name".
 type Result struct {
 	Created []string
-	// Repaired had been changed, or is what every provisioned namespace has and had been deleted.
+	// Repaired lists objects that had been edited, and deleted objects that every provisioned namespace must have.
 	Repaired []string
-	// NewAccounts names the ServiceAccounts that were created, for whichever cause.
+	// NewAccounts names the ServiceAccounts that were created, whether for the first time or as a repair.
 	NewAccounts []string
-	// Terminating says that the namespace turned out to be on its way out, so nothing was verified.
+	// Terminating is true if the namespace turned out to be terminating or gone, so nothing was verified.
 	Terminating bool
 }
 
-// Ensure binds the executor and the components, ensures the Delegates and verifies every binding. It writes
-// only what is missing or wrong. An error is a report.Problem, and comes with what was done before it.
+// Ensure creates the RoleBindings of the executor and the given components and the objects of the Delegates,
+// then verifies that every RoleBinding is effective. It writes only what is missing or wrong.
+// An error is a report.Problem, and the Result then lists what was written before the failure.
 func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, components []fission.Component) (Result, error) {
-	r := run{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.Holds(ns.Name)}
+	r := ensureRun{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.Holds(ns.Name)}
 	err := r.steps(ctx, p.bindingsOf(components))
-	if namespaceIsGoing(err) {
+	if isNamespaceDeleted(err) {
 		return Result{Terminating: true}, nil
 	}
 	if len(r.result.Repaired) > 0 {
@@ -48,94 +49,94 @@ func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, componen
 	return r.result, err
 }
 
-// run is one call of Ensure.
-type run struct {
+// ensureRun holds the state of one call to Ensure.
+type ensureRun struct {
 	*Provisioner
 	ns        *corev1.Namespace
 	repairing bool
 	result    Result
 }
 
-func (r *run) steps(ctx context.Context, components []binding) error {
+func (r *ensureRun) steps(ctx context.Context, components []binding) error {
 	err := report.Step(ctx, "bind components", func(ctx context.Context) error {
-		return r.ensureAll(ctx, slotsOf(components), ReasonComponentsBound, "Bound Fission's components")
+		return r.ensureAll(ctx, objectsOf(components), ReasonComponentsBound, "Bound Fission's components")
 	})
 	if err != nil {
 		return err
 	}
 	err = report.Step(ctx, "ensure accounts", func(ctx context.Context) error {
-		return r.ensureAll(ctx, r.delegated, ReasonAccountsEnsured, "Ensured the accounts of function and builder pods")
+		return r.ensureAll(ctx, r.delegated, ReasonAccountsEnsured, "Ensured the ServiceAccounts of function and builder pods")
 	})
 	if err != nil {
 		return err
 	}
 	return report.Step(ctx, "verify", func(ctx context.Context) error {
-		return together(slices.Concat(components, r.delegateBindings), func(_ int, b binding) error { return r.review(ctx, b) })
+		return inParallel(slices.Concat(components, r.delegateBindings), func(_ int, b binding) error { return r.review(ctx, b) })
 	})
 }
 
-func (r *run) ensureAll(ctx context.Context, slots []slot, reason, done string) error {
-	pending := slices.DeleteFunc(slices.Clone(slots), func(s slot) bool { return s.cached(r.ns.Name).serves() })
+func (r *ensureRun) ensureAll(ctx context.Context, objects []managedObject, reason, done string) error {
+	pending := slices.DeleteFunc(slices.Clone(objects), func(m managedObject) bool { return m.cached(r.ns.Name).isUsable() })
 	outcomes := make([]outcome, len(pending))
-	err := together(pending, func(i int, s slot) error {
+	err := inParallel(pending, func(i int, m managedObject) error {
 		return report.Step(ctx, "ensure", func(ctx context.Context) error {
-			return explain("ensure "+s.String(), persist(ctx, func(ctx context.Context) error {
-				did, err := s.ensure(ctx, r.ns)
+			return explain("ensure "+m.String(), retry(ctx, func(ctx context.Context) error {
+				did, err := m.ensure(ctx, r.ns)
 				if err == nil {
 					outcomes[i] = did
 				}
 				return err
 			}))
-		}, objectAttribute(s))
+		}, objectAttribute(m))
 	})
 
 	createdBefore := len(r.result.Created)
-	for i, s := range pending {
-		r.note(s, outcomes[i])
+	for i, m := range pending {
+		r.addToResult(m, outcomes[i])
 	}
 	if err == nil && len(r.result.Created) > createdBefore {
-		r.options.Reporter.Normal(ctx, report.About(r.ns), reason, done+": "+r.describe(slots)+".")
+		r.options.Reporter.Normal(ctx, report.About(r.ns), reason, done+": "+r.describe(objects)+".")
 	}
 	return err
 }
 
-func (r *run) note(s slot, did outcome) {
+func (r *ensureRun) addToResult(m managedObject, did outcome) {
 	switch {
 	case did == untouched:
-	case did == created && (!r.repairing || !r.isEssential(s)):
-		r.result.Created = append(r.result.Created, s.String())
+	case did == created && (!r.repairing || !r.isEssential(m)):
+		r.result.Created = append(r.result.Created, m.String())
 	default:
-		r.result.Repaired = append(r.result.Repaired, s.String())
+		r.result.Repaired = append(r.result.Repaired, m.String())
 	}
-	if account, ok := strings.CutPrefix(s.String(), "ServiceAccount/"); ok && did == created {
+	if account, ok := strings.CutPrefix(m.String(), "ServiceAccount/"); ok && did == created {
 		r.result.NewAccounts = append(r.result.NewAccounts, account)
 	}
 }
 
-func (r *run) describe(slots []slot) string {
-	objects := make([]string, len(slots))
-	for i, s := range slots {
-		objects[i] = s.String()
-		if s.cached(r.ns.Name) == Borrowed {
-			objects[i] += " (already there, left as it is)"
+func (r *ensureRun) describe(objects []managedObject) string {
+	descriptions := make([]string, len(objects))
+	for i, m := range objects {
+		descriptions[i] = m.String()
+		if m.cached(r.ns.Name) == Borrowed {
+			descriptions[i] += " (already there, left as it is)"
 		}
 	}
-	return strings.Join(objects, ", ")
+	return strings.Join(descriptions, ", ")
 }
 
-func (r *run) review(ctx context.Context, b binding) error {
+func (r *ensureRun) review(ctx context.Context, b binding) error {
 	account := b.shape.accountIn(r.ns.Name)
 	question := &authorizationv1.LocalSubjectAccessReview{
 		ObjectMeta: metav1.ObjectMeta{Namespace: r.ns.Name},
-		Spec:       account.Review(b.proof.Questions(r.ns.Name)[0]),
+		Spec:       account.Review(b.probe.Questions(r.ns.Name)[0]),
 	}
 	return report.Step(ctx, "review", func(ctx context.Context) error {
-		return explain("verify "+b.String(), persist(ctx, func(ctx context.Context) error {
+		return explain("verify "+b.String(), retry(ctx, func(ctx context.Context) error {
 			answer, err := r.client.AuthorizationV1().LocalSubjectAccessReviews(r.ns.Name).Create(ctx, question, metav1.CreateOptions{})
 			if err != nil || answer.Status.Allowed {
 				return err
 			}
-			return fmt.Errorf("%w, since %s may not %s", errNotInForce, account, b.proof.Action())
+			return fmt.Errorf("%w, since %s may not %s", errNotEffective, account, b.probe.Action())
 		}))
 	}, objectAttribute(b))
 }

@@ -68,7 +68,7 @@ func TestTheChartFollowsTheContract(t *testing.T) {
 		"# Generated from provisioner/contract*.go by `go test ./provisioner -update`. Do not edit.\n"+string(document))
 }
 
-func TestTheDocsListEachRight(t *testing.T) {
+func TestTheDocsListEachPermission(t *testing.T) {
 	const (
 		path   = "../docs/reference/permissions.md"
 		marker = "<!-- Generated from here on by `go test ./provisioner -update`. -->\n"
@@ -93,7 +93,7 @@ func TestTheDocsListEachRight(t *testing.T) {
 		}
 	}
 	table("Every component", sidecarGrants(fission.Component{Name: "COMPONENT"}))
-	tables.WriteString("\nA component with rights in managed namespaces may also get its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it.\n")
+	tables.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it.\n")
 	for _, c := range fission.Components {
 		table(c.Account(), Contract(c)[len(sidecarGrants(c)):])
 	}

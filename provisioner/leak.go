@@ -23,14 +23,14 @@ func BindingNames() []string {
 	return bindings
 }
 
-// IsLeakingCopy reports whether a RoleBinding has our marks, was not made for the namespace that it is in,
-// and grants what that namespace never agreed to. labelled says that the namespace has the label,
-// and leaving that it has lost the label and is not yet offboarded.
+// IsLeakingCopy reports whether a RoleBinding is a copy of one of nswatcher's that grants access which its namespace
+// never opted in to. labelled means that the namespace has the label. leaving means that it has lost the label
+// and is not offboarded yet.
 func IsLeakingCopy(binding *rbacv1.RoleBinding, ns *corev1.Namespace, labelled, leaving bool) bool {
 	if !isOurs(binding) || madeFor(binding) == ns.UID {
 		return false
 	}
-	// Offboarding removes what an earlier version made, and leaves what is known to be a copy.
+	// Offboarding will remove a RoleBinding without a UID annotation, which an earlier version created, but not a known copy.
 	if !labelled && (!leaving || isCopy(binding, ns)) {
 		return true
 	}

@@ -27,27 +27,27 @@ const (
 )
 
 const (
-	// patience covers a fresh label or binding on its way to every API server. Longer waits are the queue's.
-	patience = 2 * time.Second
-	// callTimeout is just past the API server's own limit, whose error names a webhook that hangs.
-	// A shorter one would also never get past a slow webhook that is allowed to fail.
+	// retryTimeout is long enough for a new label or RoleBinding to reach every API server. The workqueue handles longer waits.
+	retryTimeout = 2 * time.Second
+	// callTimeout is just above the API server's own timeout, because that error names the webhook that hangs.
+	// A shorter timeout would also never get past a slow webhook with failurePolicy Ignore.
 	callTimeout = 35 * time.Second
 )
 
 // PolicyPrefix starts the names of the chart's admission policies.
 const PolicyPrefix = names.Product + "-"
 
-var errNotInForce = errors.New("the authorizer does not honour it")
+var errNotEffective = errors.New("the RoleBinding exists but is not effective yet")
 
-// persist repeats call, with a span for each retry, while its failure is one that passes by itself.
-func persist(ctx context.Context, call func(context.Context) error) error {
+// retry repeats call for up to retryTimeout while its error is retryable. Each retry gets a span.
+func retry(ctx context.Context, call func(context.Context) error) error {
 	bounded := func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		return call(ctx)
 	}
 	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(3*time.Millisecond), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(patience/4), backoff.WithMaxElapsedTime(patience))
+		backoff.WithMaxInterval(retryTimeout/4), backoff.WithMaxElapsedTime(retryTimeout))
 	var last error
 	return backoff.Retry(func() error {
 		if last == nil {
@@ -55,30 +55,30 @@ func persist(ctx context.Context, call func(context.Context) error) error {
 		} else {
 			last = report.Step(ctx, "retry", bounded, attribute.String("after", last.Error()))
 		}
-		if last != nil && !passes(last) {
+		if last != nil && !isRetryable(last) {
 			return backoff.Permanent(last)
 		}
 		return last
 	}, backoff.WithContext(waits, ctx))
 }
 
-func passes(err error) bool {
+func isRetryable(err error) bool {
 	if apierrors.IsNotFound(err) {
-		// Until the right to bind is in force, a binding needs its Role, which is being made beside it.
-		return !namespaceIsGoing(err)
+		// Until the bind permission is effective, creating a RoleBinding needs its Role, which is being created in parallel.
+		return !isNamespaceDeleted(err)
 	}
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errNotInForce) ||
-		lacksRight(err) || mentions(err, "ValidatingAdmissionPolicy '"+PolicyPrefix) || mentions(err, "status unknown for quota")
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errNotEffective) ||
+		lacksPermission(err) || mentions(err, "ValidatingAdmissionPolicy '"+PolicyPrefix) || mentions(err, "status unknown for quota")
 }
 
 // The API server gives most refusals the same code, so only their text tells them apart.
 func mentions(err error, text string) bool { return strings.Contains(err.Error(), text) }
 
-func lacksRight(err error) bool {
+func lacksPermission(err error) bool {
 	return apierrors.IsForbidden(err) && (mentions(err, `" cannot `) || mentions(err, "attempting to grant RBAC permissions"))
 }
 
-func namespaceIsGoing(err error) bool {
+func isNamespaceDeleted(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces" {
 		return true
@@ -86,25 +86,25 @@ func namespaceIsGoing(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
-// explain gives a failure its reason and its cure. doing is such as "ensure Role/nswatcher-fetcher".
+// explain turns an error into a report.Problem with a reason and a fix. doing is a phrase such as "ensure Role/nswatcher-fetcher".
 func explain(doing string, err error) error {
 	if err == nil || report.ReasonOf(err, "") != "" {
 		return err
 	}
-	reason, cure := ReasonAPIError, "It will be tried again."
+	reason, fix := ReasonAPIError, "It will be tried again."
 	switch {
-	case errors.Is(err, errNotInForce):
-		reason, cure = ReasonNotInForce, "Run `nswatcher check` to see what the chart's roles lack."
+	case errors.Is(err, errNotEffective):
+		reason, fix = ReasonNotInForce, "Run `nswatcher check` to see what the chart's roles lack."
 	case mentions(err, "exceeded quota") || mentions(err, "status unknown for quota"):
-		reason, cure = ReasonQuotaExceeded, "Raise the ResourceQuota; onboarding then goes on by itself."
+		reason, fix = ReasonQuotaExceeded, "Raise the ResourceQuota; onboarding then continues automatically."
 	case mentions(err, "failed calling webhook"):
-		reason, cure = ReasonWebhookFailed, "Repair that webhook or exempt this namespace from it; onboarding then goes on by itself."
+		reason, fix = ReasonWebhookFailed, "Repair that webhook or exempt this namespace from it; onboarding then continues automatically."
 	case mentions(err, "denied the request") || mentions(err, "denied request"):
-		reason, cure = ReasonAdmissionDenied, "Have that webhook or policy allow the object; onboarding then goes on by itself."
-	case lacksRight(err):
-		reason, cure = ReasonMissingRight, "`nswatcher check --fix` prints the cure."
+		reason, fix = ReasonAdmissionDenied, "Have that webhook or policy allow the object; onboarding then continues automatically."
+	case lacksPermission(err):
+		reason, fix = ReasonMissingRight, "`nswatcher check --fix` prints the fix."
 	case errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err):
-		cure = "The API server is overloaded, or an admission webhook hangs. It will be tried again."
+		fix = "The API server is overloaded, or an admission webhook hangs. It will be tried again."
 	}
-	return report.Problemf(reason, "Cannot %s: %w. %s", doing, err, cure)
+	return report.Problemf(reason, "Cannot %s: %w. %s", doing, err, fix)
 }

@@ -1,4 +1,7 @@
-// Package provisioner holds the RBAC contract, and keeps it in each managed namespace.
+// Package provisioner defines the RBAC contract, which lists every permission that nswatcher grants. It creates,
+// repairs and removes the contract's ServiceAccounts, Roles and RoleBindings in each managed namespace.
+// agent/executor calls it when it reconciles a namespace, and it talks to the API server through client-go.
+// agent/check compares a cluster with the same contract, and the chart's roles are generated from it.
 package provisioner
 
 import (
@@ -26,57 +29,59 @@ type Options struct {
 	FissionNamespace string
 	Accounts         settings.Accounts
 	Reporter         report.Reporter
-	// Changed hears that an object of ours, or one that we use, has changed or gone.
+	// Changed is called when an object that nswatcher owns or uses has changed or been deleted.
 	Changed func(namespace string)
 }
 
-// Provisioner may work on many namespaces at once, but on each from one goroutine at a time.
+// Provisioner keeps the contract's objects in managed namespaces. It may work on many namespaces at once,
+// but on each from only one goroutine at a time.
 type Provisioner struct {
 	client  kubernetes.Interface
 	options Options
 
 	components map[fission.Component]binding
-	accounts   map[string]*ledger
-	// given is what those accounts are given.
-	given atomic.Pointer[settings.Accounts]
-	// delegated are the accounts, Roles and RoleBindings of the Delegates.
-	delegated        []slot
+	accounts   map[string]*objectCache
+	// accountSettings holds the pull secrets and annotations to put on those ServiceAccounts.
+	accountSettings atomic.Pointer[settings.Accounts]
+	// delegated holds the ServiceAccounts, Roles and RoleBindings of the Delegates.
+	delegated        []managedObject
 	delegateBindings []binding
-	all              []slot
+	all              []managedObject
 
 	claims claims
 }
 
-// binding is a RoleBinding, with a right that nothing else gives to its account.
+// binding is a RoleBinding. Only this binding grants the permission probe, so an access review of probe
+// shows whether the binding is effective.
 type binding struct {
-	slot
+	managedObject
 	shape bindingShape
-	proof Right
+	probe Right
 }
 
-// New makes a Provisioner. All but Inspect needs its Mirrors running and synced.
+// New makes a Provisioner. Every method except Inspect needs the Mirrors to be running and synced.
 func New(client kubernetes.Interface, o Options) *Provisioner {
-	p := &Provisioner{client: client, options: o, components: map[fission.Component]binding{}, accounts: map[string]*ledger{}}
-	p.given.Store(&o.Accounts)
+	p := &Provisioner{client: client, options: o, components: map[fission.Component]binding{}, accounts: map[string]*objectCache{}}
+	p.accountSettings.Store(&o.Accounts)
 	for _, c := range fission.Components {
 		if IsBound(c) {
 			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: TenantRoleName(c)}
 			p.components[c] = p.newBinding(RoleName(c), role, Account{Namespace: o.FissionNamespace, Name: c.Account()}, Contract(c))
-			p.all = append(p.all, p.components[c].slot)
+			p.all = append(p.all, p.components[c].managedObject)
 		}
 	}
 	for _, d := range Delegates {
-		account := newSlot(p, "ServiceAccount", d.Account, accountShape{&p.given},
+		account := newManagedObject(p, "ServiceAccount", d.Account, accountShape{&p.accountSettings},
 			func(namespace string) typedClient[*corev1.ServiceAccount, *corev1.ServiceAccountList] {
 				return client.CoreV1().ServiceAccounts(namespace)
 			})
-		role := newSlot(p, "Role", d.Role, roleShape{d.Grants.Rules()},
+		role := newManagedObject(p, "Role", d.Role, roleShape{d.Grants.Rules()},
 			func(namespace string) typedClient[*rbacv1.Role, *rbacv1.RoleList] {
 				return client.RbacV1().Roles(namespace)
 			})
 		bound := p.newBinding(d.Role, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, Account{Name: d.Account}, d.Grants)
-		p.accounts[d.Account] = account.ledger
-		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.slot), append(p.delegateBindings, bound)
+		p.accounts[d.Account] = account.objectCache
+		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.managedObject), append(p.delegateBindings, bound)
 	}
 	p.all = append(p.all, p.delegated...)
 	return p
@@ -87,24 +92,24 @@ func (p *Provisioner) newBinding(name string, role rbacv1.RoleRef, account Accou
 	in := func(namespace string) typedClient[*rbacv1.RoleBinding, *rbacv1.RoleBindingList] {
 		return p.client.RbacV1().RoleBindings(namespace)
 	}
-	return binding{slot: newSlot(p, "RoleBinding", name, wanted, in), shape: wanted, proof: grants.In(Tenant).Rights()[0]}
+	return binding{managedObject: newManagedObject(p, "RoleBinding", name, wanted, in), shape: wanted, probe: grants.In(Tenant).Rights()[0]}
 }
 
-// SetAccounts changes Options.Accounts. Changed then hears of each namespace whose accounts differ.
+// SetAccounts changes Options.Accounts. Changed is then called for each namespace whose ServiceAccounts need an update.
 func (p *Provisioner) SetAccounts(accounts settings.Accounts) {
-	if reflect.DeepEqual(*p.given.Swap(&accounts), accounts) {
+	if reflect.DeepEqual(*p.accountSettings.Swap(&accounts), accounts) {
 		return
 	}
-	for _, book := range p.accounts {
-		book.judgeAnew()
+	for _, store := range p.accounts {
+		store.requestRelist()
 	}
 }
 
-// Mirrors are the watches behind the caches: one for each object of the contract, over all namespaces.
+// Mirrors returns the watches that fill the caches: one cluster-wide watch for each object of the contract.
 func (p *Provisioner) Mirrors() []mirror.Source {
 	sources := make([]mirror.Source, len(p.all))
-	for i, s := range p.all {
-		sources[i] = s
+	for i, m := range p.all {
+		sources[i] = m
 	}
 	return sources
 }
@@ -112,7 +117,7 @@ func (p *Provisioner) Mirrors() []mirror.Source {
 func (p *Provisioner) bindingsOf(components []fission.Component) []binding {
 	var bindings []binding
 	for _, c := range fission.Components {
-		// The executor's binding is what lets the provisioner make the rest.
+		// The executor is always bound, because its RoleBinding lets the provisioner create the other objects.
 		if b, bound := p.components[c]; bound && (c == fission.Executor || slices.Contains(components, c)) {
 			bindings = append(bindings, b)
 		}
@@ -120,35 +125,36 @@ func (p *Provisioner) bindingsOf(components []fission.Component) []binding {
 	return bindings
 }
 
-func slotsOf(bindings []binding) []slot {
-	slots := make([]slot, len(bindings))
+func objectsOf(bindings []binding) []managedObject {
+	objects := make([]managedObject, len(bindings))
 	for i, b := range bindings {
-		slots[i] = b.slot
+		objects[i] = b.managedObject
 	}
-	return slots
+	return objects
 }
 
-func (p *Provisioner) wanted(components []fission.Component) []slot {
-	return append(slotsOf(p.bindingsOf(components)), p.delegated...)
+func (p *Provisioner) wanted(components []fission.Component) []managedObject {
+	return append(objectsOf(p.bindingsOf(components)), p.delegated...)
 }
 
-// isEssential is false for the binding of a component that a provisioned namespace may be without.
-func (p *Provisioner) isEssential(s slot) bool { return slices.Contains(p.wanted(nil), s) }
+// isEssential reports whether every provisioned namespace has the object. Most components are bound only when needed.
+func (p *Provisioner) isEssential(m managedObject) bool { return slices.Contains(p.wanted(nil), m) }
 
 // InPlace reports, from the caches, whether Ensure would write nothing.
 func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Component) bool {
-	return !slices.ContainsFunc(p.wanted(components), func(s slot) bool { return !s.cached(ns.Name).serves() })
+	return !slices.ContainsFunc(p.wanted(components), func(m managedObject) bool { return !m.cached(ns.Name).isUsable() })
 }
 
-// Holds reports, from the caches, whether any object with our marks is in the namespace. It may be a copy.
+// Holds reports, from the caches, whether the namespace has any object with nswatcher's label or annotation.
+// That object may be a copy from another namespace.
 func (p *Provisioner) Holds(namespace string) bool {
-	return slices.ContainsFunc(p.all, func(s slot) bool { return s.cached(namespace).isOurs() })
+	return slices.ContainsFunc(p.all, func(m managedObject) bool { return m.cached(namespace).isOurs() })
 }
 
-// HoldsOwn reports, from the caches, whether any object was made for this very namespace.
-// That proves that the namespace has had the label.
+// HoldsOwn reports, from the caches, whether any object was created for a namespace with this UID.
+// If so, the namespace has been labelled at some time.
 func (p *Provisioner) HoldsOwn(ns *corev1.Namespace) bool {
-	return slices.ContainsFunc(p.all, func(s slot) bool { return s.get(ns.Name).isMadeFor(ns.UID) })
+	return slices.ContainsFunc(p.all, func(m managedObject) bool { return m.get(ns.Name).isMadeFor(ns.UID) })
 }
 
 // HasBound reports, from the caches, whether the namespace has a RoleBinding of ours for the component.
@@ -159,8 +165,8 @@ func (p *Provisioner) HasBound(namespace string, c fission.Component) bool {
 
 // AccountCreated is when a Delegate's ServiceAccount was created, or zero if that is not known.
 func (p *Provisioner) AccountCreated(namespace, account string) time.Time {
-	if book, ok := p.accounts[account]; ok {
-		return book.createdAt(namespace)
+	if store, ok := p.accounts[account]; ok {
+		return store.createdAt(namespace)
 	}
 	return time.Time{}
 }
@@ -176,34 +182,37 @@ type Inspection struct {
 // Inspect reads each object that the namespace should have from the API server, and changes nothing.
 func (p *Provisioner) Inspect(ctx context.Context, namespace string, components []fission.Component) []Inspection {
 	var found []Inspection
-	for _, s := range p.wanted(components) {
-		standing, err := s.inspect(ctx, namespace)
-		found = append(found, Inspection{Object: s.String(), Standing: standing, Err: err})
+	for _, m := range p.wanted(components) {
+		state, err := m.inspect(ctx, namespace)
+		found = append(found, Inspection{Object: m.String(), Standing: state, Err: err})
 	}
 	return found
 }
 
-// Remove deletes what is ours, and leaves copies from other namespaces. An account stays, no longer ours, if others have
-// added to it, or with keepAccounts: the namespace has become static, and the tokens of the host's pods would die with it.
+// Remove deletes the objects that nswatcher owns, except for copies from other namespaces.
+// A ServiceAccount is disowned instead of deleted if others have added to it, or if keepAccounts is set.
+// Set keepAccounts when the namespace has become static: deleting would invalidate the tokens of the pods that Fission runs there.
 func (p *Provisioner) Remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error {
 	return report.Step(ctx, "remove rights", func(ctx context.Context) error {
-		return together(p.all, func(_ int, s slot) error {
+		return inParallel(p.all, func(_ int, m managedObject) error {
 			return report.Step(ctx, "remove", func(ctx context.Context) error {
-				err := persist(ctx, func(ctx context.Context) error { return s.remove(ctx, ns, keepAccounts) })
-				if namespaceIsGoing(err) {
+				err := retry(ctx, func(ctx context.Context) error { return m.remove(ctx, ns, keepAccounts) })
+				if isNamespaceDeleted(err) {
 					return nil
 				}
-				return explain("remove "+s.String(), err)
-			}, objectAttribute(s))
+				return explain("remove "+m.String(), err)
+			}, objectAttribute(m))
 		})
 	})
 }
 
-func objectAttribute(s slot) attribute.KeyValue { return attribute.String("object", s.String()) }
+func objectAttribute(m managedObject) attribute.KeyValue {
+	return attribute.String("object", m.String())
+}
 
-// together works on all items at once. It returns the error of the first item and not the earliest
-// in time, so that the same fault gives the same condition.
-func together[T any](items []T, work func(int, T) error) error {
+// inParallel calls work for all items at once. It returns the first error in item order, not in time,
+// so that the same fault always produces the same condition.
+func inParallel[T any](items []T, work func(int, T) error) error {
 	errs := make([]error, len(items))
 	var group sync.WaitGroup
 	for i, item := range items {

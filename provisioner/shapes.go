@@ -26,15 +26,15 @@ func hasAnnotation(o metav1.Object) bool {
 	return o.GetAnnotations()[names.OwnedAnnotation] == ownedValue
 }
 
-func isOurs(o metav1.Object) bool   { return hasLabel(o) || hasAnnotation(o) }
-func isMarked(o metav1.Object) bool { return hasLabel(o) && hasAnnotation(o) }
+func isOurs(o metav1.Object) bool                { return hasLabel(o) || hasAnnotation(o) }
+func hasLabelAndAnnotation(o metav1.Object) bool { return hasLabel(o) && hasAnnotation(o) }
 
-// madeFor is the UID of the namespace that the object was made for. It is empty if an earlier version made the object.
+// madeFor returns the UID of the namespace that the object was created for. It is empty if an earlier version created it.
 func madeFor(o metav1.Object) types.UID {
 	return types.UID(o.GetAnnotations()[names.NamespaceUIDAnnotation])
 }
 
-// isCopy reports whether the object's marks name another namespace, or an earlier one of the same name.
+// isCopy reports whether the object was created for another namespace, or for a deleted one of the same name.
 func isCopy(o metav1.Object, ns *corev1.Namespace) bool {
 	return madeFor(o) != "" && madeFor(o) != ns.UID
 }
@@ -51,7 +51,7 @@ func unmark(o metav1.Object) {
 	maps.DeleteFunc(o.GetAnnotations(), func(key, _ string) bool { return strings.HasPrefix(key, names.AnnotationPrefix) })
 }
 
-// These list what the chart's values put on an account, to tell it from what others have added.
+// These annotations list what the Helm values added to a ServiceAccount, to tell it apart from what others have added.
 const (
 	givenSecretsAnnotation     = names.AnnotationPrefix + "given-pull-secrets"
 	givenAnnotationsAnnotation = names.AnnotationPrefix + "given-annotations"
@@ -61,19 +61,21 @@ type accountShape struct {
 	wanted *atomic.Pointer[settings.Accounts]
 }
 
-func (accountShape) blank() *corev1.ServiceAccount       { return &corev1.ServiceAccount{} }
-func (accountShape) serves(*corev1.ServiceAccount) bool  { return true }
-func (accountShape) mutable(*corev1.ServiceAccount) bool { return true }
+func (accountShape) blank() *corev1.ServiceAccount        { return &corev1.ServiceAccount{} }
+func (accountShape) isUsable(*corev1.ServiceAccount) bool { return true }
+func (accountShape) mutable(*corev1.ServiceAccount) bool  { return true }
 
-func (a accountShape) conform(account *corev1.ServiceAccount) { give(account, *a.wanted.Load()) }
+func (a accountShape) conform(account *corev1.ServiceAccount) {
+	applySettings(account, *a.wanted.Load())
+}
 
-// give replaces what the account was given before.
-func give(account *corev1.ServiceAccount, a settings.Accounts) {
+// applySettings puts the configured annotations and pull secrets on the ServiceAccount, and removes those of earlier settings.
+func applySettings(account *corev1.ServiceAccount, a settings.Accounts) {
 	for _, key := range strings.Fields(account.Annotations[givenAnnotationsAnnotation]) {
 		delete(account.Annotations, key)
 	}
 	account.Annotations = labels.Merge(account.Annotations, a.Annotations)
-	noteGiven(account, givenAnnotationsAnnotation, slices.Sorted(maps.Keys(a.Annotations)))
+	recordApplied(account, givenAnnotationsAnnotation, slices.Sorted(maps.Keys(a.Annotations)))
 
 	given := strings.Fields(account.Annotations[givenSecretsAnnotation])
 	account.ImagePullSecrets = slices.DeleteFunc(account.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
@@ -84,10 +86,10 @@ func give(account *corev1.ServiceAccount, a settings.Accounts) {
 			account.ImagePullSecrets = append(account.ImagePullSecrets, secret)
 		}
 	}
-	noteGiven(account, givenSecretsAnnotation, a.ImagePullSecrets)
+	recordApplied(account, givenSecretsAnnotation, a.ImagePullSecrets)
 }
 
-func noteGiven(account *corev1.ServiceAccount, annotation string, given []string) {
+func recordApplied(account *corev1.ServiceAccount, annotation string, given []string) {
 	delete(account.Annotations, annotation)
 	if len(given) > 0 {
 		account.Annotations[annotation] = strings.Join(given, " ")
@@ -100,19 +102,19 @@ func (a accountShape) conforms(account *corev1.ServiceAccount) bool {
 	return maps.Equal(wanted.Annotations, account.Annotations) && slices.Equal(wanted.ImagePullSecrets, account.ImagePullSecrets)
 }
 
-// release keeps an account that others have given a pull secret or an annotation, such as a cloud identity.
+// release keeps a ServiceAccount to which others have added a pull secret or an annotation, such as a cloud identity.
 func (accountShape) release(account *corev1.ServiceAccount, keepAccounts bool) bool {
 	if keepAccounts {
 		return true
 	}
-	give(account, settings.Accounts{})
+	applySettings(account, settings.Accounts{})
 	unmark(account)
 	return slices.ContainsFunc(account.ImagePullSecrets, func(secret corev1.LocalObjectReference) bool {
 		return !strings.HasPrefix(secret.Name, account.Name+openShiftSecretInfix)
 	}) || slices.ContainsFunc(slices.Collect(maps.Keys(account.Annotations)), func(key string) bool { return key != openShiftAnnotation })
 }
 
-// OpenShift gives every ServiceAccount these, for its internal registry. They are no reason to keep one.
+// OpenShift adds this pull secret and annotation to every ServiceAccount for its internal registry, so release ignores them.
 const (
 	openShiftSecretInfix = "-dockercfg-"
 	openShiftAnnotation  = "openshift.io/internal-registry-pull-secret-ref"
@@ -129,14 +131,14 @@ func (r roleShape) conforms(role *rbacv1.Role) bool {
 	return equality.Semantic.DeepEqual(role.Rules, r.rules)
 }
 
-func (r roleShape) serves(role *rbacv1.Role) bool {
+func (r roleShape) isUsable(role *rbacv1.Role) bool {
 	covered, _ := validation.Covers(role.Rules, r.rules)
 	return covered
 }
 
 type bindingShape struct {
 	role rbacv1.RoleRef
-	// account has no namespace if it lives beside the binding.
+	// account has an empty namespace if the ServiceAccount is in the same namespace as the RoleBinding.
 	account Account
 }
 
@@ -156,9 +158,9 @@ func (b bindingShape) conform(binding *rbacv1.RoleBinding) {
 }
 
 func (b bindingShape) conforms(binding *rbacv1.RoleBinding) bool {
-	return len(binding.Subjects) == 1 && b.serves(binding)
+	return len(binding.Subjects) == 1 && b.isUsable(binding)
 }
 
-func (b bindingShape) serves(binding *rbacv1.RoleBinding) bool {
+func (b bindingShape) isUsable(binding *rbacv1.RoleBinding) bool {
 	return binding.RoleRef == b.role && slices.Contains(binding.Subjects, b.accountIn(binding.Namespace).Subject())
 }

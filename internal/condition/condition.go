@@ -1,4 +1,6 @@
-// Package condition reads and writes nswatcher's conditions on a Namespace.
+// Package condition reads and writes nswatcher's conditions in the status of a Namespace.
+// The sidecars and the injector write them with server-side apply, each under its own field manager.
+// Other sidecars read them to follow a namespace's progress, and the check, status and smoke commands show them.
 package condition
 
 import (
@@ -16,7 +18,7 @@ import (
 // Prefix starts the type of each of our conditions. The admission policy relies on it.
 const Prefix = "Fission"
 
-// Every managed namespace has the first three. The others stand only while something is wrong.
+// Every managed namespace has the first three conditions. The others are present only while something is wrong.
 const (
 	Provisioned corev1.NamespaceConditionType = Prefix + "Provisioned"
 	Routed      corev1.NamespaceConditionType = Prefix + "Routed"
@@ -26,10 +28,10 @@ const (
 	Archives    corev1.NamespaceConditionType = Prefix + "Archives"
 )
 
-// ExecutorPod stands while a shard pod holds the namespace, and names that pod.
+// ExecutorPod is present while a shard pod runs the namespace's executor shard. Its message names that pod.
 const ExecutorPod corev1.NamespaceConditionType = Prefix + "ExecutorPod"
 
-// OnboardingTrace has nothing but a trace id as its message. That is how a trace crosses from one pod to another.
+// OnboardingTrace has only a trace id as its message, so that other pods can continue the trace.
 const OnboardingTrace corev1.NamespaceConditionType = Prefix + "Trace"
 
 const reasonTraced = "Traced"
@@ -42,17 +44,17 @@ func Shard(c fission.Component) corev1.NamespaceConditionType {
 // Condition is a Namespace's condition.
 type Condition = corev1.NamespaceCondition
 
-// True makes a condition that holds.
+// True makes a condition with status True.
 func True(kind corev1.NamespaceConditionType, reason, message string) Condition {
 	return Condition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message}
 }
 
-// False makes a condition that does not hold.
+// False makes a condition with status False.
 func False(kind corev1.NamespaceConditionType, reason, message string) Condition {
 	return Condition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message}
 }
 
-// Unknown makes a condition that nobody can vouch for.
+// Unknown makes a condition with status Unknown.
 func Unknown(kind corev1.NamespaceConditionType, reason, message string) Condition {
 	return Condition{Type: kind, Status: corev1.ConditionUnknown, Reason: reason, Message: message}
 }
@@ -71,18 +73,18 @@ func find(conditions []Condition, kind corev1.NamespaceConditionType) Condition 
 	return Condition{}
 }
 
-// IsTrue reports whether the namespace has the condition, and it holds.
+// IsTrue reports whether the namespace has the condition with status True.
 func IsTrue(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) bool {
 	return Find(namespace, kind).Status == corev1.ConditionTrue
 }
 
-// IsOurs tells our conditions from those of Kubernetes.
+// IsOurs reports whether the condition is one of nswatcher's.
 func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), Prefix) }
 
-// partialPrefix travels in the message, as a trace id does, so that the status and the reason keep their meaning.
+// partialPrefix marks a partial failure in the message, so that the status and the reason keep their meaning.
 const partialPrefix = "Only some of this namespace's function pods are affected. "
 
-// Partial marks a FissionWorkloads that leaves other functions working, and so does not block Ready.
+// Partial marks a FissionWorkloads condition as affecting only some functions, so that it does not block Ready.
 func Partial(c Condition) Condition {
 	c.Message = partialPrefix + c.Message
 	return c
@@ -92,8 +94,8 @@ func isPartial(c Condition) bool {
 	return c.Type == Workloads && strings.HasPrefix(c.Message, partialPrefix)
 }
 
-// Blocker picks the condition that best explains why a namespace is not Ready. A silent sidecar comes
-// first, since what it last wrote may be stale; then the earliest step that has failed.
+// Blocker picks the condition that best explains why a namespace is not Ready. Sidecars comes first, because
+// the conditions of a sidecar that has stopped may be stale. After that comes the earliest step that has failed.
 func Blocker(conditions []Condition) (Condition, bool) {
 	failing := slices.DeleteFunc(slices.Clone(conditions), func(c Condition) bool {
 		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue || isPartial(c)
@@ -109,7 +111,7 @@ func Blocker(conditions []Condition) (Condition, bool) {
 
 var tracePattern = regexp.MustCompile(` Trace ([0-9a-f]{32})\.$`)
 
-// WithTrace ends a message with the trace for a person to open, in place of any other.
+// WithTrace appends the trace id to a message, so that a reader can look the trace up. It replaces any earlier id.
 func WithTrace(message string, id trace.TraceID) string {
 	if !id.IsValid() {
 		return message

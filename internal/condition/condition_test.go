@@ -44,7 +44,7 @@ func TestWriteSendsOnlyChanges(t *testing.T) {
 		Namespaces: client.CoreV1().Namespaces(), Manager: "test", Owns: []corev1.NamespaceConditionType{Provisioned, Workloads},
 		Wrote: func(written *corev1.Namespace) { namespace = written },
 	}
-	write := func(wanted ...Condition) (news, requests int) {
+	write := func(wanted ...Condition) (changes, requests int) {
 		client.ClearActions()
 		changed, err := writer.Write(t.Context(), namespace, wanted...)
 		require.NoError(t, err)
@@ -52,8 +52,8 @@ func TestWriteSendsOnlyChanges(t *testing.T) {
 	}
 	provisioned, refused := True(Provisioned, "Provisioned", "done"), False(Workloads, "PodsRefused", "quota")
 	for _, step := range []struct {
-		wanted         []Condition
-		news, requests int
+		wanted            []Condition
+		changes, requests int
 	}{
 		{nil, 0, 0},
 		{[]Condition{provisioned, refused}, 2, 1},
@@ -61,8 +61,8 @@ func TestWriteSendsOnlyChanges(t *testing.T) {
 		{[]Condition{provisioned}, 0, 1},
 		{[]Condition{provisioned}, 0, 0},
 	} {
-		news, requests := write(step.wanted...)
-		assert.Equal(t, step.news, news)
+		changes, requests := write(step.wanted...)
+		assert.Equal(t, step.changes, changes)
 		assert.Equal(t, step.requests, requests)
 		assert.Len(t, namespace.Status.Conditions, len(step.wanted))
 	}

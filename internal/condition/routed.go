@@ -8,13 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The router's sidecar words the message of Routed. A developer can read nothing else of its verdicts for long.
+// These patterns parse the message that the router's sidecar writes in Routed. For a developer, that message
+// is the only lasting record of which triggers were refused.
 var (
 	refusalsPattern = regexp.MustCompile(` Not served: ([^;]+?)(?: and (\d+) more)?;`)
 	refusalPattern  = regexp.MustCompile(`(\S+) \((\w+)\)`)
 )
 
-// Refusals are the HTTPTriggers of a namespace that the router does not serve. Their JSON is public.
+// Refusals are the HTTPTriggers of a namespace that the router does not serve. The JSON form is part of the CLI's output.
 type Refusals struct {
 	Count int `json:"count"`
 	// First holds the first few, in order of name.
@@ -42,7 +43,8 @@ func RefusedTriggers(namespace *corev1.Namespace) Refusals {
 	return refusals
 }
 
-// IsRoutedByFission is true where Fission's own router serves the namespace, so that the bridge neither judges nor counts.
+// IsRoutedByFission reports whether Fission's own router serves the namespace. If so, nswatcher neither validates
+// its triggers nor counts its calls.
 func IsRoutedByFission(namespace *corev1.Namespace) bool {
 	return strings.HasPrefix(Find(namespace, Routed).Message, "Fission's own router ")
 }

@@ -15,21 +15,21 @@ import (
 
 const maxMessageBytes = 1024
 
-// Writer is one field manager of namespaces/status.
+// Writer writes conditions to namespaces/status as one field manager.
 type Writer struct {
 	Namespaces clientcorev1.NamespaceInterface
 	Manager    string
 	// Owns lists the types that Write removes when they are not wanted.
 	Owns []corev1.NamespaceConditionType
-	// Wrote, if set, is handed the result of each write, which is fresher than any cache.
+	// Wrote, if set, is called with the response to each write, which is newer than any cached copy.
 	Wrote func(*corev1.Namespace)
 }
 
-// Write makes wanted this writer's whole set of conditions, and returns those that are news.
-// It sends nothing if the namespace already has them. A condition keeps its time while its
-// status and reason stay.
+// Write sets this writer's conditions to exactly wanted, and returns those that changed.
+// It sends no request if the namespace already has them. LastTransitionTime changes only
+// when the status or the reason does.
 func (w Writer) Write(ctx context.Context, namespace *corev1.Namespace, wanted ...Condition) ([]Condition, error) {
-	var news []Condition
+	var changed []Condition
 	status := applycorev1.NamespaceStatus()
 	for _, c := range wanted {
 		c.Message = shorten(c.Message)
@@ -39,7 +39,7 @@ func (w Writer) Write(ctx context.Context, namespace *corev1.Namespace, wanted .
 			c.LastTransitionTime = metav1.Now()
 		}
 		if c != current {
-			news = append(news, c)
+			changed = append(changed, c)
 		}
 		status.WithConditions(applycorev1.NamespaceCondition().WithType(c.Type).WithStatus(c.Status).
 			WithReason(c.Reason).WithMessage(c.Message).WithLastTransitionTime(c.LastTransitionTime))
@@ -47,11 +47,11 @@ func (w Writer) Write(ctx context.Context, namespace *corev1.Namespace, wanted .
 	hasUnwanted := slices.ContainsFunc(w.Owns, func(kind corev1.NamespaceConditionType) bool {
 		return Find(namespace, kind).Type != "" && find(wanted, kind).Type == ""
 	})
-	if len(news) == 0 && !hasUnwanted {
+	if len(changed) == 0 && !hasUnwanted {
 		return nil, nil
 	}
 
-	// The UID keeps news of a deleted namespace off its successor.
+	// The UID prevents a write meant for a deleted namespace from reaching a new one of the same name.
 	patch := applycorev1.Namespace(namespace.Name).WithUID(namespace.UID).WithStatus(status)
 	written, err := w.Namespaces.ApplyStatus(ctx, patch, metav1.ApplyOptions{FieldManager: w.Manager, Force: true})
 	if apierrors.IsNotFound(err) {
@@ -63,7 +63,7 @@ func (w Writer) Write(ctx context.Context, namespace *corev1.Namespace, wanted .
 	if w.Wrote != nil {
 		w.Wrote(written)
 	}
-	return news, nil
+	return changed, nil
 }
 
 func shorten(message string) string {

@@ -15,10 +15,10 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// GroupVersion is that of all of Fission's kinds.
+// GroupVersion is the API group and version of all of Fission's kinds.
 var GroupVersion = schema.GroupVersion{Group: "fission.io", Version: "v1"}
 
-// Kind ties one of Fission's resources to the fields that are read from it.
+// Kind identifies one of Fission's resources. Spec holds the fields that are read from it.
 type Kind[Spec any] struct {
 	Name     string
 	Resource string
@@ -83,7 +83,7 @@ func (k Kind[Spec]) Get(ctx context.Context, config *rest.Config, namespace, nam
 	return object, client.Get().Namespace(namespace).Resource(k.Resource).Name(name).Do(ctx).Into(object)
 }
 
-// Reference addresses an Event to an object of this kind.
+// Reference returns a reference to the object, for recording an Event about it.
 func (k Kind[Spec]) Reference(o *Object[Spec]) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: GroupVersion.String(), Kind: k.Name, Namespace: o.Namespace, Name: o.Name, UID: o.UID}
 }

@@ -11,13 +11,13 @@ import (
 type Component struct {
 	// Name is the suffix of the component's ServiceAccount, and of our objects for it.
 	Name string
-	// Container is the name of the host container.
+	// Container is the name of the Fission container in the component's pods.
 	Container string
 	// Svc is the value of the label "svc" on the pods and on their Deployment.
 	Svc string
 	// Sharded is false where one process must serve all namespaces.
 	Sharded bool
-	// Scraped is true where Fission's monitors read the host's metrics.
+	// Scraped is true if Fission's Prometheus monitors scrape the Fission container.
 	Scraped bool
 }
 
@@ -36,13 +36,13 @@ var (
 	Components = []Component{Executor, Router, BuilderMgr, Timer, KubeWatcher, Kafka, KEDA, Canary, Storage}
 )
 
-// SvcLabel tells Fission's pods apart.
+// SvcLabel is the label that says which component a Fission pod belongs to.
 const SvcLabel = "svc"
 
 // Account is the component's ServiceAccount in Fission's namespace.
 func (c Component) Account() string { return "fission-" + c.Name }
 
-// Title is the name with a capital, for use inside a condition's type.
+// Title is the capitalized name, for use in a condition's type.
 func (c Component) Title() string { return strings.ToUpper(c.Name[:1]) + c.Name[1:] }
 
 // ComponentNamed finds a component by its Name.
@@ -74,7 +74,7 @@ func ComponentLabelled(set labels.Set) (Component, bool) {
 	return Component{}, false
 }
 
-// ComponentOfDeployment is ComponentOf the Deployment's pods.
+// ComponentOfDeployment is ComponentOf for a Deployment.
 func ComponentOfDeployment(deployment *appsv1.Deployment) (Component, bool) {
 	return ComponentOf(deployment.Labels, deployment.Spec.Template.Spec.ServiceAccountName)
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/discovery"
 )
 
-// NoTenantAPI is the cause and the fix for LacksTenantAPI.
+// NoTenantAPI is the message, with the cause and the fix, to show when LacksTenantAPI is true.
 const NoTenantAPI = "the cluster does not serve fissiontenants.fission.io/v1: apply the CRDs of this Fission and restart its pods, or use Fission 1.27"
 
 // LacksTenantAPI is true only if the API server lists Fission's resources, and FissionTenant is not among them.

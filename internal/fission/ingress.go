@@ -21,7 +21,7 @@ func (s HTTPTriggerSpec) WantsIngress() bool {
 	return s.CreateIngress
 }
 
-// IngressOf is the Ingress that Fission's router makes for a trigger, in its own namespace.
+// IngressOf returns the Ingress that Fission's router creates for a trigger, in the router's namespace.
 func IngressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
 	config := trigger.Spec.Ingress
 	host, path := trigger.Spec.Host, trigger.Spec.Path()

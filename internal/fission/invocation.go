@@ -10,7 +10,7 @@ import (
 // PoolExecutor is the executor type whose pods are borrowed for each call.
 const PoolExecutor = "poolmgr"
 
-// FunctionPath starts the path at which timers, watchers and queues call any function.
+// FunctionPath is the prefix of the URL path at which time, watch and message queue triggers call a function.
 const FunctionPath = "/fission-function/"
 
 // WholeFunction keeps all of a Function's spec, because a router hands it on to the executor.
@@ -45,7 +45,7 @@ func (s InvocationSpec) CallTimeout() time.Duration {
 // IsPooled reports whether the function's address is a pod's, and not a Service's.
 func (f FunctionSpec) IsPooled() bool { return f.Invoke.Execution.ExecutorType == PoolExecutor }
 
-// PathOfFunction is a function's own path, which leaves the namespace "default" out.
+// PathOfFunction returns the URL path that calls a function directly. Fission leaves the namespace "default" out of it.
 func PathOfFunction(namespace, name string) string {
 	if namespace == "default" {
 		return FunctionPath + name

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The variables from which a Fission process learns its namespaces, once.
+// The environment variables from which a Fission process reads its namespaces, only at startup.
 const (
 	DefaultNamespaceEnv   = "FISSION_DEFAULT_NAMESPACE"
 	ResourceNamespacesEnv = "FISSION_RESOURCE_NAMESPACES"
@@ -15,7 +15,7 @@ const (
 	BuilderNamespaceEnv   = "FISSION_BUILDER_NAMESPACE"
 )
 
-// Getenv reads a host's environment; an unset variable is empty.
+// Getenv reads the environment of a Fission container. An unset variable is empty.
 type Getenv func(name string) string
 
 // ContainerEnv reads the literal variables of a container.
@@ -30,7 +30,7 @@ func ContainerEnv(container *corev1.Container) Getenv {
 	}
 }
 
-// StaticNamespaces lists the namespaces that the host serves itself.
+// StaticNamespaces lists the namespaces that the Fission container serves itself.
 func (env Getenv) StaticNamespaces() []string {
 	static := nonEmpty(append(strings.Split(env(ResourceNamespacesEnv), ","), env(DefaultNamespaceEnv)))
 	if len(static) == 0 {
@@ -39,7 +39,7 @@ func (env Getenv) StaticNamespaces() []string {
 	return static
 }
 
-// WorkloadNamespaces lists where the host runs the pods of "default", if that is elsewhere.
+// WorkloadNamespaces lists the separate namespaces, if any, in which Fission runs the function and builder pods of "default".
 func (env Getenv) WorkloadNamespaces() []string {
 	return nonEmpty([]string{env(FunctionNamespaceEnv), env(BuilderNamespaceEnv)})
 }

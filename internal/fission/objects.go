@@ -1,4 +1,6 @@
-// Package fission describes the parts of Fission that nswatcher reads, without importing it.
+// Package fission describes the parts of Fission that nswatcher reads, without importing Fission's code:
+// its components, custom resources, flags, environment variables and supported versions.
+// Most other packages use it. It reads Fission's objects through client-go and internal/mirror.
 package fission
 
 import (
@@ -6,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Object is a Fission object cut down to the fields in Spec. Never write one back.
+// Object is a Fission object with only the fields in Spec. Never write one back, because the other fields would be lost.
 type Object[Spec any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -20,7 +22,7 @@ type Progress struct {
 	Canary string `json:"status,omitempty"`
 }
 
-// DeepCopyObject shares the maps and slices inside Spec, which nobody changes.
+// DeepCopyObject does not copy the maps and slices inside Spec, so callers must not change them.
 func (o *Object[Spec]) DeepCopyObject() runtime.Object {
 	return &Object[Spec]{TypeMeta: o.TypeMeta, ObjectMeta: *o.DeepCopy(), Spec: o.Spec, Status: o.Status}
 }
@@ -32,7 +34,7 @@ type List[Spec any] struct {
 	Items           []Object[Spec] `json:"items"`
 }
 
-// DeepCopyObject copies as Object's does.
+// DeepCopyObject copies each item as Object.DeepCopyObject does.
 func (l *List[Spec]) DeepCopyObject() runtime.Object {
 	list := &List[Spec]{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: make([]Object[Spec], len(l.Items))}
 	for i, item := range l.Items {
@@ -45,7 +47,7 @@ func (l *List[Spec]) DeepCopyObject() runtime.Object {
 // HTTPTrigger is a route to a function.
 type HTTPTrigger = Object[HTTPTriggerSpec]
 
-// Function is code with a way to run it.
+// Function is a Fission Function with the fields in FunctionSpec.
 type Function = Object[FunctionSpec]
 
 // Environment is the image that functions run in.
@@ -91,7 +93,7 @@ type FunctionReference struct {
 	Weights map[string]int `json:"functionweights"`
 }
 
-// IngressConfig is what a trigger's Ingress claims.
+// IngressConfig configures the Ingress of a trigger.
 type IngressConfig struct {
 	Path        string            `json:"path"`
 	Host        string            `json:"host"`
@@ -99,7 +101,7 @@ type IngressConfig struct {
 	Annotations map[string]string `json:"annotations"`
 }
 
-// FunctionSpec is what decides whether a function can run, and whether it needs pods before it is called.
+// FunctionSpec holds the fields that decide whether a function can run, and whether it needs pods before it is called.
 type FunctionSpec struct {
 	Environment Reference `json:"environment"`
 	Package     struct {
@@ -119,7 +121,7 @@ func (f FunctionSpec) KeepsPods() bool {
 	return execution.MinScale > 0 && (execution.ExecutorType == "newdeploy" || execution.ExecutorType == "container")
 }
 
-// EnvironmentSpec is what decides whether an environment needs pods.
+// EnvironmentSpec holds the fields that decide whether an environment needs pods.
 type EnvironmentSpec struct {
 	Version  int `json:"version"`
 	PoolSize int `json:"poolsize"`

@@ -5,25 +5,25 @@ import (
 	"strings"
 )
 
-// Reference is how a Function names its Environment or its Package. Fission gives an empty namespace no default.
+// Reference is how a Function names its Environment or its Package. Fission does not fill in an empty namespace.
 type Reference struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 }
 
-// Inventory says which objects exist. A caller that cannot read a namespace answers true for its objects.
+// Inventory says which objects exist. If the caller cannot read a namespace, it should report that its objects exist.
 type Inventory struct {
 	HasEnvironment func(Reference) bool
 	HasPackage     func(Reference) bool
 }
 
-// Pools says whose Environments a namespace's poolmgr Functions can use.
+// Pools says from which namespaces a poolmgr Function can use Environments.
 type Pools int
 
 const (
 	// OwnPools is for a namespace that a shard serves. A shard sees no other namespace.
 	OwnPools Pools = iota
-	// OwnPoolsOnceMigrated is for a namespace on Fission's own list that a shard is to serve later.
+	// OwnPoolsOnceMigrated is for a static namespace that a shard will serve later.
 	OwnPoolsOnceMigrated
 	// SharedPools is for an install without shards, in which one executor serves all namespaces.
 	SharedPools
@@ -38,7 +38,7 @@ func WhyCannotRun(function *Function, inventory Inventory, pools Pools) string {
 	}
 	environment := whyMissing(function, Environments.Name, "spec.environment", spec.Environment, inventory.HasEnvironment)
 	if home := spec.Environment.Namespace; spec.IsPooled() && home != "" && home != function.Namespace {
-		// Creating the Environment over there would not help, so this cause replaces that one.
+		// Creating the Environment in the other namespace would not help, so this message replaces the one from whyMissing.
 		if pools == OwnPools || (pools == OwnPoolsOnceMigrated && environment != "") {
 			environment = fmt.Sprintf("Function %s cannot run: %s", function.Name, foreignPool(function))
 		} else if pools == OwnPoolsOnceMigrated {

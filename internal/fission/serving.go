@@ -6,18 +6,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// Serving is the way in which a managed namespace gets served.
+// Serving is the serving mode: the way in which managed namespaces are served.
 type Serving string
 
-// The ways.
+// The serving modes.
 const (
 	// ByShards runs a stock Fission process for each namespace.
 	ByShards Serving = "shards"
 	// ByTenants keeps a FissionTenant, which Fission's own controller acts on.
 	ByTenants Serving = "tenants"
-	// ByHost only provisions, for a build that watches namespaces itself.
+	// ByHost only provisions RBAC, for a build of Fission that watches namespaces itself.
 	ByHost Serving = "host"
-	// NotServed passes static traffic through and says why it does no more.
+	// NotServed serves no managed namespace and reports why. Traffic for static namespaces still passes through.
 	NotServed Serving = "none"
 )
 
@@ -33,8 +33,8 @@ var (
 	firstWithTenants = version.MustParseSemantic("1.27.0")
 )
 
-// ServingFor picks the way for a version of Fission. With NotServed, the note gives the cause and the fix.
-// Otherwise a note means that the version is accepted and has not been tested.
+// ServingFor picks the serving mode for a version of Fission. With NotServed, the note gives the cause and the fix.
+// With any other mode, a note means that the version is accepted but has not been tested.
 func ServingFor(text, tenancyMode string) (_ Serving, note string) {
 	if text == "" {
 		return NotServed, "Fission's version could not be read from its binary: set fissionVersion in nswatcher's Helm values"
@@ -62,7 +62,7 @@ func ServingFor(text, tenancyMode string) (_ Serving, note string) {
 	}
 }
 
-// HasTenantController reports whether Fission's own router takes the triggers of all namespaces.
+// HasTenantController reports whether Fission runs its tenant controller, in which case its own router serves all namespaces.
 func (env Getenv) HasTenantController() bool {
 	return env(TenancyModeEnv) == "dynamic" || env(TenancyModeEnv) == "cluster"
 }

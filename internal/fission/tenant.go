@@ -2,14 +2,14 @@ package fission
 
 import "nswatcher/internal/names"
 
-// TenantBinding is one of the RoleBindings that the controller of Fission 1.27 makes in a tenant.
+// TenantBinding is one of the RoleBindings that Fission 1.27 creates in the namespace of a FissionTenant.
 type TenantBinding struct {
 	Name, ClusterRole, ServiceAccount string
 	// IsComponent says that the ServiceAccount is in Fission's namespace, and not in the tenant's.
 	IsComponent bool
 }
 
-// TenantBindings lists those that nswatcher repairs. It ignores any that a later version adds.
+// TenantBindings lists the RoleBindings that nswatcher repairs. It ignores any that a later version of Fission adds.
 var TenantBindings = []TenantBinding{
 	{"fission-fetcher", "fission-fetcher-tenant-workload", names.FetcherAccount, false},
 	{"fission-builder", "fission-builder-tenant-workload", names.BuilderAccount, false},

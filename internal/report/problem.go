@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Problem is an error fit for a condition: a stable reason, and a message with the cause and the cure.
+// Problem is an error that can be shown in a condition. It has a stable reason, and a message with the cause and the fix.
 type Problem struct {
 	Reason string
 	Err    error

@@ -14,27 +14,27 @@ import (
 )
 
 const (
-	// A broadcaster sends one Event at a time and drops what overflows its queue of a thousand,
-	// so one alone falls behind a burst of onboardings.
-	lanes = 16
-	// eventDelay lets an onboarding finish before its Events take the API server's time. They keep their own timestamps.
+	// A broadcaster sends one Event at a time and drops Events once a thousand are queued,
+	// so a single one cannot keep up with a burst of onboardings.
+	broadcasterCount = 16
+	// eventDelay holds Events back, so that they do not compete with an onboarding for the API server. Their timestamps do not change.
 	eventDelay = 100 * time.Millisecond
 )
 
 // NewReporter sends Events from source until ctx ends.
 func NewReporter(ctx context.Context, events clientcorev1.EventsGetter, source corev1.EventSource) Reporter {
-	return Reporter{Recorder: newRecorder(ctx, delayedSink{&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)}}, source, lanes)}
+	return Reporter{Recorder: newRecorder(ctx, delayedSink{&clientcorev1.EventSinkImpl{Interface: events.Events(corev1.NamespaceAll)}}, source, broadcasterCount)}
 }
 
-func newRecorder(ctx context.Context, sink record.EventSink, source corev1.EventSource, count int) *laneRecorder {
-	recorder := &laneRecorder{seed: maphash.MakeSeed(), lanes: make([]func() record.EventRecorder, count)}
-	for i := range recorder.lanes {
-		// A lane costs 100 kB, and most sidecars never record an Event.
-		recorder.lanes[i] = sync.OnceValue(func() record.EventRecorder {
+func newRecorder(ctx context.Context, sink record.EventSink, source corev1.EventSource, count int) *pooledRecorder {
+	recorder := &pooledRecorder{seed: maphash.MakeSeed(), broadcasters: make([]func() record.EventRecorder, count)}
+	for i := range recorder.broadcasters {
+		// Broadcasters start on first use, because each costs 100 kB and most sidecars never record an Event.
+		recorder.broadcasters[i] = sync.OnceValue(func() record.EventRecorder {
 			broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 				LRUCacheSize: 128,
-				// By default one budget covers all of an object's Events of a type, and a run of
-				// failures or repairs would use up that of the final word.
+				// By default, all Events of one type on an object share a rate limit. A series of failures
+				// or repairs would use it up, and the Event with the final outcome would be dropped.
 				SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason + e.Message },
 			}))
 			broadcaster.StartRecordingToSink(sink)
@@ -44,27 +44,27 @@ func newRecorder(ctx context.Context, sink record.EventSink, source corev1.Event
 	return recorder
 }
 
-// OpenLanes starts now what each lane's first Event would, so that goroutines which appear later mean a leak.
+// OpenLanes starts every Event broadcaster now instead of on first use, so that a later rise in goroutines means a leak.
 func (r Reporter) OpenLanes() {
-	if recorder, ok := r.Recorder.(*laneRecorder); ok {
-		for _, lane := range recorder.lanes {
-			lane()
+	if recorder, ok := r.Recorder.(*pooledRecorder); ok {
+		for _, start := range recorder.broadcasters {
+			start()
 		}
 	}
 }
 
-// laneRecorder keeps the Events of one namespace in order on one lane.
-type laneRecorder struct {
-	seed  maphash.Seed
-	lanes []func() record.EventRecorder
+// pooledRecorder spreads Events over several broadcasters. A namespace always uses the same one, so its Events stay in order.
+type pooledRecorder struct {
+	seed         maphash.Seed
+	broadcasters []func() record.EventRecorder
 }
 
-func (l *laneRecorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any) {
+func (p *pooledRecorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any) {
 	var namespace string
 	if about, ok := object.(*corev1.ObjectReference); ok {
 		namespace = about.Namespace
 	}
-	l.lanes[maphash.String(l.seed, namespace)%uint64(len(l.lanes))]().AnnotatedEventf(object, annotations, kind, reason, format, values...)
+	p.broadcasters[maphash.String(p.seed, namespace)%uint64(len(p.broadcasters))]().AnnotatedEventf(object, annotations, kind, reason, format, values...)
 }
 
 type delayedSink struct{ record.EventSink }

@@ -1,4 +1,6 @@
-// Package report tells of each step as a span, a log line and a metric, and of each change as an Event.
+// Package report records each step of work as a span, a log line and a metric, and each change as a Kubernetes Event.
+// It also sets up logging and tracing when a process starts. The agent's packages and the provisioner call it,
+// and it calls slog, OpenTelemetry, the Prometheus client and client-go's Event recorder.
 package report
 
 import (
@@ -68,24 +70,24 @@ type Recorder interface {
 	AnnotatedEventf(object runtime.Object, annotations map[string]string, kind, reason, format string, values ...any)
 }
 
-// About addresses an Event to a namespace so that it lands in that namespace and not in "default".
+// About returns a reference for Events about a namespace. They are stored in that namespace instead of in "default".
 func About(namespace *corev1.Namespace) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, Namespace: namespace.Name, UID: namespace.UID}
 }
 
-// Normal tells of a change for the better.
+// Normal records a Normal Event, for progress or recovery.
 func (r Reporter) Normal(ctx context.Context, about *corev1.ObjectReference, reason, message string) {
 	r.event(ctx, about, corev1.EventTypeNormal, slog.LevelInfo, reason, message)
 }
 
-// Warning tells of something that needs a person.
+// Warning records a Warning Event, for something that needs attention.
 func (r Reporter) Warning(ctx context.Context, about *corev1.ObjectReference, reason, message string) {
 	r.event(ctx, about, corev1.EventTypeWarning, slog.LevelWarn, reason, message)
 }
 
-// Conditions gives each condition its Event: Normal if it holds, and otherwise a Warning.
-func (r Reporter) Conditions(ctx context.Context, namespace *corev1.Namespace, news []condition.Condition) {
-	for _, c := range news {
+// Conditions records an Event for each condition: Normal if its status is True, and otherwise a Warning.
+func (r Reporter) Conditions(ctx context.Context, namespace *corev1.Namespace, changed []condition.Condition) {
+	for _, c := range changed {
 		if c.Status == corev1.ConditionTrue {
 			r.Normal(ctx, About(namespace), c.Reason, c.Message)
 		} else {

@@ -27,7 +27,7 @@ const (
 	endpointEnv       = "OTEL_EXPORTER_OTLP_ENDPOINT"
 	tracesEndpointEnv = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
 	insecureEnv       = "OTEL_EXPORTER_OTLP_INSECURE"
-	// flushTimeout is all that an absent collector can add to a shutdown.
+	// flushTimeout limits how long an unreachable collector can delay a shutdown.
 	flushTimeout = 500 * time.Millisecond
 )
 
@@ -57,8 +57,8 @@ func (h traceHandler) WithAttrs(attributes []slog.Attr) slog.Handler {
 	return traceHandler{h.Handler.WithAttrs(attributes)}
 }
 
-// StartTracing exports spans to where the process's OTEL_* variables, which are Fission's, and then
-// overrides say. It changes those variables. Call the result to flush.
+// StartTracing starts exporting spans. It is configured by the OTEL_* variables, which the process inherits from Fission,
+// and by overrides, which take precedence. It modifies those variables. Call the returned function to flush.
 func StartTracing(ctx context.Context, service string, overrides map[string]string) (func(), error) {
 	if err := adoptEnvironment(overrides); err != nil {
 		return nil, fmt.Errorf("setting the OTEL_* variables: %w", err)
@@ -79,7 +79,7 @@ func StartTracing(ctx context.Context, service string, overrides map[string]stri
 // sampler, and to its collector. Call it before StartTracing.
 func StartCallTracing(ctx context.Context) (_ trace.Tracer, flush func()) {
 	endpoint := os.Getenv(endpointEnv)
-	_ = os.Setenv(endpointEnv, endpointURL(endpoint, os.Getenv(insecureEnv))) // The name is valid, and so was the value.
+	_ = os.Setenv(endpointEnv, endpointURL(endpoint, os.Getenv(insecureEnv))) // This cannot fail: the name and the value are valid.
 	defer func() { _ = os.Setenv(endpointEnv, endpoint) }()
 	provider, flush := newProvider(ctx, sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "Fission-Router"))))
 	return provider.Tracer(names.Product), flush
@@ -99,7 +99,7 @@ func newProvider(ctx context.Context, options ...sdktrace.TracerProviderOption) 
 	}
 }
 
-// endpointURL adds the scheme: Fission takes a bare host:port, where the standard wants a URL.
+// endpointURL adds a missing scheme, because Fission accepts a bare host:port but OpenTelemetry needs a URL.
 func endpointURL(endpoint, insecure string) string {
 	switch {
 	case endpoint == "" || strings.Contains(endpoint, "://"):
@@ -112,7 +112,7 @@ func endpointURL(endpoint, insecure string) string {
 }
 
 func adoptEnvironment(overrides map[string]string) error {
-	// Fission samples a tenth of its many calls. Onboardings are few, and each condition names its trace.
+	// Fission samples a tenth of its calls. Sample every trace here, because onboardings are few and conditions link to their traces.
 	variables := map[string]string{
 		"OTEL_TRACES_SAMPLER":     "parentbased_always_on",
 		"OTEL_BSP_SCHEDULE_DELAY": "1000",
@@ -121,7 +121,7 @@ func adoptEnvironment(overrides map[string]string) error {
 	}
 	insecure := cmp.Or(overrides[insecureEnv], os.Getenv(insecureEnv))
 	if overrides[endpointEnv] != "" || overrides[tracesEndpointEnv] != "" {
-		// Fission's headers, certificates and endpoints are for Fission's collector.
+		// Another collector is configured, so clear the headers, certificates and endpoints meant for Fission's.
 		for _, variable := range os.Environ() {
 			if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") {
 				variables[name] = ""

@@ -11,10 +11,10 @@ import (
 	"nswatcher/internal/condition"
 )
 
-// NamespaceAttribute is how a trace is found by its tenant.
+// NamespaceAttribute is the span attribute for finding the traces of a managed namespace.
 func NamespaceAttribute(name string) attribute.KeyValue { return attribute.String("tenant", name) }
 
-// TraceID is the id of the trace in ctx, or zero if nobody could open that trace.
+// TraceID returns the id of the trace in ctx, or zero if that trace is not sampled.
 func TraceID(ctx context.Context) trace.TraceID {
 	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
 		return span.TraceID()
@@ -22,12 +22,12 @@ func TraceID(ctx context.Context) trace.TraceID {
 	return trace.TraceID{}
 }
 
-// Join continues a trace that another process or an earlier attempt began, below its root.
+// Join continues a trace that another process or an earlier attempt began. New spans become children of its root span.
 func Join(ctx context.Context, id trace.TraceID) context.Context {
 	return trace.ContextWithRemoteSpanContext(ctx, rootOf(id))
 }
 
-// Begin starts a trace of its own about a namespace, linked to that of its onboarding.
+// Begin starts a new trace about a namespace, with a link to the trace of its onboarding.
 func Begin(ctx context.Context, name string, namespace *corev1.Namespace, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	options = append(options, trace.WithNewRoot(), trace.WithAttributes(NamespaceAttribute(namespace.Name)))
 	if id := condition.TraceOf(namespace); id.IsValid() {

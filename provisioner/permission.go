@@ -12,7 +12,7 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// Scope is where a right holds.
+// Scope says where a permission applies.
 type Scope string
 
 // The scopes.
@@ -28,7 +28,7 @@ const (
 // Scopes lists them all.
 var Scopes = []Scope{Cluster, Home, Tenant}
 
-// Where words the scope for a sentence.
+// Where describes the scope for use in a sentence.
 func (s Scope) Where() string {
 	switch s {
 	case Cluster:
@@ -43,12 +43,12 @@ func (s Scope) Where() string {
 // Grant is one rule of the contract.
 type Grant struct {
 	Scope Scope
-	// Verbs and Resources are separated by spaces. A resource is spelled as for
-	// kubectl auth can-i, such as deployments.apps/scale; those of one Grant share their group.
+	// Verbs and Resources are separated by spaces. A resource is written as for kubectl auth can-i,
+	// such as deployments.apps/scale. All resources of one Grant must be in the same API group.
 	Verbs, Resources string
-	// Names, if there are any, are the only objects that the grant reaches.
+	// Names, if set, limits the grant to objects with these names.
 	Names []string
-	// Only, if set, is the one way of serving that uses the grant.
+	// Only, if set, is the only serving mode that needs the grant.
 	Only fission.Serving
 	// Reason says what the grant is for, and Symptom what a user sees without it.
 	Reason, Symptom string
@@ -56,16 +56,16 @@ type Grant struct {
 
 // Rights splits the grant into one Right for each verb and resource.
 func (g Grant) Rights() []Right {
-	var rights []Right
+	var permissions []Right
 	for _, resource := range strings.Fields(g.Resources) {
 		for _, verb := range strings.Fields(g.Verbs) {
-			rights = append(rights, Right{Scope: g.Scope, Verb: verb, Resource: resource, Names: g.Names, Symptom: g.Symptom})
+			permissions = append(permissions, Right{Scope: g.Scope, Verb: verb, Resource: resource, Names: g.Names, Symptom: g.Symptom})
 		}
 	}
-	return rights
+	return permissions
 }
 
-// Rule is the grant as a role states it.
+// Rule converts the grant to an RBAC rule.
 func (g Grant) Rule() rbacv1.PolicyRule {
 	rule := rbacv1.PolicyRule{Verbs: strings.Fields(g.Verbs), ResourceNames: g.Names}
 	for _, spelled := range strings.Fields(g.Resources) {
@@ -84,7 +84,7 @@ func splitResource(spelled string) (group, resource, subresource string) {
 	return group, resource, subresource
 }
 
-// Grants is all that one account is given. No two of them overlap.
+// Grants lists everything that one ServiceAccount is granted. No two grants overlap.
 type Grants []Grant
 
 // In keeps the grants of one scope.
@@ -92,12 +92,12 @@ func (grants Grants) In(scope Scope) Grants {
 	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Scope != scope })
 }
 
-// For keeps the grants that a way of serving uses.
+// For keeps the grants that a serving mode needs.
 func (grants Grants) For(serving fission.Serving) Grants {
 	return slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return g.Only != "" && g.Only != serving })
 }
 
-// Rules states the grants for a role.
+// Rules converts the grants to RBAC rules.
 func (grants Grants) Rules() []rbacv1.PolicyRule {
 	var rules []rbacv1.PolicyRule
 	for _, g := range grants {
@@ -106,16 +106,16 @@ func (grants Grants) Rules() []rbacv1.PolicyRule {
 	return rules
 }
 
-// Rights splits every grant.
+// Rights splits the grants into single permissions.
 func (grants Grants) Rights() []Right {
-	var rights []Right
+	var permissions []Right
 	for _, g := range grants {
-		rights = append(rights, g.Rights()...)
+		permissions = append(permissions, g.Rights()...)
 	}
-	return rights
+	return permissions
 }
 
-// Right is one verb on one resource.
+// Right is a single permission: one verb on one resource.
 type Right struct {
 	Scope          Scope
 	Verb, Resource string
@@ -123,7 +123,7 @@ type Right struct {
 	Symptom        string
 }
 
-// Action is the verb and the resource, for a sentence.
+// Action returns the verb and the resource, for use in a sentence.
 func (r Right) Action() string {
 	if len(r.Names) == 0 {
 		return r.Verb + " " + r.Resource
@@ -131,18 +131,18 @@ func (r Right) Action() string {
 	return fmt.Sprintf("%s %s (%s)", r.Verb, r.Resource, strings.Join(r.Names, ", "))
 }
 
-// Rule grants this right alone.
+// Rule returns an RBAC rule that grants only this permission.
 func (r Right) Rule() rbacv1.PolicyRule {
 	return Grant{Verbs: r.Verb, Resources: r.Resource, Names: r.Names}.Rule()
 }
 
-// CoveredBy reports whether the rules grant the right.
+// CoveredBy reports whether the rules grant the permission.
 func (r Right) CoveredBy(rules []rbacv1.PolicyRule) bool {
 	covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{r.Rule()})
 	return covered
 }
 
-// Questions are what an authorizer must allow, all of them, for the right to hold in a namespace.
+// Questions returns the attributes of the access reviews that must all pass for the permission to apply in a namespace.
 func (r Right) Questions(namespace string) []*authorizationv1.ResourceAttributes {
 	group, resource, subresource := splitResource(r.Resource)
 	objects := r.Names
@@ -163,12 +163,12 @@ type Account struct{ Namespace, Name string }
 
 func (a Account) String() string { return a.Namespace + "/" + a.Name }
 
-// Subject names the account in a binding.
+// Subject returns the ServiceAccount as the subject of a binding.
 func (a Account) Subject() rbacv1.Subject {
 	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: a.Namespace, Name: a.Name}
 }
 
-// Review asks whether the account may do something.
+// Review builds an access review that asks whether the ServiceAccount may do something.
 func (a Account) Review(question *authorizationv1.ResourceAttributes) authorizationv1.SubjectAccessReviewSpec {
 	return authorizationv1.SubjectAccessReviewSpec{
 		ResourceAttributes: question,
