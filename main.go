@@ -1,4 +1,5 @@
-// Command nswatcher has an unmodified Fission serve every namespace that carries a label.
+// Command nswatcher makes an unmodified Fission serve every namespace that has a given label. One binary is
+// the sidecar, the injector and the CLI. See package agent for a map of the code.
 package main
 
 import (
@@ -30,7 +31,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal, a second one ends the process without its clean-up.
+	// After the first signal, a second one ends the process without cleaning up.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand(os.Args).ExecuteContext(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", names.Product, err)
@@ -41,7 +42,7 @@ func main() {
 func rootCommand(args []string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           names.Product,
-		Short:         "Have an unmodified Fission serve every namespace that carries a label",
+		Short:         "Make an unmodified Fission serve every namespace that has a given label",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

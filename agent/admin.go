@@ -23,7 +23,8 @@ import (
 
 const drainPath = "/drain"
 
-// serveAdmin puts what only reads on the pod's address, and draining on a socket that no other pod can reach.
+// serveAdmin serves the read-only endpoints on the pod's IP. It serves the drain endpoint on
+// a Unix socket, so that no other pod can call it.
 func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 	admin := http.NewServeMux()
 	admin.Handle("GET "+names.MetricsPath, promhttp.Handler())
@@ -58,7 +59,7 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 		return nil
 	}
 	if err := os.Remove(names.ControlSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("removing the last sidecar's socket: %w", err)
+		return fmt.Errorf("removing the previous sidecar's socket: %w", err)
 	}
 	control := http.NewServeMux()
 	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.DrainHost(r.Context()) })
@@ -93,7 +94,7 @@ func serveProfiles(admin *http.ServeMux, live *settings.Live) {
 func drainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "drain",
-		Short: "Wait until this pod's sidecar has finished its requests (the host's preStop)",
+		Short: "Wait until this pod's sidecar has finished its requests (the Fission container's preStop hook)",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {

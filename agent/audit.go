@@ -24,48 +24,48 @@ const (
 
 const (
 	auditInterval = 5 * time.Second
-	// dormantInterval holds while the sidecar has no work and nothing is missing.
+	// dormantInterval replaces auditInterval while the sidecar is dormant and no permission is missing.
 	dormantInterval = 30 * time.Second
 	// maxFaults keeps the Lease small. `nswatcher check` lists them all.
 	maxFaults = 5
 )
 
-var missingRightsGauge = promauto.NewGauge(prometheus.GaugeOpts{
+var missingPermissionsGauge = promauto.NewGauge(prometheus.GaugeOpts{
 	Name: "nswatcher_missing_rights",
-	Help: "Rights of the contract that this sidecar's account lacks.",
+	Help: "Required RBAC permissions that this sidecar's ServiceAccount lacks.",
 })
 
-// auditRights makes a missing right heard of even when the sidecar, for lack of it, sees no namespace:
-// as a metric, as an Event on its pod, and on its Lease, from where it reaches the conditions.
-func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
+// auditPermissions reports the permissions that the sidecar's ServiceAccount lacks, even if the sidecar cannot list
+// namespaces. It uses a metric, an Event on the pod, and the Lease, which the injector copies into the conditions.
+func auditPermissions(ctx context.Context, s *sidecar.Sidecar) error {
 	pod := podReference(s)
-	var told []string
+	var reported []string
 	var last time.Time
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		if s.Dormant() && len(told) == 0 && time.Since(last) < dormantInterval {
+		if s.Dormant() && len(reported) == 0 && time.Since(last) < dormantInterval {
 			return
 		}
-		missing, err := audit(ctx, s)
+		missing, err := findMissingPermissions(ctx, s)
 		if err != nil {
-			slog.Debug("cannot check this account's rights", "error", err)
+			slog.Debug("cannot check this ServiceAccount's permissions", "error", err)
 			return
 		}
 		last = time.Now()
-		missingRightsGauge.Set(float64(len(missing)))
+		missingPermissionsGauge.Set(float64(len(missing)))
 		var faults []string
-		for _, right := range missing[:min(len(missing), maxFaults)] {
-			faults = append(faults, right.String())
+		for _, permission := range missing[:min(len(missing), maxFaults)] {
+			faults = append(faults, permission.String())
 		}
 		if len(missing) > maxFaults {
-			faults = append(faults, fmt.Sprintf("%d more rights of %s are missing.", len(missing)-maxFaults, s.Component.Account()))
+			faults = append(faults, fmt.Sprintf("%d more permissions of %s are missing.", len(missing)-maxFaults, s.Component.Account()))
 		}
-		if slices.Equal(faults, told) {
+		if slices.Equal(faults, reported) {
 			return
 		}
-		told = faults
+		reported = faults
 		s.SetFaults(faults)
 		if len(faults) == 0 {
-			s.Reporter.Normal(ctx, pod, ReasonRightsRestored, "The account has all of its rights again.")
+			s.Reporter.Normal(ctx, pod, ReasonRightsRestored, "The ServiceAccount has all required permissions again.")
 			s.ReconcileAll()
 			return
 		}
@@ -74,8 +74,8 @@ func auditRights(ctx context.Context, s *sidecar.Sidecar) error {
 	return nil
 }
 
-// audit believes a missing right only if a second look finds it too: Helm may be between two objects.
-func audit(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
+// findMissingPermissions checks twice before it reports anything, because Helm may be in the middle of an upgrade.
+func findMissingPermissions(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*auditInterval)
 	defer cancel()
 	missing, err := provisioner.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)

@@ -15,7 +15,7 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// The reasons of the Warnings on the executor's pod about the install as a whole.
+// The reasons of the Warning Events that concern the whole installation. They are recorded on the executor's pod.
 const (
 	reasonUntestedFission = "UntestedFission"
 	reasonSettingsIgnored = "SettingsIgnored"

@@ -1,4 +1,3 @@
-// Package agent is the sidecar: it reads what injection gave it, picks the role of its pod, and runs it.
 package agent
 
 import (
@@ -20,21 +19,21 @@ import (
 	"nswatcher/internal/version"
 )
 
-// savedSettings outlasts a restart of the sidecar's container.
+// savedSettings is a file in the pod's emptyDir, so it survives a restart of the sidecar's container.
 const savedSettings = names.SharedDir + "/" + settings.ConfigMapKey
 
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
 	var frontRoutes, shardPod bool
-	var front fronts
+	var front frontedPorts
 	command := &cobra.Command{
 		Use:   "agent --component NAME -- HOST_COMMAND [ARG...]",
 		Short: "Run the sidecar of a Fission pod",
-		Long:  "Run the sidecar of a Fission pod. Injection writes this command line; it is not for use by hand.",
+		Long:  "Run the sidecar of a Fission pod. Injection writes this command line. Do not run it by hand.",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: func(command *cobra.Command, hostCommand []string) error {
-			options, err := readOptions(component, hostCommand)
+		RunE: func(command *cobra.Command, fissionCommand []string) error {
+			options, err := readOptions(component, fissionCommand)
 			if err != nil {
 				return err
 			}
@@ -42,19 +41,19 @@ func Command() *cobra.Command {
 			return run(command.Context(), options, front)
 		},
 	}
-	command.Flags().StringVar(&component, "component", "", "Fission's component in this pod")
-	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Take the router's port, and forward to the host on its new one")
-	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Take Fission's metrics port, and add the shards' metrics to the host's")
-	command.Flags().BoolVar(&front.archives, "front-archives", false, "Take the storage service's port, and refuse to list or delete archives")
-	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no container of Fission's")
+	command.Flags().StringVar(&component, "component", "", "The Fission component that runs in this pod")
+	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Listen on the router's port, and forward to the Fission container's new port")
+	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Listen on Fission's metrics port, and add the shards' metrics to the Fission container's")
+	command.Flags().BoolVar(&front.archives, "front-archives", false, "Listen on the storage service's port, and refuse to list or delete archives")
+	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no Fission container")
 	command.AddCommand(drainCommand(), copyCommand(), inject.ProbeCommand())
 	return command
 }
 
-func readOptions(componentName string, hostCommand []string) (sidecar.Options, error) {
+func readOptions(componentName string, fissionCommand []string) (sidecar.Options, error) {
 	component, known := fission.ComponentNamed(componentName)
 	if !known {
-		return sidecar.Options{}, fmt.Errorf("--component %q is none of Fission's, such as executor or router", componentName)
+		return sidecar.Options{}, fmt.Errorf("--component %q is not a Fission component, such as executor or router", componentName)
 	}
 	pod := sidecar.Pod{
 		Name: os.Getenv(names.PodNameEnv), Namespace: os.Getenv(names.PodNamespaceEnv),
@@ -71,15 +70,15 @@ func readOptions(componentName string, hostCommand []string) (sidecar.Options, e
 	if err != nil {
 		return sidecar.Options{}, fmt.Errorf("reading the pod's ServiceAccount token: %w", err)
 	}
-	// The workers bound what is in flight, and the API server's own fairness does the rest.
+	// Client-side rate limiting is off. The workers limit concurrent requests, and API Priority and Fairness does the rest.
 	config.QPS = -1
 	config.UserAgent = names.Product + "/" + version.Version
 
-	hostEnv := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, names.SettingsEnv+"=") })
-	memoryLimit, _ := strconv.ParseInt(os.Getenv(names.MemoryLimitEnv), 10, 64) // Zero stands for unknown.
+	fissionEnv := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, names.SettingsEnv+"=") })
+	memoryLimit, _ := strconv.ParseInt(os.Getenv(names.MemoryLimitEnv), 10, 64) // Zero means unknown.
 	return sidecar.Options{
 		MemoryLimit: memoryLimit,
 		Component:   component, Settings: settings.Restore(savedSettings, s), Pod: pod, Config: config, Dir: names.SharedDir,
-		Host: sidecar.Host{Command: hostCommand, Env: hostEnv},
+		Host: sidecar.Host{Command: fissionCommand, Env: fissionEnv},
 	}, nil
 }

@@ -13,7 +13,7 @@ import (
 func copyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "copy DESTINATION",
-		Short: "Copy this binary to where the sidecar, in Fission's image, can run it (the init container)",
+		Short: "Copy this binary to a volume, so that the sidecar can run it in Fission's image (the init container)",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := copySelf(args[0]); err != nil {
@@ -24,7 +24,7 @@ func copyCommand() *cobra.Command {
 	}
 }
 
-// copySelf renames into place, so that a run which is cut short leaves no half binary.
+// copySelf writes a temporary file and renames it, so that an interrupted run leaves no partial binary.
 func copySelf(destination string) error {
 	self, err := os.Executable()
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 
 var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 
-// fissionVersion asks the binary, since an image's tag may be anything. A build from the Go module
-// names its version in its build information, and Fission's own releases print theirs.
+// fissionVersion reads the version from the binary, because an image tag can be anything. A binary built from the Go
+// module has it in its build information, and Fission's own releases print it for --version.
 func fissionVersion(ctx context.Context, binary string) string {
 	if info, err := buildinfo.ReadFile(binary); err == nil && releaseVersion.MatchString(info.Main.Version) {
 		return info.Main.Version

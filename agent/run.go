@@ -25,10 +25,10 @@ import (
 	"nswatcher/internal/version"
 )
 
-// fronts says which of the host's ports injection has given to the sidecar, beside the router's.
-type fronts struct{ metrics, archives bool }
+// frontedPorts says which of the Fission container's ports the sidecar listens on, apart from the router's.
+type frontedPorts struct{ metrics, archives bool }
 
-func run(ctx context.Context, options sidecar.Options, front fronts) error {
+func run(ctx context.Context, options sidecar.Options, front frontedPorts) error {
 	report.StartLogging(options.Settings.LogLevel)
 	untested := chooseServing(ctx, &options)
 	slog.Info("starting", "version", version.Version, "component", options.Component.Name, "fission", options.Host.Version, "serving", options.Serving)
@@ -36,10 +36,10 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 		slog.Warn(options.Unsupported)
 	}
 
-	// Events and spans are still wanted while the sidecar drains and stops.
-	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	// This context outlives ctx, because Events and spans must still be sent while the sidecar drains and stops.
+	reporting, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	s, err := sidecar.New(lasting, options)
+	s, err := sidecar.New(reporting, options)
 	if err != nil {
 		return err
 	}
@@ -47,10 +47,10 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	if s.FrontRoutes {
 		// This comes first, because StartTracing replaces Fission's OTEL_* variables with ours.
 		var flush func()
-		s.CallTracer, flush = report.StartCallTracing(lasting)
+		s.CallTracer, flush = report.StartCallTracing(reporting)
 		defer flush()
 	}
-	flush, err := report.StartTracing(lasting, s.Name(), options.Settings.Telemetry)
+	flush, err := report.StartTracing(reporting, s.Name(), options.Settings.Telemetry)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 		}
 	}
 	if s.Shards == nil && s.MemoryLimit > 0 {
-		// Under a flood of calls, collecting harder beats being killed.
+		// Under heavy load, more garbage collection is better than an OOM kill.
 		debug.SetMemoryLimit(s.MemoryLimit / 5 * 4)
 	}
 	if front.metrics || s.IsShardPod {
@@ -77,8 +77,8 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 			return err
 		}
 	}
-	if !s.IsShardPod { // It has the executor's account, which that sidecar audits.
-		s.Go(func(ctx context.Context) error { return auditRights(ctx, s) })
+	if !s.IsShardPod { // A shard pod uses the executor's ServiceAccount, which the executor's sidecar audits.
+		s.Go(func(ctx context.Context) error { return auditPermissions(ctx, s) })
 	}
 	if s.Component == fission.Executor && !s.IsShardPod && s.Serving != fission.NotServed {
 		s.Go(func(ctx context.Context) error { warnOfCaveats(ctx, s, untested); return nil })
@@ -87,7 +87,7 @@ func run(ctx context.Context, options sidecar.Options, front fronts) error {
 	return s.Run(ctx, role)
 }
 
-// chooseServing returns a note if the version of Fission is served and has not been tested.
+// chooseServing sets options.Serving from the Fission version. It returns a warning if that version is untested.
 func chooseServing(ctx context.Context, options *sidecar.Options) (untested string) {
 	options.Host.Version = options.Settings.FissionVersion
 	if options.Host.Version == "" {
@@ -115,7 +115,7 @@ func lacksTenantAPI(ctx context.Context, config *rest.Config) bool {
 	return err == nil && fission.LacksTenantAPI(ctx, client)
 }
 
-// newRole is the one place where a component and a way of serving choose the work.
+// newRole picks the sidecar's work from its component and from the way in which namespaces are served.
 func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	switch {
 	case s.IsShardPod:
@@ -137,7 +137,7 @@ func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	}
 }
 
-// idleRole only takes back a condition that a shard left under an earlier Fission.
+// idleRole only removes a shard condition that is left over from an earlier Fission version.
 type idleRole struct{ *sidecar.Sidecar }
 
 func (r idleRole) Reconcile(ctx context.Context, name string) error {

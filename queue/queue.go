@@ -1,4 +1,6 @@
-// Package queue hands namespace names to workers, so that new work never waits behind retries.
+// Package queue is a workqueue of namespace names in which new work never waits behind retries. It has two lanes,
+// each a client-go workqueue with its own workers. A sidecar's watches call Add, and the workers call the Handler
+// that package sidecar passes to Run, which reconciles the namespace.
 package queue
 
 import (
@@ -13,38 +15,38 @@ import (
 
 const (
 	firstRetry = 50 * time.Millisecond
-	// longestRetry bounds how long a namespace stays blocked after the block is lifted.
+	// longestRetry is the maximum backoff. It limits how long a namespace stays blocked after the cause is fixed.
 	longestRetry = 20 * time.Second
-	// nudgeDelay keeps the events that a failing attempt causes from making a hot loop of it.
-	nudgeDelay = 500 * time.Millisecond
+	// failingAddDelay delays Add for a failing name, so that the watch events from a failed attempt cause no hot loop.
+	failingAddDelay = 500 * time.Millisecond
 )
 
-// Item is one turn of work.
+// Item describes one call of the Handler.
 type Item struct {
 	Name string
-	// Since is when the name was added, or for a retry when its turn came.
+	// Since is when the name was added or, for a retry, when a worker picked it up.
 	Since time.Time
 	// Failures counts the attempts in a row that have failed.
 	Failures int
 }
 
-// Handler does the work. After an error it is called again, later and later, without end.
+// Handler reconciles one name. After an error it is retried with exponential backoff, indefinitely.
 type Handler func(ctx context.Context, item Item) error
 
-// Queue has two lanes with workers of their own: one for fresh names, one for those that are failing.
-// A name is never in two workers' hands.
+// Queue has two lanes, each with its own workers: one for new names, and one for names that
+// are failing. Two workers never process the same name at once.
 type Queue struct {
 	fresh   workqueue.TypedDelayingInterface[string]
 	retries workqueue.TypedRateLimitingInterface[string]
-	crews   [2]*crew
+	pools   [2]*workerPool
 
 	mu    sync.Mutex
 	since map[string]time.Time
-	// again has a key for each name being worked on, true if it was wanted again meanwhile.
-	again map[string]bool
+	// dirty has a key for each name that is being processed. The value is true if the name came up again meanwhile.
+	dirty map[string]bool
 }
 
-// New names the lanes name and name_retry in the metrics.
+// New creates a Queue. In the metrics, its lanes are called name and name_retry.
 func New(name string) *Queue {
 	limiter := workqueue.NewTypedMaxOfRateLimiter(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, longestRetry),
@@ -53,16 +55,16 @@ func New(name string) *Queue {
 	return &Queue{
 		fresh:   workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: name, MetricsProvider: metrics{}}),
 		retries: workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[string]{Name: name + "_retry", MetricsProvider: metrics{}}),
-		crews:   [2]*crew{newCrew(), newCrew()},
+		pools:   [2]*workerPool{newWorkerPool(), newWorkerPool()},
 		since:   map[string]time.Time{},
-		again:   map[string]bool{},
+		dirty:   map[string]bool{},
 	}
 }
 
-// Add asks for a turn. Names that are already waiting are merged.
+// Add queues a name. A name that is already waiting is not queued twice.
 func (q *Queue) Add(name string) {
 	if q.retries.NumRequeues(name) > 0 {
-		q.retries.AddAfter(name, nudgeDelay)
+		q.retries.AddAfter(name, failingAddDelay)
 		return
 	}
 	q.mu.Lock()
@@ -73,17 +75,17 @@ func (q *Queue) Add(name string) {
 	q.fresh.Add(name)
 }
 
-// AddAfter asks for a turn later.
+// AddAfter queues a name after a delay.
 func (q *Queue) AddAfter(name string, delay time.Duration) { q.fresh.AddAfter(name, delay) }
 
-// Run works with so many workers in each lane until ctx ends, and then waits for them.
-// A lane never has more than twice as many turns in flight.
+// Run processes names with the given number of workers in each lane until ctx ends, and then waits for
+// them. A lane never has more than twice that number of handlers running.
 func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
-	q.crews[0].staff(workers)
-	q.crews[1].staff(workers)
+	q.pools[0].setDefaultSize(workers)
+	q.pools[1].setDefaultSize(workers)
 	var running sync.WaitGroup
 	for i, lane := range []workqueue.TypedInterface[string]{q.fresh, q.retries} {
-		running.Go(func() { q.dispatch(ctx, lane, q.crews[i], handle, &running) })
+		running.Go(func() { q.dispatch(ctx, lane, q.pools[i], handle, &running) })
 	}
 	<-ctx.Done()
 	q.fresh.ShutDown()
@@ -93,11 +95,11 @@ func (q *Queue) Run(ctx context.Context, workers int, handle Handler) {
 
 // SetWorkers changes the number of workers in each lane, and overrides the number given to Run.
 func (q *Queue) SetWorkers(workers int) {
-	q.crews[0].resize(workers)
-	q.crews[1].resize(workers)
+	q.pools[0].resize(workers)
+	q.pools[1].resize(workers)
 }
 
-func (q *Queue) dispatch(ctx context.Context, lane workqueue.TypedInterface[string], c *crew, handle Handler, running *sync.WaitGroup) {
+func (q *Queue) dispatch(ctx context.Context, lane workqueue.TypedInterface[string], c *workerPool, handle Handler, running *sync.WaitGroup) {
 	for c.awaitWorker(ctx) {
 		name, closed := lane.Get()
 		if closed || ctx.Err() != nil {
@@ -107,12 +109,12 @@ func (q *Queue) dispatch(ctx context.Context, lane workqueue.TypedInterface[stri
 		running.Go(func() {
 			defer end()
 			defer lane.Done(name)
-			q.turn(ctx, name, handle)
+			q.process(ctx, name, handle)
 		})
 	}
 }
 
-func (q *Queue) turn(ctx context.Context, name string, handle Handler) {
+func (q *Queue) process(ctx context.Context, name string, handle Handler) {
 	item, claimed := q.claim(name)
 	if !claimed {
 		return
@@ -121,7 +123,7 @@ func (q *Queue) turn(ctx context.Context, name string, handle Handler) {
 	if err == nil {
 		q.retries.Forget(name)
 	} else if ctx.Err() == nil {
-		slog.Warn("attempt failed, and will be repeated", "namespace", name, "failures", item.Failures+1, "error", err)
+		slog.Warn("reconcile failed, and will be retried", "namespace", name, "failures", item.Failures+1, "error", err)
 		q.retries.AddRateLimited(name)
 	}
 	if q.release(name) {
@@ -132,8 +134,8 @@ func (q *Queue) turn(ctx context.Context, name string, handle Handler) {
 func (q *Queue) claim(name string) (Item, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	_, busy := q.again[name]
-	q.again[name] = busy
+	_, busy := q.dirty[name]
+	q.dirty[name] = busy
 	if busy {
 		return Item{}, false
 	}
@@ -145,10 +147,10 @@ func (q *Queue) claim(name string) (Item, bool) {
 	return Item{Name: name, Since: since, Failures: q.retries.NumRequeues(name)}, true
 }
 
-func (q *Queue) release(name string) (again bool) {
+func (q *Queue) release(name string) (dirty bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	again = q.again[name]
-	delete(q.again, name)
-	return again
+	dirty = q.dirty[name]
+	delete(q.dirty, name)
+	return dirty
 }

@@ -64,9 +64,9 @@ func TestAHangingNameGivesUpItsWorker(t *testing.T) {
 	}, func(t *testing.T, q *Queue) {
 		q.Add("hangs")
 		q.Add("next")
-		time.Sleep(patience / 2)
+		time.Sleep(workerTimeout / 2)
 		require.False(t, served.Load())
-		time.Sleep(patience)
+		time.Sleep(workerTimeout)
 		assert.True(t, served.Load())
 	})
 }
@@ -92,7 +92,7 @@ func TestTheNumberOfWorkersChangesWhileRunning(t *testing.T) {
 	var inFlight, done atomic.Int64
 	running(t, 2, func(context.Context, Item) error {
 		inFlight.Add(1)
-		time.Sleep(patience / 2)
+		time.Sleep(workerTimeout / 2)
 		inFlight.Add(-1)
 		done.Add(1)
 		return nil
@@ -110,16 +110,16 @@ func TestTheNumberOfWorkersChangesWhileRunning(t *testing.T) {
 		assert.EqualValues(t, 5, busyAfter(0), "more workers start at once")
 		q.SetWorkers(1)
 		assert.EqualValues(t, 5, busyAfter(0), "turns that have begun are finished")
-		assert.EqualValues(t, 1, busyAfter(patience))
+		assert.EqualValues(t, 1, busyAfter(workerTimeout))
 		time.Sleep(time.Minute)
 		assert.EqualValues(t, 50, done.Load())
 	})
 }
 
 func TestWorkersThatWereSetBeforeRunAreKept(t *testing.T) {
-	c := newCrew()
+	c := newWorkerPool()
 	c.resize(3)
-	c.staff(16)
+	c.setDefaultSize(16)
 	assert.EqualValues(t, 3, c.workers.Load())
 }
 
@@ -144,7 +144,7 @@ func TestEventsOfAFailingNameMakeNoHotLoop(t *testing.T) {
 	}, func(t *testing.T, q *Queue) {
 		queue.Store(q)
 		q.Add("blocked")
-		time.Sleep(100 * nudgeDelay)
+		time.Sleep(100 * failingAddDelay)
 		assert.Less(t, attempts.Load(), int64(110))
 	})
 }

@@ -19,19 +19,20 @@ import (
 	"nswatcher/queue"
 )
 
-// ownHolder is a Backend that can tell whether something of its own was made for this very namespace.
-type ownHolder interface {
+// ownershipChecker is a Backend that can tell whether it created an object for this namespace, as opposed to a copy.
+type ownershipChecker interface {
 	HoldsOwn(namespace *corev1.Namespace) bool
 }
 
-// holdsOwn reports whether the namespace has an object that proves that it has had the label. A copy proves nothing.
-func (r *role) holdsOwn(namespace *corev1.Namespace) bool {
-	backend, ok := r.backend.(ownHolder)
+// hasOwnObjects reports whether nswatcher created an object for this namespace, which proves
+// that it has had the label. Copied or restored objects do not count.
+func (r *role) hasOwnObjects(namespace *corev1.Namespace) bool {
+	backend, ok := r.backend.(ownershipChecker)
 	return r.provisioner.HoldsOwn(namespace) || (ok && backend.HoldsOwn(namespace))
 }
 
-// writeConditions writes FissionProvisioned, tied to the namespace and to its trace, with the other conditions.
-// It returns those that have changed in more than these ties.
+// writeConditions writes FissionProvisioned, with the namespace's UID and the trace ID in its message, and the
+// other conditions. It returns the conditions that have changed in more than those IDs.
 func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace, id trace.TraceID, provisioned condition.Condition, others ...condition.Condition) ([]condition.Condition, error) {
 	stored := sidecar.WithUID(provisioned, namespace.UID)
 	stored.Message, provisioned.Message = condition.WithTrace(stored.Message, id), condition.WithTrace(provisioned.Message, id)
@@ -43,13 +44,13 @@ func (r *role) writeConditions(ctx context.Context, namespace *corev1.Namespace,
 	if placement.Of(namespace) != placement.Sidecar {
 		writer.Owns = ownConditions // The shard pod reports on the shard.
 	}
-	news, err := writer.Write(ctx, namespace, conditions...)
-	for i := range news {
-		if news[i].Type == condition.Provisioned {
-			news[i].Message = provisioned.Message
+	changed, err := writer.Write(ctx, namespace, conditions...)
+	for i := range changed {
+		if changed[i].Type == condition.Provisioned {
+			changed[i].Message = provisioned.Message
 		}
 	}
-	return slices.DeleteFunc(news, func(c condition.Condition) bool {
+	return slices.DeleteFunc(changed, func(c condition.Condition) bool {
 		return c.Type == condition.OnboardingTrace || c == condition.Find(namespace, c.Type)
 	}), err
 }
@@ -66,7 +67,7 @@ func (r *role) removeCopiedConditions(ctx context.Context, namespace *corev1.Nam
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"conditions":%s}}`, namespace.ResourceVersion, kept)
 	written, err := r.Client.CoreV1().Namespaces().Patch(ctx, namespace.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: r.Name()}, "status")
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil // The watch will report the change, which brings another turn.
+		return nil // The watch will report the change, which triggers another reconcile.
 	}
 	if err != nil {
 		return fmt.Errorf("removing the copied conditions of namespace %s: %w", namespace.Name, err)
@@ -77,7 +78,8 @@ func (r *role) removeCopiedConditions(ctx context.Context, namespace *corev1.Nam
 	return nil
 }
 
-// claimObjects works from a queue of its own, so that after an upgrade no shard and no onboarding waits for it.
+// claimObjects marks older or restored objects as belonging to their namespace. It has its own
+// queue, so that shards and onboardings do not wait for it after an upgrade.
 func (r *role) claimObjects(ctx context.Context) error {
 	r.unclaimed.Run(ctx, 1, func(ctx context.Context, item queue.Item) error {
 		namespace, phase := r.Namespaces.Get(item.Name)

@@ -122,7 +122,7 @@ func (m *model) restoreBindings(t *rapid.T, name string, bindings []rbacv1.RoleB
 }
 
 // turn ignores errors, because a copy that does not fit may rightly block a labelled namespace.
-func (m *model) turn(name string) {
+func (m *model) reconcile(name string) {
 	synctest.Wait()
 	namespace, phase := m.Namespaces.Get(name)
 	_ = m.advance(m.ctx, namespace, phase)
@@ -133,7 +133,7 @@ func (m *model) step(t *rapid.T) {
 	switch rapid.SampledFrom([]string{"onboard", "objects", "status", "turns", "unlabel", "recreate", "wait"}).Draw(t, "action") {
 	case "onboard":
 		m.hadLabel[m.edit(name, func(ns *corev1.Namespace) { ns.Labels = m.Settings.Labels() }).UID] = true
-		m.turn(name)
+		m.reconcile(name)
 		bindings, err := m.client.RbacV1().RoleBindings(name).List(m.ctx, metav1.ListOptions{})
 		require.NoError(t, err)
 		m.backups = append(m.backups, backup{bindings.Items, slices.Clone(m.namespaces[name].Status.Conditions)})
@@ -149,7 +149,7 @@ func (m *model) step(t *rapid.T) {
 		}
 	case "turns":
 		for _, name := range modelNames {
-			m.turn(name)
+			m.reconcile(name)
 		}
 	case "unlabel":
 		m.edit(name, func(ns *corev1.Namespace) { ns.Labels = nil })
@@ -184,10 +184,10 @@ func TestANamespaceThatLosesTheLabelBeforeAFirstConditionIsOffboarded(t *testing
 		_, err := m.backend.Ensure(m.ctx, m.namespaces["a"], nil)
 		require.NoError(t, err)
 
-		m.turn("a")
+		m.reconcile("a")
 		require.Equal(t, sidecar.ReasonOffboarding, condition.Find(m.namespaces["a"], condition.Provisioned).Reason)
 		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration + time.Second)
-		m.turn("a")
+		m.reconcile("a")
 		require.False(t, m.backend.Holds("a"))
 		require.Empty(t, m.namespaces["a"].Status.Conditions)
 	})

@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// gatewayPatience covers a handover of the Lease and a shard's start. It does not bound the call
-	// itself, since specializing a pod may take minutes.
-	gatewayPatience = 30 * time.Second
-	// handoverPoll is how often a waiting request looks whether another pod has taken over.
+	// gatewayTimeout limits the wait for a Lease handover and a shard's start. It does not limit
+	// the call itself, because specializing a pod may take minutes.
+	gatewayTimeout = 30 * time.Second
+	// handoverPoll is how often a waiting request checks whether another pod has taken over.
 	handoverPoll = 100 * time.Millisecond
-	// placementPoll is how often a request looks whether its namespace has been placed.
+	// placementPoll is how often a waiting request checks whether its namespace has been assigned to a pod.
 	placementPoll = 5 * time.Millisecond
-	// replyBytes suits the executor's replies, which are one short line.
+	// replyBytes is the proxy's buffer size. The executor's replies are one short line.
 	replyBytes = 1024
 	// maxFunctionBytes is the API server's own limit for an object.
 	maxFunctionBytes = 3 << 20
@@ -40,7 +40,7 @@ var (
 
 // location says where a namespace's calls go. The zero value means this pod's own shard.
 type location struct {
-	// gateway is that of another pod.
+	// gateway is the address of another pod's gateway.
 	gateway string
 	refusal error
 	// pending asks the caller to look again in a moment.
@@ -61,9 +61,9 @@ type shardPool interface {
 	Acquire(ctx context.Context, namespace string) (*shard.Instance, error)
 }
 
-// gateway takes a router's call at /ns/NAME/… to NAME's executor shard. Older routers come through
-// a Service and may reach any executor pod, so their calls are passed on to the holder of the Lease.
-// That passes on the calls for a namespace on a shard pod.
+// gateway listens on port 8890, and forwards a router's call at /ns/NAME/… to the executor shard of namespace NAME.
+// Older routers connect through a Service and may reach any executor pod, so their calls are forwarded to the Lease
+// holder. The holder forwards a call again if the namespace is on a shard pod.
 type gateway struct {
 	podUID string
 	lease  leadership
@@ -107,7 +107,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		if holder != "" {
-			g.passOn(w, r, namespace, holder)
+			g.forwardToPod(w, r, namespace, holder)
 			return
 		}
 	}
@@ -120,7 +120,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // await returns either this pod's shard or the gateway of the pod that has it.
 func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Instance, holder string, err error) {
-	ctx, cancel := context.WithTimeout(r.Context(), gatewayPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), gatewayTimeout)
 	defer cancel()
 	for err = errNoHolder; ctx.Err() == nil; {
 		switch at := g.find(r, namespace); {
@@ -151,15 +151,15 @@ func (g *gateway) find(r *http.Request, namespace string) location {
 	}
 }
 
-// acquireBriefly gives up soon, because the namespace may move while its shard starts.
+// acquireBriefly times out quickly, because the namespace may move to another pod while its shard starts.
 func (g *gateway) acquireBriefly(ctx context.Context, namespace string) (*shard.Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, handoverPoll)
 	defer cancel()
 	return g.shards.Acquire(ctx, namespace)
 }
 
-// passOn breaks the call off if the other pod loses the namespace, since a pod on a lost node would never answer.
-func (g *gateway) passOn(w http.ResponseWriter, r *http.Request, namespace, holder string) {
+// forwardToPod cancels the call if the other pod loses the namespace, because a pod on a lost node would never answer.
+func (g *gateway) forwardToPod(w http.ResponseWriter, r *http.Request, namespace, holder string) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	go func() {
@@ -179,7 +179,7 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path str
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.URL.RawPath = "http", addr, path, ""
 		},
-		// The caller repeats a call that is answered so.
+		// The router retries a call that gets this response.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, "the executor shard did not answer: "+err.Error(), http.StatusBadGateway)
 		},

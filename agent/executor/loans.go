@@ -15,11 +15,11 @@ import (
 	"nswatcher/internal/executorclient"
 )
 
-// contendedFor is how long after its last refusal a function still counts as being at its concurrency limit.
+// contendedFor is how long after its last HTTP 429 a function still counts as being at its concurrency limit.
 const contendedFor = time.Minute
 
-// loans follows the poolmgr slots that routers keep between calls. It does two things that one router cannot:
-// it tells the others when one was refused a pod, and it returns the slots of a router that has crashed.
+// loans tracks the requestsPerPod slots of poolmgr pods that routers keep between calls. It does what a single router
+// cannot: it tells the other routers when one was refused a pod, and it returns the slots of a router that crashed.
 type loans struct {
 	transport http.RoundTripper
 	contended *cache.Expiring
@@ -72,7 +72,7 @@ func (l *loans) record(reply *http.Response, function string, longest time.Durat
 	return nil
 }
 
-// end is true only once for each loan, so that no slot is returned twice.
+// end closes a loan. It returns true only once for each loan, so that no slot is returned twice.
 func (l *loans) end(id string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -89,7 +89,7 @@ func (l *loans) returnSlot(shard, function, address string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), gatewayPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), gatewayTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+shard+"/v2/"+executorclient.ReturnCall, bytes.NewReader(body))
 	if err != nil {

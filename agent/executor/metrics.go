@@ -44,7 +44,8 @@ const (
 )
 
 var (
-	// namedStates are those of nswatcher_tenant_blocked, in the order in which their namespaces get a series of their own.
+	// namedStates are the states that nswatcher_tenant_blocked reports. The number of series is
+	// limited, and namespaces get their own series in this order.
 	namedStates = []state{stateBlocked, statePending, stateMisconfigured, stateSuspended}
 	states      = slices.Concat(namedStates, []state{stateReady, statePaused, stateOffboarding, stateProtected})
 )
@@ -79,7 +80,7 @@ func (r *role) countNamespaces(ctx context.Context) error {
 	return nil
 }
 
-// blockedSeries counts the namespaces past the bound as usage.OtherTenants.
+// blockedSeries counts the namespaces beyond the series limit together, as usage.OtherTenants.
 func blockedSeries(tenants []tenantState) map[tenantState]float64 {
 	tenants = slices.DeleteFunc(tenants, func(t tenantState) bool { return !slices.Contains(namedStates, t.state) })
 	slices.SortFunc(tenants, func(a, b tenantState) int {
@@ -93,7 +94,7 @@ func blockedSeries(tenants []tenantState) map[tenantState]float64 {
 	return series
 }
 
-// publishBlocked does not reset the gauge, because a scrape that missed a series would restart its alert's clock.
+// publishBlocked does not reset the gauge, because a scrape that missed a series would restart its alert's "for" period.
 func publishBlocked(before, now map[tenantState]float64) map[tenantState]float64 {
 	for t, count := range now {
 		blockedGauge.WithLabelValues(t.tenant, string(t.state), t.reason).Set(count)
@@ -137,7 +138,8 @@ func stateOf(namespace *corev1.Namespace, phase sidecar.Phase) (_ state, reason 
 	}
 }
 
-// isTenantsFault leaves a quota that blocks the first onboarding to the operator, who has labelled the namespace.
+// isTenantsFault is false for a quota that blocks the first onboarding. That is for the
+// operator to fix, who labelled the namespace.
 func isTenantsFault(namespace *corev1.Namespace, blocker condition.Condition) bool {
 	return blocker.Type == condition.Workloads || (blocker.Reason == provisioner.ReasonQuotaExceeded && condition.IsTrue(namespace, condition.Routed))
 }

@@ -13,26 +13,26 @@ import (
 	"nswatcher/internal/report"
 )
 
-// warnOfNearMiss tells, once, of what looks like a failed try at the label.
+// warnOfNearMiss records one Warning Event for what looks like a mistyped label.
 func (r *role) warnOfNearMiss(ctx context.Context, namespace *corev1.Namespace) {
 	miss := nearMiss(r.Live.Get().Labels(), namespace)
 	if miss == "" {
 		r.forget(namespace.Name)
 		return
 	}
-	if n := r.notesOn(namespace); n.nearMiss != miss {
+	if n := r.stateFor(namespace); n.nearMiss != miss {
 		n.nearMiss = miss
 		r.Reporter.Warning(ctx, report.About(namespace), ReasonNearMiss,
-			fmt.Sprintf("The %s onboards nothing. Expected is exactly the label %s.", miss, r.Live.Get().Selector))
+			fmt.Sprintf("The %s does not onboard the namespace. The label must be exactly %s.", miss, r.Live.Get().Selector))
 	}
 }
 
-// nearMiss describes a wrong value, a key in the wrong case, or an annotation in place of the label.
-// The value "false" is meant as it stands.
+// nearMiss describes a wrong value, a key in the wrong case, or an annotation in place of
+// the label. The value "false" counts as deliberate.
 func nearMiss(wanted labels.Set, namespace *corev1.Namespace) string {
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
 		if value, labelled := namespace.Labels[key]; labelled {
-			// Beside any other value, such as env=prod, a different one is no mistake.
+			// If the selector's value is not "true", as in env=prod, a different value is not a mistake.
 			if value != wanted[key] && value != "false" && (wanted[key] == "true" || strings.EqualFold(value, wanted[key])) {
 				return fmt.Sprintf("label %s=%q", key, value)
 			}

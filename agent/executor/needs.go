@@ -9,7 +9,8 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// watchDemands does not hold onboarding back: a kind that cannot be read delays only its own component.
+// watchDemands watches the objects that give a component work. Onboarding does not wait for these
+// watches, so a kind that cannot be read delays only its own component.
 func (r *role) watchDemands() (err error) {
 	if r.packages, err = demand.WatchPackages(r.Config); err != nil {
 		return err
@@ -34,9 +35,9 @@ func (r *role) watchInBackground(source mirror.Source) {
 	r.Go(func(ctx context.Context) error { source.Run(ctx); return nil })
 }
 
-// componentsFor picks the components to bind. With shards, one is bound when it first has work in the
-// namespace, and stays so: its shard waits for the binding, and most namespaces never need most of them.
-// A host cannot be made to wait, so without shards all are bound at once.
+// componentsFor picks the components that get a RoleBinding. With shards, a component gets one when it first has work in
+// the namespace, and keeps it: its shard waits for the binding, and most namespaces never use most components. A Fission
+// container cannot be made to wait, so without shards all components are bound at once.
 func (r *role) componentsFor(namespace string) []fission.Component {
 	installed := r.Install.Components()
 	if r.Serving != fission.ByShards {

@@ -27,8 +27,8 @@ func (r *role) keepsWorkloads(namespace *corev1.Namespace) bool {
 	return r.Namespaces.IsHosts(namespace.Name) || (ok && backend.KeepsWorkloads(namespace))
 }
 
-// announceLeaving starts the grace period, whose beginning is the condition's time.
-// It speaks again only if the fate of the pods changes, as when the namespace joins Fission's list after losing the label.
+// announceLeaving writes the condition whose lastTransitionTime starts the grace period. It writes again only if the
+// outcome for the pods changes, for example when the namespace joins Fission's list after losing the label.
 func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace) error {
 	announced, keeps := condition.Find(namespace, condition.Provisioned), r.keepsWorkloads(namespace)
 	if announced.Reason == sidecar.ReasonOffboarding && strings.Contains(announced.Message, workloadsStay) == keeps {
@@ -39,22 +39,22 @@ func (r *role) announceLeaving(ctx context.Context, namespace *corev1.Namespace)
 	if keeps {
 		message = fmt.Sprintf("The label %s is gone. %s In %s nswatcher removes only its own objects.", selector, workloadsStay, grace)
 	}
-	news, err := r.writeConditions(ctx, namespace, condition.TraceOf(namespace), leaving(message))
-	if len(news) > 0 {
+	changed, err := r.writeConditions(ctx, namespace, condition.TraceOf(namespace), leavingCondition(message))
+	if len(changed) > 0 {
 		r.Reporter.Normal(report.Join(ctx, condition.TraceOf(namespace)), report.About(namespace), sidecar.ReasonOffboarding, message)
 	}
 	return err
 }
 
-func leaving(message string) condition.Condition {
+func leavingCondition(message string) condition.Condition {
 	return condition.False(condition.Provisioned, sidecar.ReasonOffboarding, message)
 }
 
-// paused is the condition of a namespace that is kept although its label is gone. Nothing can be
-// repaired in it, since the admission policy allows that only under the label.
-func (r *role) paused(namespace *corev1.Namespace, inPlace bool) condition.Condition {
+// pausedCondition is the condition of a namespace that is still served although its label is gone. Nothing can be
+// repaired there, because the admission policy allows writes only in labelled namespaces.
+func (r *role) pausedCondition(namespace *corev1.Namespace, inPlace bool) condition.Condition {
 	paused := condition.True(condition.Provisioned, sidecar.ReasonPaused, fmt.Sprintf(
-		"Many namespaces have lost the label %s at once, so offboarding is paused. Put the label or the selector right, or confirm with: kubectl annotate namespace %s %s=%s.",
+		"Many namespaces have lost the label %s at once, so offboarding is paused. Fix the label or the selector, or confirm with: kubectl annotate namespace %s %s=%s.",
 		r.Live.Get().Selector, namespace.Name, names.OffboardAnnotation, names.OffboardConfirmed))
 	if !inPlace {
 		paused.Status = corev1.ConditionFalse
@@ -66,11 +66,11 @@ func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err e
 	ctx, span := report.Begin(ctx, "offboard", namespace)
 	defer func() { report.End(span, err) }()
 
-	if err := r.dismantle(ctx, namespace); err != nil {
+	if err := r.tearDown(ctx, namespace); err != nil {
 		if latest, _ := r.Namespaces.Get(namespace.Name); latest == nil {
 			return nil
 		}
-		if writeErr := r.write(ctx, namespace, condition.TraceOf(namespace), leaving("Offboarding is held up, and is being retried: "+err.Error())); writeErr != nil {
+		if writeErr := r.write(ctx, namespace, condition.TraceOf(namespace), leavingCondition("Offboarding failed, and is being retried: "+err.Error())); writeErr != nil {
 			return writeErr
 		}
 		return err
@@ -87,18 +87,18 @@ func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err e
 	return nil
 }
 
-// dismantle removes the workloads first, while the bindings still allow that.
-func (r *role) dismantle(ctx context.Context, namespace *corev1.Namespace) error {
+// tearDown removes the workloads first, while the RoleBindings still allow that.
+func (r *role) tearDown(ctx context.Context, namespace *corev1.Namespace) error {
 	keepWorkloads, err := r.backend.Withdraw(ctx, namespace)
 	if err != nil {
 		return err
 	}
-	hosts := r.Namespaces.IsHosts(namespace.Name)
-	if !keepWorkloads && !hosts {
+	ownedByFission := r.Namespaces.IsHosts(namespace.Name)
+	if !keepWorkloads && !ownedByFission {
 		err := report.Step(ctx, "remove workloads", func(ctx context.Context) error { return r.workloads.remove(ctx, namespace.Name) })
 		switch {
 		case apierrors.IsForbidden(err):
-			// The binding is gone, and without the label no new one is admitted.
+			// The RoleBinding is gone, and the admission policy allows no new one without the label.
 			if r.workloads.exist(namespace.Name) {
 				r.Reporter.Warning(ctx, report.About(namespace), ReasonWorkloadsLeft, fmt.Sprintf(
 					"Function pods may be left: %v. Remove them with: kubectl delete deployments,services,hpa,pods -n %s -l executorType.", err, namespace.Name))
@@ -107,18 +107,19 @@ func (r *role) dismantle(ctx context.Context, namespace *corev1.Namespace) error
 			return err
 		}
 	}
-	return r.backend.Remove(ctx, namespace, hosts)
+	return r.backend.Remove(ctx, namespace, ownedByFission)
 }
 
-// refuse takes back whatever the namespace got before it was protected.
+// refuse reports that the namespace is protected, and removes whatever was provisioned in it earlier.
 func (r *role) refuse(ctx context.Context, namespace *corev1.Namespace) error {
 	if err := r.write(ctx, namespace, trace.TraceID{}, condition.False(condition.Provisioned, sidecar.ReasonProtected,
 		"The namespace is protected: it is one of Kubernetes' or Fission's own, or is listed in protectedNamespaces. Remove the label "+r.Live.Get().Selector+".")); err != nil {
 		return err
 	}
-	// The removals are limited, because a controller may keep copying objects that name no namespace.
+	// Removals are rate-limited, because another controller may keep copying in objects that are
+	// not marked with a namespace.
 	if !r.backend.Holds(namespace.Name) || !r.allowRepair(namespace) {
 		return nil
 	}
-	return r.dismantle(ctx, namespace)
+	return r.tearDown(ctx, namespace)
 }

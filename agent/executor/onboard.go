@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	// A namespace gets so many repairs at once, and then one in each interval.
+	// Repairs in a namespace are rate-limited: a burst of repairBurst, and then one in each repairInterval.
 	repairBurst    = 15
 	repairInterval = 10 * time.Second
-	// tracedRetries keeps the trace of a namespace that is blocked for days small enough to open.
+	// tracedRetries limits the retries in one trace, so that it can still be opened if a namespace is blocked for days.
 	tracedRetries = 50
 )
 
-// serve keeps a Managed or Static namespace provisioned. A Static one is provisioned too, so that it
-// is ready for the day that it leaves Fission's list.
+// serve keeps a Managed or Static namespace provisioned. A Static one is provisioned too, so
+// that it is ready when it is removed from Fission's list.
 func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
 	if r.Serving == fission.NotServed {
 		return r.write(ctx, namespace, trace.TraceID{}, condition.False(condition.Provisioned, ReasonUnsupported, r.Unsupported+"."))
@@ -35,23 +35,23 @@ func (r *role) serve(ctx context.Context, namespace *corev1.Namespace, phase sid
 	components := r.componentsFor(namespace.Name)
 	inPlace := r.backend.InPlace(namespace, components)
 	if !r.Namespaces.IsSelected(namespace) {
-		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), r.paused(namespace, inPlace))
+		return r.finishReconcile(ctx, namespace, phase, condition.TraceOf(namespace), r.pausedCondition(namespace, inPlace))
 	}
 	if r.provisioner.NeedsClaim(namespace) {
 		r.unclaimed.Add(namespace.Name)
 	}
 	if inPlace && condition.IsTrue(namespace, condition.Provisioned) {
 		r.replacePodsOf(ctx, namespace, nil)
-		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), provisioned(phase))
+		return r.finishReconcile(ctx, namespace, phase, condition.TraceOf(namespace), provisioned(phase))
 	}
 	return r.provision(ctx, namespace, phase, components)
 }
 
 func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, components []fission.Component) (err error) {
-	if wait := r.repairPause(namespace); wait > 0 {
+	if wait := r.repairDelay(namespace); wait > 0 {
 		r.Queue.AddAfter(namespace.Name, wait)
-		return r.conclude(ctx, namespace, phase, condition.TraceOf(namespace), condition.False(condition.Provisioned, ReasonContested, fmt.Sprintf(
-			"Something keeps undoing the repair of nswatcher's accounts, Roles or RoleBindings, so they are now repaired once in %s. Have that controller leave objects labelled %s=%s alone.",
+		return r.finishReconcile(ctx, namespace, phase, condition.TraceOf(namespace), condition.False(condition.Provisioned, ReasonContested, fmt.Sprintf(
+			"Something keeps undoing the repair of nswatcher's ServiceAccounts, Roles or RoleBindings, so they are now repaired only every %s. Configure that controller to ignore objects labelled %s=%s.",
 			repairInterval, names.ManagedByLabel, names.Product)))
 	}
 
@@ -61,10 +61,10 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 	if latest, _ := r.Namespaces.Get(namespace.Name); result.Terminating || latest == nil || latest.UID != namespace.UID || ctx.Err() != nil {
 		return nil
 	} else if !r.Namespaces.IsSelected(latest) {
-		return nil // The admission policy has refused the rest, rightly, and the next turn offboards.
+		return nil // The label is gone, so the admission policy refused the rest. The next reconcile offboards.
 	}
 	if len(result.Repaired) > 0 || (len(result.Created) > 0 && isRepair(namespace)) {
-		r.noteRepair(namespace)
+		r.countRepair(namespace)
 	}
 
 	outcome := provisioned(phase)
@@ -74,28 +74,28 @@ func (r *role) provision(ctx context.Context, namespace *corev1.Namespace, phase
 		traceID = condition.TraceOf(namespace)
 	}
 	r.replacePodsOf(ctx, namespace, result.NewAccounts)
-	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.conclude(ctx, namespace, phase, traceID, outcome) })
+	err = report.Step(ctx, "write condition", func(ctx context.Context) error { return r.finishReconcile(ctx, namespace, phase, traceID, outcome) })
 	if failure != nil {
 		return failure
 	}
 	return err
 }
 
-// beginAttempt starts the trace of an onboarding, a repair or a later binding, or goes on with that of a failed one.
+// beginAttempt starts the trace of an onboarding, a repair or a later binding, or continues that of a failed attempt.
 func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (context.Context, trace.Span, trace.TraceID) {
-	turn := sidecar.Turn(ctx)
+	item := sidecar.Turn(ctx)
 	before := condition.Find(namespace, condition.Provisioned)
 	earlier := condition.TraceOf(namespace)
 	repairing := isRepair(namespace)
 
 	if !repairing && before.Reason != sidecar.ReasonOffboarding && earlier.IsValid() {
-		if turn.Failures > tracedRetries {
+		if item.Failures > tracedRetries {
 			unsampled := trace.SpanContextFromContext(report.Join(ctx, earlier)).WithTraceFlags(0)
 			ctx = trace.ContextWithRemoteSpanContext(ctx, unsampled)
 			return ctx, trace.SpanFromContext(ctx), earlier
 		}
 		ctx, span := report.Tracer().Start(report.Join(ctx, earlier), "retry",
-			trace.WithAttributes(report.NamespaceAttribute(namespace.Name), attribute.Int("failures", turn.Failures)))
+			trace.WithAttributes(report.NamespaceAttribute(namespace.Name), attribute.Int("failures", item.Failures)))
 		return ctx, span, earlier
 	}
 
@@ -106,18 +106,18 @@ func (r *role) beginAttempt(ctx context.Context, namespace *corev1.Namespace) (c
 			name = "bind"
 		}
 	}
-	ctx, span := report.Begin(ctx, name, namespace, trace.WithTimestamp(turn.Since))
-	_, seen := report.Tracer().Start(ctx, "namespace seen", trace.WithTimestamp(turn.Since))
-	seen.End(trace.WithTimestamp(turn.Since))
-	_, queued := report.Tracer().Start(ctx, "queued", trace.WithTimestamp(turn.Since))
+	ctx, span := report.Begin(ctx, name, namespace, trace.WithTimestamp(item.Since))
+	_, seen := report.Tracer().Start(ctx, "namespace seen", trace.WithTimestamp(item.Since))
+	seen.End(trace.WithTimestamp(item.Since))
+	_, queued := report.Tracer().Start(ctx, "queued", trace.WithTimestamp(item.Since))
 	queued.End()
-	if !repairing && turn.Failures == 0 {
+	if !repairing && item.Failures == 0 {
 		r.Reporter.Normal(ctx, report.About(namespace), ReasonSeen, "The namespace has the label "+r.Live.Get().Selector+", so it is being onboarded.")
 	}
 	return ctx, span, report.TraceID(ctx)
 }
 
-// isRepair reports whether the namespace has been provisioned, and has not failed or left since.
+// isRepair reports whether the namespace has been provisioned, and has not failed or lost the label since.
 func isRepair(namespace *corev1.Namespace) bool {
 	before := condition.Find(namespace, condition.Provisioned)
 	return before.Status == corev1.ConditionTrue || before.Reason == ReasonContested
@@ -129,16 +129,16 @@ func provisioned(phase sidecar.Phase) condition.Condition {
 			"The namespace is on Fission's own list, so Fission serves it with no shard. It is provisioned, and may be taken off that list.")
 	}
 	return condition.True(condition.Provisioned, ReasonProvisioned,
-		"Bound Fission's components, ensured the accounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.")
+		"Bound Fission's components, ensured the ServiceAccounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.")
 }
 
-// conclude sets the shard going and writes the outcome, with whatever else is wrong in the namespace.
-func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, id trace.TraceID, outcome condition.Condition) error {
+// finishReconcile lets the shard run, and writes the outcome together with any shard or workload problems.
+func (r *role) finishReconcile(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase, id trace.TraceID, outcome condition.Condition) error {
 	var conditions []condition.Condition
 	if phase == sidecar.Managed {
-		// A shard that is running is left so while a repair fails: its warm functions still answer.
+		// A running shard keeps running while a repair fails, because its warm functions still answer.
 		if r.runner != nil && outcome.Status == corev1.ConditionTrue && r.holds(namespace) {
-			if _, err := r.runner.keep(ctx, namespace); err != nil {
+			if _, err := r.runner.allowOrMoveShard(ctx, namespace); err != nil {
 				return err
 			}
 		}
@@ -146,45 +146,45 @@ func (r *role) conclude(ctx context.Context, namespace *corev1.Namespace, phase 
 		conditions = append(conditions, r.workloads.conditions(namespace)...)
 	}
 
-	news, err := r.writeConditions(ctx, namespace, id, outcome, conditions...)
+	changed, err := r.writeConditions(ctx, namespace, id, outcome, conditions...)
 	if err != nil {
 		return err
 	}
-	for i := range news {
-		if news[i].Reason == sidecar.ReasonPaused {
-			news[i].Status = corev1.ConditionFalse // It serves, yet it needs a person: a Warning.
+	for i := range changed {
+		if changed[i].Reason == sidecar.ReasonPaused {
+			changed[i].Status = corev1.ConditionFalse // Record a Warning: the namespace is served, but someone must act.
 		}
 	}
-	r.Reporter.Conditions(ctx, namespace, news)
+	r.Reporter.Conditions(ctx, namespace, changed)
 	if condition.Find(namespace, condition.Workloads).Type != "" && !slices.ContainsFunc(conditions, func(c condition.Condition) bool { return c.Type == condition.Workloads }) {
 		r.Reporter.Normal(ctx, report.About(namespace), ReasonWorkloadsHealed, "No function pod is blocked any more.")
 	}
 	return nil
 }
 
-// repairPause is how long the next repair must wait.
-func (r *role) repairPause(namespace *corev1.Namespace) time.Duration {
+// repairDelay is how long the next repair must wait.
+func (r *role) repairDelay(namespace *corev1.Namespace) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n := r.notes[namespace.Name]
+	n := r.namespaceStates[namespace.Name]
 	if n == nil || n.uid != namespace.UID || n.repairs == nil {
 		return 0
 	}
 	return time.Duration((1 - n.repairs.Tokens()) * float64(repairInterval))
 }
 
-// allowRepair counts one repair, or asks for a later turn if there have been too many.
+// allowRepair counts one repair. If there have been too many, it requeues the namespace and returns false.
 func (r *role) allowRepair(namespace *corev1.Namespace) bool {
-	if wait := r.repairPause(namespace); wait > 0 {
+	if wait := r.repairDelay(namespace); wait > 0 {
 		r.Queue.AddAfter(namespace.Name, wait)
 		return false
 	}
-	r.noteRepair(namespace)
+	r.countRepair(namespace)
 	return true
 }
 
-func (r *role) noteRepair(namespace *corev1.Namespace) {
-	n := r.notesOn(namespace)
+func (r *role) countRepair(namespace *corev1.Namespace) {
+	n := r.stateFor(namespace)
 	if n.repairs == nil {
 		n.repairs = rate.NewLimiter(rate.Every(repairInterval), repairBurst)
 	}

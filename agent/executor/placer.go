@@ -19,7 +19,7 @@ import (
 
 const (
 	reasonShardMoved = "ShardMoved"
-	// rescueDelay leaves a lost pod's namespaces to the executor's sidecar first, so that the pods do not all race for each.
+	// rescueDelay gives the executor's sidecar time to reassign a lost pod's namespaces before the shard pods all try to.
 	rescueDelay = 2 * time.Second
 )
 
@@ -28,13 +28,13 @@ var movesTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 	Help: "Namespaces whose executor shard this pod has sent to another pod, by cause: full, drained or lost.",
 }, []string{"cause"})
 
-// cause says why a shard moves. The zero value is for a first placement and for a release, which are no news.
-type cause struct{ label, words string }
+// moveCause says why a shard moves. The zero value is for a first placement or a release, which get no Event or metric.
+type moveCause struct{ label, words string }
 
 var (
-	podIsFull    = cause{"full", "there was no room for it"}
-	podIsDrained = cause{"drained", "its pod is stopping"}
-	podIsLost    = cause{"lost", "its pod was lost"}
+	podIsFull    = moveCause{"full", "there was no room for it"}
+	podIsDrained = moveCause{"drained", "its pod is stopping"}
+	podIsLost    = moveCause{"lost", "its pod was lost"}
 )
 
 // placer moves namespaces between the executor's sidecar and the shard pods.
@@ -51,13 +51,13 @@ func newPlacer(s *sidecar.Sidecar) placer {
 	})
 	s.Watch(p.leases)
 	s.Go(func(ctx context.Context) error { p.roster.Run(ctx); return nil })
-	for _, c := range []cause{podIsFull, podIsDrained, podIsLost} {
+	for _, c := range []moveCause{podIsFull, podIsDrained, podIsLost} {
 		movesTotal.WithLabelValues(c.label)
 	}
 	return p
 }
 
-// self is what an assignment to this pod says.
+// self is the value that a namespace's assignment has when it is assigned to this pod.
 func (p placer) self() heartbeat.Term {
 	if p.IsShardPod {
 		return p.Lease.Term()
@@ -84,20 +84,20 @@ func (p placer) confirmHold(ctx context.Context, name string) error {
 	return nil
 }
 
-// move stops the shard, if it runs here, before it names the next holder.
-func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartbeat.Term, why cause) error {
+// move stops the shard, if it runs here, before it assigns the namespace to another pod.
+func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartbeat.Term, why moveCause) error {
 	if p.Shards != nil {
 		p.Shards.Stop(namespace.Name)
 	}
 	written, err := placement.Assign(ctx, p.Client.CoreV1().Namespaces(), p.Name(), namespace, to)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil // The watch will report the change, which brings another turn.
+		return nil // The watch will report the change, which triggers another reconcile.
 	}
 	if err != nil {
 		return fmt.Errorf("moving the executor shard of namespace %s: %w", namespace.Name, err)
 	}
 	p.Namespaces.Wrote(written)
-	if why != (cause{}) {
+	if why != (moveCause{}) {
 		destination := "pod " + to.Lease
 		if to == placement.Sidecar {
 			destination = "the executor's pod"
@@ -108,17 +108,17 @@ func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartb
 	return nil
 }
 
-// evacuate gives a namespace with a running shard to the pod with the most room. Any other goes back to the
-// executor's sidecar, which places it when it is next needed.
-func (p placer) evacuate(ctx context.Context, namespace *corev1.Namespace, needsShard bool, why cause) error {
+// evacuate assigns a namespace that needs a shard to the pod with the most free memory. Any other namespace
+// goes back to the executor's sidecar, which places it when it is next needed.
+func (p placer) evacuate(ctx context.Context, namespace *corev1.Namespace, needsShard bool, why moveCause) error {
 	if !needsShard {
-		return p.move(ctx, namespace, placement.Sidecar, cause{})
+		return p.move(ctx, namespace, placement.Sidecar, moveCause{})
 	}
 	to, _ := p.roster.Reserve(namespace.Name, placement.Of(namespace))
 	return p.move(ctx, namespace, to, why)
 }
 
-// rescue evacuates a namespace if its holder's term has ended, and reports whether that is so.
+// rescue evacuates a namespace if its pod has lost its Lease, and reports whether that is the case.
 func (p placer) rescue(ctx context.Context, namespace *corev1.Namespace, needsShard func() bool) (orphaned bool, _ error) {
 	ended := p.roster.EndedAt(placement.Of(namespace))
 	if ended.IsZero() || !p.Lease.Held() {

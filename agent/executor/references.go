@@ -26,11 +26,11 @@ const (
 	maxFunctionWarnings = 100
 )
 
-// references finds the Functions that cannot run for lack of their Environment or Package.
+// references finds the Functions that cannot run because their Environment or Package is missing.
 type references struct {
 	functionsIn func(namespace string) []*fission.Function
 	inventory   fission.Inventory
-	// synced is false until all three kinds are listed. Until then, nothing can be called missing.
+	// synced is false until all three kinds are listed. Until then, nothing is reported as missing.
 	synced atomic.Bool
 
 	mu sync.Mutex
@@ -45,7 +45,7 @@ type faults struct {
 
 type fault struct {
 	since time.Time
-	// due stays true, so that later changes in the namespace do not repeat the Warning.
+	// due stays true once it is set, so that later changes in the namespace do not repeat the Warning.
 	due bool
 }
 
@@ -78,7 +78,7 @@ func (r *role) watchReferences() error {
 	return nil
 }
 
-// watchWithoutShards starts the watches that shards would otherwise have needed. Onboarding does not wait for them.
+// watchWithoutShards starts the watches that exist anyway when there are shards. Onboarding does not wait for them.
 func (r *role) watchWithoutShards() (err error) {
 	if r.functions, err = fission.Functions.Mirror(r.Config); err != nil {
 		return err
@@ -112,7 +112,7 @@ func (r *references) forget(namespace string) {
 	delete(r.faults, namespace)
 }
 
-// review returns the Warnings that are due. waiting asks for another review, since more may become due.
+// review returns the Warnings that are due. waiting is true if more may become due, so the caller must call again.
 func (r *references) review(namespace string, pools fission.Pools) (due []unserved.Warning, waiting bool) {
 	if !r.synced.Load() {
 		return nil, false
@@ -143,7 +143,7 @@ func (r *references) review(namespace string, pools fission.Pools) (due []unserv
 	return due, len(due) < len(found)
 }
 
-// find keeps the first by name, so that the same Functions are chosen at each review.
+// find sorts by name before it applies the limit, so that each review picks the same Functions.
 func (r *references) find(namespace string, pools fission.Pools) []unserved.Warning {
 	var found []unserved.Warning
 	for _, function := range r.functionsIn(namespace) {

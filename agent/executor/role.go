@@ -1,5 +1,7 @@
-// Package executor is the role of the sidecar in the executor's pod. It alone decides a namespace's
-// life cycle and provisions it. It runs the executor shards, or leaves them to shard pods, whose role is here too.
+// Package executor is the controller of the sidecar in Fission's executor pod. Package sidecar calls its
+// Reconcile. It is the only controller that onboards and offboards namespaces, which it does through
+// package provisioner. It also runs the executor shards, or assigns them to shard pods, whose controller
+// is here too. Routers reach the shards through its gateway.
 package executor
 
 import (
@@ -23,7 +25,7 @@ import (
 	"nswatcher/queue"
 )
 
-// The reasons of this role's conditions and Events, beside those of sidecar and provisioner.
+// The reasons of this role's conditions and Events. Packages sidecar and provisioner define more.
 const (
 	ReasonSeen            = "NamespaceSeen"
 	ReasonProvisioned     = "Provisioned"
@@ -44,33 +46,33 @@ const (
 	reasonAnnotationIgnored = "AnnotationIgnored"
 )
 
-// Backend makes and removes what a namespace needs in the cluster. The provisioner describes the methods.
+// Backend creates and removes what a namespace needs in the cluster. provisioner.Provisioner documents the methods.
 type Backend interface {
 	Mirrors() []mirror.Source
 	InPlace(namespace *corev1.Namespace, components []fission.Component) bool
 	Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error)
 	Holds(namespace string) bool
-	// Withdraw makes Fission let go of the namespace before its workloads are deleted.
-	// keepWorkloads says that something which is not ours still serves it.
+	// Withdraw makes Fission stop serving the namespace before its workloads are deleted.
+	// keepWorkloads is true if something other than nswatcher still serves it.
 	Withdraw(ctx context.Context, namespace *corev1.Namespace) (keepWorkloads bool, err error)
 	Remove(ctx context.Context, namespace *corev1.Namespace, keepAccounts bool) error
 }
 
-// Extension adds to the provisioner's Backend. changed asks for a namespace to be looked at again.
+// Extension wraps the provisioner's Backend. changed queues a namespace for another reconcile.
 type Extension func(inner Backend, changed func(namespace string)) (Backend, error)
 
 type rbacBackend struct {
 	*provisioner.Provisioner
-	hostKeepsWorkloads bool
+	fissionKeepsWorkloads bool
 }
 
 func (b rbacBackend) Withdraw(context.Context, *corev1.Namespace) (bool, error) {
-	return b.hostKeepsWorkloads, nil
+	return b.fissionKeepsWorkloads, nil
 }
 
-func (b rbacBackend) KeepsWorkloads(*corev1.Namespace) bool { return b.hostKeepsWorkloads }
+func (b rbacBackend) KeepsWorkloads(*corev1.Namespace) bool { return b.fissionKeepsWorkloads }
 
-// ownConditions are those that this role writes wherever the shard runs.
+// ownConditions are the conditions that this role writes, no matter which pod runs the shard.
 var ownConditions = []corev1.NamespaceConditionType{condition.Provisioned, condition.OnboardingTrace, condition.Workloads}
 
 type role struct {
@@ -81,23 +83,23 @@ type role struct {
 	backend     Backend
 	writer      condition.Writer
 	workloads   workloads
-	// unclaimed holds the namespaces whose objects are not yet tied to them.
+	// unclaimed queues the namespaces for claimObjects.
 	unclaimed *queue.Queue
 	// demands is nil without shards.
 	demands []demand.Watch
-	// These four are unset where the version of Fission is not served.
+	// These four are unset if the Fission version is unsupported.
 	functions    *mirror.Mirror[*fission.Function]
 	environments *mirror.Mirror[*fission.Environment]
 	packages     demand.PackageWatch
 	references   *references
 	warnings     unserved.Warnings
 
-	mu    sync.Mutex
-	notes map[string]*notes
+	mu              sync.Mutex
+	namespaceStates map[string]*namespaceState
 }
 
-// notes is what may be forgotten about a namespace at no cost but a repeated Event or repair.
-type notes struct {
+// namespaceState is kept only in memory. Losing it causes at most a repeated Event or repair.
+type namespaceState struct {
 	uid      types.UID
 	nearMiss string
 	repairs  *rate.Limiter
@@ -105,12 +107,12 @@ type notes struct {
 
 // New makes the role. extend may be nil.
 func New(s *sidecar.Sidecar, extend Extension) (sidecar.Role, error) {
-	r := &role{placer: newPlacer(s), writer: s.Writer(ownConditions...), unclaimed: queue.New("claims"), notes: map[string]*notes{}}
+	r := &role{placer: newPlacer(s), writer: s.Writer(ownConditions...), unclaimed: queue.New("claims"), namespaceStates: map[string]*namespaceState{}}
 	r.provisioner = provisioner.New(s.Client, provisioner.Options{
 		FissionNamespace: s.Pod.Namespace, Accounts: s.Settings.Accounts, Reporter: s.Reporter, Changed: s.Queue.Add,
 	})
 	s.Live.Follow(func(now settings.Settings) { r.provisioner.SetAccounts(now.Accounts) })
-	r.backend = rbacBackend{Provisioner: r.provisioner, hostKeepsWorkloads: s.Serving == fission.ByHost}
+	r.backend = rbacBackend{Provisioner: r.provisioner, fissionKeepsWorkloads: s.Serving == fission.ByHost}
 	if extend != nil {
 		var err error
 		if r.backend, err = extend(r.backend, s.Queue.Add); err != nil {
@@ -154,7 +156,8 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 		needsShard := func() bool {
 			return mayHaveShard && phase == sidecar.Managed && r.runner.shardDemand(name) == shard.Always
 		}
-		// Workloads and permissions are removed, or given to another executor, only after the shard pod has let go.
+		// Wait until the shard pod has released the namespace before removing workloads and
+		// permissions, or giving them to another executor.
 		if orphaned, err := r.rescue(ctx, namespace, needsShard); orphaned || !mayHaveShard {
 			return err
 		}
@@ -179,29 +182,29 @@ func (r *role) advance(ctx context.Context, namespace *corev1.Namespace, phase s
 		return r.offboard(ctx, namespace)
 	case sidecar.Ignored:
 		r.warnOfNearMiss(ctx, namespace)
-		if r.holdsOwn(namespace) {
-			// The label went before a first condition was written.
+		if r.hasOwnObjects(namespace) {
+			// The label was removed before the first condition was written.
 			return r.announceLeaving(ctx, namespace)
 		}
 	}
 	return nil
 }
 
-// write sets this role's conditions, and gives each that is news its Event.
+// write sets this role's conditions, and records an Event for each one that has changed.
 func (r *role) write(ctx context.Context, namespace *corev1.Namespace, id trace.TraceID, provisioned condition.Condition) error {
-	news, err := r.writeConditions(ctx, namespace, id, provisioned)
-	r.Reporter.Conditions(ctx, namespace, news)
+	changed, err := r.writeConditions(ctx, namespace, id, provisioned)
+	r.Reporter.Conditions(ctx, namespace, changed)
 	return err
 }
 
-// notesOn returns notes that only the namespace's own turn may use.
-func (r *role) notesOn(namespace *corev1.Namespace) *notes {
+// stateFor returns state that only the reconcile of this namespace may use.
+func (r *role) stateFor(namespace *corev1.Namespace) *namespaceState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	n := r.notes[namespace.Name]
+	n := r.namespaceStates[namespace.Name]
 	if n == nil || n.uid != namespace.UID {
-		n = &notes{uid: namespace.UID}
-		r.notes[namespace.Name] = n
+		n = &namespaceState{uid: namespace.UID}
+		r.namespaceStates[namespace.Name] = n
 	}
 	return n
 }
@@ -210,5 +213,5 @@ func (r *role) forget(name string) {
 	r.provisioner.Forget(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.notes, name)
+	delete(r.namespaceStates, name)
 }

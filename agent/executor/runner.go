@@ -31,8 +31,8 @@ type runner struct {
 	environments *mirror.Mirror[*fission.Environment]
 	wanted       *wantedFunctions
 	changes      apifilter.Changes
-	// called holds the names of sleeping namespaces for which a call waits to be placed.
-	called sync.Map
+	// awaitingPlacement holds the names of sleeping namespaces that have a call waiting until they are assigned to a pod.
+	awaitingPlacement sync.Map
 }
 
 func newRunner(p placer, w workloads) (_ *runner, err error) {
@@ -55,7 +55,7 @@ func newRunner(p placer, w workloads) (_ *runner, err error) {
 		return nil, err
 	}
 	r.Room = r.room
-	r.leases.OnChange(func(_, _ *coordinationv1.Lease) { r.offerRoom() })
+	r.leases.OnChange(func(_, _ *coordinationv1.Lease) { r.requeueRefused() })
 	return r, r.Serve("tcp", fmt.Sprintf(":%d", names.GatewayPort), newGateway(r.Pod.UID, r.Lease, r.Shards, r, r.wanted))
 }
 
@@ -86,20 +86,21 @@ func (r *runner) isCurrentPool(namespace, deployment string) bool {
 	})
 }
 
-// shardDemand keeps the shard of a namespace that has pods or should have.
+// shardDemand keeps the shard running if the namespace has function pods, or should have them.
 func (r *runner) shardDemand(namespace string) shard.Demand {
 	return shard.Demand(r.workloads.exist(namespace) ||
 		slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool { return e.Spec.KeepsPool() }) ||
 		slices.ContainsFunc(r.functions.In(namespace), func(f *fission.Function) bool { return f.Spec.KeepsPods() }))
 }
 
-// keep allows a provisioned namespace that this pod holds its shard, unless it moves the namespace to a pod with room.
-func (r *runner) keep(ctx context.Context, namespace *corev1.Namespace) (moved bool, _ error) {
+// allowOrMoveShard lets the shard of a provisioned namespace run in this pod, which holds
+// the namespace, or moves the namespace to a pod with free memory.
+func (r *runner) allowOrMoveShard(ctx context.Context, namespace *corev1.Namespace) (moved bool, _ error) {
 	demand := r.shardDemand(namespace.Name)
-	_, called := r.called.LoadAndDelete(namespace.Name)
-	if r.isUnplaced(namespace.Name) && (demand == shard.Always || called) {
+	_, awaitingPlacement := r.awaitingPlacement.LoadAndDelete(namespace.Name)
+	if r.isUnplaced(namespace.Name) && (demand == shard.Always || awaitingPlacement) {
 		if to, found := r.roster.Reserve(namespace.Name, r.self()); found {
-			return true, r.move(ctx, namespace, to, cause{})
+			return true, r.move(ctx, namespace, to, moveCause{})
 		}
 	}
 	r.Shards.Allow(namespace, demand)
@@ -118,7 +119,7 @@ func (r *runner) isUnplaced(namespace string) bool {
 
 func (r *runner) stop(namespace string) {
 	r.Shards.Stop(namespace)
-	r.called.Delete(namespace)
+	r.awaitingPlacement.Delete(namespace)
 }
 
 func (r *runner) room() *heartbeat.Room {
@@ -129,8 +130,8 @@ func (r *runner) room() *heartbeat.Room {
 	return &heartbeat.Room{FreeBytes: capacity.BudgetBytes - capacity.UsedBytes, Namespaces: len(r.roster.HeldBy(r.self()))}
 }
 
-// offerRoom gives each namespace that waits for room another turn, if some other pod has any.
-func (r *runner) offerRoom() {
+// requeueRefused requeues the namespaces whose shards are waiting for memory, if another pod has some free.
+func (r *runner) requeueRefused() {
 	if !r.roster.HasRoom(r.self()) {
 		return
 	}
@@ -158,14 +159,14 @@ func (r *runner) locate(name string) location {
 	}
 	mayMove := r.isUnplaced(name) || r.Shards.StateOf(name) == shard.Refused
 	if mayMove && condition.IsTrue(namespace, condition.Provisioned) && r.roster.HasRoom(r.self()) {
-		r.called.Store(name, true)
+		r.awaitingPlacement.Store(name, true)
 		r.Queue.Add(name)
 		return location{pending: true}
 	}
 	return location{}
 }
 
-// shardPodMetrics has the address at which each shard pod serves its shards' metrics.
+// shardPodMetrics returns the address at which each shard pod serves its shards' metrics.
 func (r *runner) shardPodMetrics() map[string]string {
 	addresses := map[string]string{}
 	for _, lease := range r.leases.All() {

@@ -36,8 +36,8 @@ type shardPod struct {
 	*runner
 	executors *executorclient.Client
 	draining  atomic.Bool
-	// due holds the names of the namespaces whose turn in the drain has come.
-	due sync.Map
+	// movingNow holds the names of the namespaces that the drain has started to move.
+	movingNow sync.Map
 }
 
 // NewShardPod makes the role of a shard pod.
@@ -88,16 +88,16 @@ func (p *shardPod) Reconcile(ctx context.Context, name string) error {
 		return err
 	}
 
-	_, isDue := p.due.Load(name)
+	_, isMovingNow := p.movingNow.Load(name)
 	switch {
 	case (phase != sidecar.Managed && phase != sidecar.Leaving) || !p.roster.IsRespected():
-		return p.move(ctx, namespace, placement.Sidecar, cause{})
-	case p.draining.Load() && (isDue || p.Shards.StateOf(name) != shard.Serving):
+		return p.move(ctx, namespace, placement.Sidecar, moveCause{})
+	case p.draining.Load() && (isMovingNow || p.Shards.StateOf(name) != shard.Serving):
 		return p.evacuate(ctx, namespace, needsShard(), podIsDrained)
 	case phase == sidecar.Leaving:
 		return p.write(ctx, namespace, nil)
 	case condition.IsTrue(namespace, condition.Provisioned):
-		if moved, err := p.keep(ctx, namespace); moved {
+		if moved, err := p.allowOrMoveShard(ctx, namespace); moved {
 			return err
 		}
 	}
@@ -105,8 +105,8 @@ func (p *shardPod) Reconcile(ctx context.Context, name string) error {
 }
 
 func (p *shardPod) write(ctx context.Context, namespace *corev1.Namespace, conditions []condition.Condition) error {
-	news, err := p.Writer().Write(ctx, namespace, conditions...)
-	p.Reporter.Conditions(ctx, namespace, news)
+	changed, err := p.Writer().Write(ctx, namespace, conditions...)
+	p.Reporter.Conditions(ctx, namespace, changed)
 	return err
 }
 
@@ -128,18 +128,18 @@ func (p *shardPod) Drain(ctx context.Context) {
 	}
 }
 
-// handOver returns when the next holder's shard serves, so that the cold starts of the moves do not pile up.
+// handOver moves one namespace and waits until its new shard is serving, so that cold starts do not pile up.
 func (p *shardPod) handOver(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, moveTimeout)
 	defer cancel()
-	p.due.Store(name, true)
+	p.movingNow.Store(name, true)
 	p.Queue.Add(name)
 	err := wait.PollUntilContextCancel(ctx, movePoll, false, func(context.Context) (bool, error) { return !p.holds(p.Namespaces.Find(name)), nil })
 	if err != nil {
 		return fmt.Errorf("moving namespace %s: %w", name, err)
 	}
 	if p.shardDemand(name) == shard.Always {
-		_ = p.executors.Ping(ctx, name) // A shard that fails there must not keep the others here.
+		_ = p.executors.Ping(ctx, name) // A shard that fails on the new pod must not block the other moves.
 	}
 	return nil
 }

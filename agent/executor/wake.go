@@ -16,14 +16,14 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// uidSuffix is how much of a Function's UID ends the name of its Deployment.
-const uidSuffix = 17
+// uidSuffixLength is how many trailing characters of a Function's UID end the name of its Deployment.
+const uidSuffixLength = 17
 
-// wantedFunctions knows for which functions a router is waiting, so that a starting shard launches only their pods.
+// wantedFunctions tracks the functions that routers are waiting for, so that a starting shard launches only their pods.
 type wantedFunctions struct {
 	mu      sync.Mutex
 	waiting map[types.UID]int
-	// settingUp has a channel for each function that a shard is setting up as idle, closed at the end of that.
+	// settingUp has a channel for each function that a shard is setting up with zero replicas. It is closed when done.
 	settingUp map[types.UID]chan struct{}
 }
 
@@ -31,10 +31,10 @@ func newWantedFunctions() *wantedFunctions {
 	return &wantedFunctions{waiting: map[types.UID]int{}, settingUp: map[types.UID]chan struct{}{}}
 }
 
-// want notes the function of a request for an address, until done is called. It first waits for a set-up as idle
-// to end, because during one the shard would answer with a Service that has no pods.
+// want marks the function in an address request as wanted, until done is called. If a shard is setting it up with zero
+// replicas, want waits for that first, because the shard would answer with a Service that has no pods.
 func (w *wantedFunctions) want(r *http.Request) (done func()) {
-	body, _ := io.ReadAll(r.Body) // The shard refuses a body that is cut short.
+	body, _ := io.ReadAll(r.Body) // The shard refuses a truncated body.
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	var function metav1.PartialObjectMetadata
 	_ = json.Unmarshal(body, &function)
@@ -79,20 +79,20 @@ func (w *wantedFunctions) keepIdle(functions map[types.UID]bool) func(types.UID)
 	}
 }
 
-// idleFunctions picks those that have been scaled to zero, or all that may be if the namespace was asleep.
-// Others get a pod ahead of their first call, as from Fission's own executor.
+// idleFunctions picks the functions that are scaled to zero or, if the shard was asleep, all that can be. The
+// others get a pod before their first call, as they would from Fission's own executor.
 func idleFunctions(functions []*fission.Function, deployments []*appsv1.Deployment, asleep bool) map[types.UID]bool {
 	atZero := map[string]bool{}
 	for _, deployment := range deployments {
-		atZero[lastOf(deployment.Name)] = ptr.Deref(deployment.Spec.Replicas, 1) == 0
+		atZero[suffixOf(deployment.Name)] = ptr.Deref(deployment.Spec.Replicas, 1) == 0
 	}
 	idle := map[types.UID]bool{}
 	for _, function := range functions {
-		if !function.Spec.KeepsPods() && (asleep || atZero[lastOf(string(function.UID))]) {
+		if !function.Spec.KeepsPods() && (asleep || atZero[suffixOf(string(function.UID))]) {
 			idle[function.UID] = true
 		}
 	}
 	return idle
 }
 
-func lastOf(text string) string { return strings.ToLower(text[max(0, len(text)-uidSuffix):]) }
+func suffixOf(text string) string { return strings.ToLower(text[max(0, len(text)-uidSuffixLength):]) }

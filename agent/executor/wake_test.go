@@ -70,7 +70,7 @@ func TestOnlyFunctionsWithoutPodsAreIdle(t *testing.T) {
 	}
 	functions[3].Spec.Invoke.Execution.MinScale = 1
 	deployment := func(uid string, replicas int32) *appsv1.Deployment {
-		return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "newdeploy-f-a-" + lastOf(uid)}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}}
+		return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "newdeploy-f-a-" + suffixOf(uid)}, Spec: appsv1.DeploymentSpec{Replicas: &replicas}}
 	}
 	deployments := []*appsv1.Deployment{deployment(running, 1), deployment(atZero, 0), deployment(kept, 0)}
 	assert.Equal(t, map[types.UID]bool{atZero: true}, idleFunctions(functions, deployments, false))

@@ -16,10 +16,10 @@ import (
 
 // warn reports the mistakes in a namespace that block nothing, and so have no condition.
 func (r *role) warn(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) {
-	standing := append(r.annotationWarnings(namespace, phase), r.functionWarnings(namespace.Name, phase)...)
-	r.warnings.Set(ctx, namespace.Name, standing)
-	if len(standing) > 0 {
-		// Turns for other causes shift this timer, so a whole period could let an Event expire.
+	current := append(r.annotationWarnings(namespace, phase), r.functionWarnings(namespace.Name, phase)...)
+	r.warnings.Set(ctx, namespace.Name, current)
+	if len(current) > 0 {
+		// Other reconciles shift this timer, so waiting for a whole period could let an Event expire.
 		r.Queue.AddAfter(namespace.Name, unserved.RepeatAfter/2)
 	}
 }
@@ -31,7 +31,7 @@ func (r *role) dropWarnings(ctx context.Context, namespace string) {
 	}
 }
 
-// annotationWarnings covers a static namespace without the label too: whoever suspends one must learn that it still answers.
+// annotationWarnings also covers unlabelled static namespaces, so that whoever suspends one learns that it still serves.
 func (r *role) annotationWarnings(namespace *corev1.Namespace, phase sidecar.Phase) []unserved.Warning {
 	tenant, faults := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
 	if tenant == (settings.Tenant{}) && len(faults) == 0 {

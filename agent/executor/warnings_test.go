@@ -80,11 +80,11 @@ func TestOnlyPodsThatWillBeRemovedAreSaidToBe(t *testing.T) {
 		defer stop()
 		m.backend = rbacBackend{Provisioner: m.provisioner}
 		m.edit("a", func(ns *corev1.Namespace) { ns.Labels = m.Settings.Labels() })
-		m.turn("a")
+		m.reconcile("a")
 		takeEvents := m.recordEvents()
 		announcement := func() string {
-			m.turn("a")
-			m.turn("a")
+			m.reconcile("a")
+			m.reconcile("a")
 			events := takeEvents()
 			require.Len(t, events, 1)
 			return events[0]
@@ -100,7 +100,7 @@ func TestOnlyPodsThatWillBeRemovedAreSaidToBe(t *testing.T) {
 		assert.Equal(t, began, condition.Find(m.namespaces["a"], condition.Provisioned).LastTransitionTime, "the grace period goes on")
 
 		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration)
-		m.turn("a")
+		m.reconcile("a")
 		assert.Regexp(t, ReasonOffboarded+" .* its function pods stay", strings.Join(takeEvents(), "\n"))
 	})
 }

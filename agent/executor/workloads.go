@@ -25,13 +25,13 @@ import (
 	"nswatcher/internal/report"
 )
 
-// Fission's labels on what its executor and its builder manager make.
+// These selectors match the objects that Fission's executor and builder manager create.
 const (
 	functionSelector = "executorType in (poolmgr,newdeploy,container)"
 	builderSelector  = "owner=buildermgr,envName"
 )
 
-// workloads follows the pods that Fission makes, in all namespaces.
+// workloads caches the pods and Deployments that Fission creates, in all namespaces.
 type workloads struct {
 	client       kubernetes.Interface
 	deployments  *mirror.Mirror[*appsv1.Deployment]
@@ -82,8 +82,8 @@ func (w workloads) exist(namespace string) bool {
 		slices.ContainsFunc(w.deployments.In(namespace), func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
 }
 
-// conditions has one condition while a function pod cannot be created or pulled, and otherwise none.
-// It keeps the namespace from being Ready only if no other function can answer.
+// conditions returns one condition while a function pod cannot be created or its image cannot be pulled. The
+// condition keeps the namespace from being Ready only if no other function can answer.
 func (w workloads) conditions(namespace *corev1.Namespace) []condition.Condition {
 	var found []condition.Condition
 	for _, deployment := range w.deployments.In(namespace.Name) {
@@ -149,9 +149,9 @@ func (w workloads) remove(ctx context.Context, namespace string) error {
 	return nil
 }
 
-// replacePodsOf deletes the pods whose token died with an earlier ServiceAccount, since the kubelet
-// would not renew it for most of an hour. Those of newAccounts are all such; others show by their age.
-// A pod that has left its pool has no owner to replace it and no more use for its token, so it stays.
+// replacePodsOf deletes the pods whose token belongs to a deleted ServiceAccount, because the kubelet would not renew it
+// for most of an hour. Those are the pods that use one of newAccounts or are older than their ServiceAccount. A pod that
+// has left its pool is kept: it has no owner to replace it, and no longer needs its token.
 func (r *role) replacePodsOf(ctx context.Context, namespace *corev1.Namespace, newAccounts []string) {
 	replaced := 0
 	for _, pod := range slices.Concat(r.workloads.functionPods.In(namespace.Name), r.workloads.builderPods.In(namespace.Name)) {
@@ -166,7 +166,7 @@ func (r *role) replacePodsOf(ctx context.Context, namespace *corev1.Namespace, n
 		if err == nil {
 			replaced++
 		} else if ignoreGone(err) != nil {
-			slog.WarnContext(ctx, "cannot replace a pod whose token is dead", "namespace", namespace.Name, "pod", pod.Name, "error", err)
+			slog.WarnContext(ctx, "cannot replace a pod whose ServiceAccount token is invalid", "namespace", namespace.Name, "pod", pod.Name, "error", err)
 		}
 	}
 	if replaced > 0 {

@@ -17,11 +17,11 @@ const (
 
 var errFenced = errors.New("this pod has not renewed its Lease in time, so it may not write")
 
-// fence is the period in which no other pod can have taken the Lease.
+// fence tracks the period after a renewal in which no other pod can have taken the Lease, so writes are safe.
 type fence struct {
 	mu    sync.Mutex
 	until time.Time
-	// open ends at until, unless a renewal extends it first.
+	// open is cancelled at the time in until, unless a renewal extends it first.
 	open  context.Context
 	close context.CancelFunc
 	timer *time.Timer
@@ -37,7 +37,7 @@ func (f *fence) openUntil(until time.Time) {
 	f.timer = time.AfterFunc(time.Until(until), f.close)
 }
 
-// period also reads the clock, because the timer is late in a process that was suspended.
+// period also checks the clock, because the timer fires late in a process that was suspended.
 func (f *fence) period() (open context.Context, ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -50,8 +50,8 @@ func (l *Lease) Current() bool {
 	return ok
 }
 
-// Fence wraps a transport to the API server. It passes writes only while the Lease is Current, and cancels
-// those that are under way when that ends. Reads always pass.
+// Fence wraps a transport to the API server. It allows writes only while the Lease is Current, and
+// cancels writes in flight when it stops being Current. Reads are always allowed.
 func (l *Lease) Fence(next http.RoundTripper) http.RoundTripper {
 	return fencedTransport{lease: l, next: next}
 }

@@ -117,8 +117,8 @@ func TestALeaseThatLapsedBeforeTheEvictionIsFreeAtOnce(t *testing.T) {
 			DeletionTimestamp: &metav1.Time{Time: renewed.Add(silence + 30*time.Second)}, DeletionGracePeriodSeconds: new(int64(30)),
 		}}
 	}
-	assert.True(t, lapsedBeforeEviction(lease, evictedAfter(5*time.Minute)))
-	assert.False(t, lapsedBeforeEviction(lease, evictedAfter(heartbeat.Lapse)))
-	assert.False(t, lapsedBeforeEviction(lease, &corev1.Pod{}))
-	assert.False(t, lapsedBeforeEviction(&coordinationv1.Lease{}, evictedAfter(5*time.Minute)))
+	assert.True(t, expiredBeforeEviction(lease, evictedAfter(5*time.Minute)))
+	assert.False(t, expiredBeforeEviction(lease, evictedAfter(heartbeat.Lapse)))
+	assert.False(t, expiredBeforeEviction(lease, &corev1.Pod{}))
+	assert.False(t, expiredBeforeEviction(&coordinationv1.Lease{}, evictedAfter(5*time.Minute)))
 }

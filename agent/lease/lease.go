@@ -1,8 +1,7 @@
-// Package lease picks the one sidecar of a component that does its work.
-//
-// client-go's leader election gives up when it cannot renew, which would end every shard in an API
-// outage. Here a holder keeps its shards until it sees another name on the Lease. While it cannot
-// renew it only stops writing, which makes it safe for another pod to take over a lapsed Lease.
+// Package lease is the leader election that packages sidecar and injector use to pick one active pod.
+// client-go's version gives up when it cannot renew, which would stop every shard during an API outage. Here a
+// holder keeps its shards until it sees another holder on the Lease. While it cannot renew, it is fenced: it
+// stops writing, so another pod can safely take over an expired Lease.
 package lease
 
 import (
@@ -24,9 +23,9 @@ import (
 )
 
 const (
-	// A successor waits only while a pod is replaced, and calls may be waiting for it.
+	// A candidate for an exclusive Lease waits only while a pod is replaced, and calls may be waiting for it.
 	successorPoll = 250 * time.Millisecond
-	// Router replicas wait for good.
+	// Standby router replicas wait indefinitely, so they poll less often.
 	standbyPoll = time.Second
 	// requestTimeout applies to each request alone, so that a slow API server still completes a takeover.
 	requestTimeout = 10 * time.Second
@@ -38,29 +37,30 @@ type Options struct {
 	Namespace string
 	Name      string
 	Pod       string
-	// Exclusive is for work that must never be done twice. A lapse then frees the Lease only if its holder is fenced.
+	// Exclusive is for work that two pods must never do at once. An expired Lease is then taken
+	// over only if its holder fences itself.
 	Exclusive bool
-	// Beat is what this sidecar says of itself at each renewal.
+	// Beat returns the status that this sidecar publishes with each renewal.
 	Beat func() heartbeat.Beat
 	// Changed is called when Held changes.
 	Changed func()
-	// Owner, if set, takes the Lease with it when it is deleted.
+	// Owner, if set, becomes the Lease's owner reference, so that the Lease is garbage-collected with it.
 	Owner *metav1.OwnerReference
-	// Ended, if set, is called when a term ends. No new term begins until it returns.
+	// Ended, if set, is called when this pod stops being the holder. It does not take the Lease again until Ended returns.
 	Ended func()
 }
 
-// Lease is one candidate's view.
+// Lease is one candidate's view of the Lease object.
 type Lease struct {
 	options Options
 	leases  coordinationclient.LeaseInterface
 	// written is the result of our last write, which lets a renewal be a single request.
 	written *coordinationv1.Lease
-	// seenVersion and seenAt time a lapse by our own clock, since nodes' clocks differ.
+	// seenVersion and seenAt measure expiry with the local clock, because nodes' clocks differ.
 	seenVersion string
 	seenAt      time.Time
 	fence       fence
-	hurry       chan struct{}
+	renewNow    chan struct{}
 
 	mu       sync.Mutex
 	held     bool
@@ -70,11 +70,11 @@ type Lease struct {
 	failedAt time.Time
 }
 
-// New makes a candidate, which needs Run.
+// New creates a candidate. Call Run to take part in the election.
 func New(options Options) *Lease {
 	return &Lease{
 		options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace),
-		seenAt: time.Now(), failedAt: time.Now(), hurry: make(chan struct{}, 1),
+		seenAt: time.Now(), failedAt: time.Now(), renewNow: make(chan struct{}, 1),
 	}
 }
 
@@ -92,7 +92,7 @@ func (l *Lease) HolderIP() string {
 	return l.holderIP
 }
 
-// Term is this sidecar's latest term as the holder, which may have ended.
+// Term identifies this sidecar's latest period as the holder, which may have ended.
 func (l *Lease) Term() heartbeat.Term {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -113,20 +113,20 @@ func (l *Lease) SteadySince() time.Time {
 	return l.failedAt
 }
 
-// RenewSoon publishes a new Beat ahead of its time.
+// RenewSoon publishes a new Beat without waiting for the next regular renewal.
 func (l *Lease) RenewSoon() {
 	select {
-	case l.hurry <- struct{}{}:
+	case l.renewNow <- struct{}{}:
 	default:
 	}
 }
 
-// Run seeks and renews the Lease until ctx ends, and then releases it.
+// Run acquires and renews the Lease until ctx ends, and then releases it.
 func (l *Lease) Run(ctx context.Context) {
 	failing := false
 	for ctx.Err() == nil {
 		began := time.Now()
-		err := l.seek(ctx)
+		err := l.acquireOrRenew(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("cannot take or renew the Lease, and will keep trying", "lease", l.options.Name, "error", err)
 		}
@@ -146,16 +146,16 @@ func (l *Lease) Run(ctx context.Context) {
 		}
 		select {
 		case <-time.After(pause):
-		case <-l.hurry:
+		case <-l.renewNow:
 		case <-ctx.Done():
 		}
 	}
 	if err := l.release(context.WithoutCancel(ctx)); err != nil {
-		slog.Warn("cannot release the Lease; it is free once it lapses", "lease", l.options.Name, "error", err)
+		slog.Warn("cannot release the Lease; another pod can take it when it expires", "lease", l.options.Name, "error", err)
 	}
 }
 
-func (l *Lease) seek(ctx context.Context) error {
+func (l *Lease) acquireOrRenew(ctx context.Context) error {
 	if l.written != nil {
 		if err := l.claim(ctx, l.written); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
@@ -166,7 +166,7 @@ func (l *Lease) seek(ctx context.Context) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		if l.options.Exclusive && l.HolderIP() != "" && time.Since(l.seenAt) < heartbeat.Lapse {
-			return nil // Someone deleted it. Its holder is still at work, and will write it again.
+			return nil // Someone deleted it. Its holder is still running, and will recreate it.
 		}
 		if l.options.Ended != nil {
 			l.set(false, "")
@@ -200,9 +200,9 @@ func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 		if l.options.Owner != nil {
 			fresh.OwnerReferences = []metav1.OwnerReference{*l.options.Owner}
 		}
-		current, err = l.leases.Create(ctx, l.signed(fresh), metav1.CreateOptions{})
+		current, err = l.leases.Create(ctx, l.withRenewal(fresh), metav1.CreateOptions{})
 	} else {
-		current, err = l.leases.Update(ctx, l.signed(current.DeepCopy()), metav1.UpdateOptions{})
+		current, err = l.leases.Update(ctx, l.withRenewal(current.DeepCopy()), metav1.UpdateOptions{})
 	}
 	if err != nil {
 		return err
@@ -217,7 +217,7 @@ func (l *Lease) isMine(lease *coordinationv1.Lease) bool {
 	return ptr.Deref(lease.Spec.HolderIdentity, "") == l.options.Pod
 }
 
-func (l *Lease) signed(lease *coordinationv1.Lease) *coordinationv1.Lease {
+func (l *Lease) withRenewal(lease *coordinationv1.Lease) *coordinationv1.Lease {
 	now := metav1.NowMicro()
 	if !l.isMine(lease) {
 		lease.Spec.HolderIdentity, lease.Spec.AcquireTime = &l.options.Pod, &now
@@ -260,7 +260,7 @@ func (l *Lease) set(held bool, holderIP string) {
 		l.options.Ended()
 	}
 	if changed {
-		slog.Info("the Lease changed hands", "lease", l.options.Name, "held", held)
+		slog.Info("the Lease holder changed", "lease", l.options.Name, "held", held)
 		l.options.Changed()
 	}
 }

@@ -25,8 +25,8 @@ func (l *Lease) isFree(ctx context.Context, lease *coordinationv1.Lease) bool {
 	if lease.ResourceVersion != l.seenVersion {
 		l.seenVersion, l.seenAt = lease.ResourceVersion, time.Now()
 	}
-	canLapse := beat.Fenced || !l.options.Exclusive
-	if canLapse && time.Since(l.seenAt) > heartbeat.Lapse {
+	canExpire := beat.Fenced || !l.options.Exclusive
+	if canExpire && time.Since(l.seenAt) > heartbeat.Lapse {
 		return true
 	}
 
@@ -37,12 +37,12 @@ func (l *Lease) isFree(ctx context.Context, lease *coordinationv1.Lease) bool {
 		return apierrors.IsNotFound(err)
 	}
 	ended := string(pod.UID) != beat.PodUID || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-	return ended || (canLapse && lapsedBeforeEviction(lease, pod))
+	return ended || (canExpire && expiredBeforeEviction(lease, pod))
 }
 
-// lapsedBeforeEviction spares the replacement of a pod on a lost node from watching the Lease for a whole
-// Lapse. It compares only times that the API server wrote.
-func lapsedBeforeEviction(lease *coordinationv1.Lease, holder *corev1.Pod) bool {
+// expiredBeforeEviction lets the replacement of a pod on a lost node take over without first watching the
+// Lease for heartbeat.Lapse. It compares only timestamps that the API server wrote.
+func expiredBeforeEviction(lease *coordinationv1.Lease, holder *corev1.Pod) bool {
 	var renewed time.Time
 	for _, write := range lease.ManagedFields {
 		if write.Time != nil && write.Time.After(renewed) {

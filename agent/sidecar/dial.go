@@ -9,8 +9,8 @@ import (
 	"nswatcher/internal/heartbeat"
 )
 
-// unacknowledgedTimeout ends a connection whose data the API server has not received for so long. The kernel
-// would otherwise keep a write through a network partition, and deliver it after another pod has taken over.
+// unacknowledgedTimeout closes a connection whose data has gone unacknowledged for this long. Otherwise the kernel would
+// keep a write during a network partition, and deliver it after another pod has taken over.
 const unacknowledgedTimeout = heartbeat.Lapse - heartbeat.FenceAfter
 
 // forWriting returns a copy of config whose clients each open a connection of their own, with that timeout.

@@ -18,31 +18,31 @@ const (
 	scanRetry = 3 * time.Second
 )
 
-// StartDormant keeps the sidecar from watching namespaces, and so from reconciling, until Rouse.
-// A component that nobody uses then costs the same among ten namespaces and ten thousand.
+// StartDormant keeps the sidecar from watching and reconciling namespaces until Rouse is called. The
+// cost of an unused component then does not grow with the number of namespaces.
 func (s *Sidecar) StartDormant() {
-	s.roused, s.rouse = context.WithCancel(context.Background())
+	s.woken, s.wake = context.WithCancel(context.Background())
 }
 
-// Rouse ends the wait of StartDormant for good.
-func (s *Sidecar) Rouse() { s.rouse() }
+// Rouse wakes a dormant sidecar. It never becomes dormant again.
+func (s *Sidecar) Rouse() { s.wake() }
 
-// Dormant reports whether the sidecar waits for Rouse. Once roused, it reconciles every namespace.
-func (s *Sidecar) Dormant() bool { return s.roused != nil && s.roused.Err() == nil }
+// Dormant reports whether the sidecar is waiting for Rouse. When it wakes, it reconciles every namespace.
+func (s *Sidecar) Dormant() bool { return s.woken != nil && s.woken.Err() == nil }
 
-// awaitRousing returns false if ctx ends first.
-func (s *Sidecar) awaitRousing(ctx context.Context) bool {
+// awaitWake returns false if ctx ends first.
+func (s *Sidecar) awaitWake(ctx context.Context) bool {
 	if s.Dormant() {
 		select {
-		case <-s.roused.Done():
+		case <-s.woken.Done():
 		case <-ctx.Done():
 		}
 	}
 	return ctx.Err() == nil
 }
 
-// RouseForLeftovers rouses the sidecar if a namespace still has the condition of an earlier process's
-// failing shard, which nothing else would take back.
+// RouseForLeftovers wakes the sidecar if a namespace still has a shard failure condition that
+// an earlier process wrote. Nothing else would remove that condition.
 func (s *Sidecar) RouseForLeftovers() {
 	s.Go(func(ctx context.Context) error {
 		_ = wait.PollUntilContextCancel(ctx, scanRetry, true, func(ctx context.Context) (bool, error) {

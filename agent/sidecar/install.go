@@ -12,7 +12,8 @@ import (
 	"nswatcher/internal/mirror"
 )
 
-// Install follows Fission's Deployments. Only the router can be a DaemonSet, and it is always there.
+// Install is a cache of Fission's Deployments. It ignores DaemonSets: only the router can be
+// one, and the router is always installed.
 type Install struct {
 	*mirror.Mirror[*appsv1.Deployment]
 }
@@ -23,7 +24,7 @@ func NewInstall(client kubernetes.Interface, namespace string) Install {
 	return Install{mirror.New(source, &appsv1.Deployment{}, nil)}
 }
 
-// Components lists those that are installed and not scaled to zero, in the order of fission.Components.
+// Components lists the components that are installed and not scaled to zero, in the order of fission.Components.
 func (i Install) Components() []fission.Component {
 	running := map[fission.Component]bool{fission.Executor: true, fission.Router: true}
 	for _, deployment := range i.All() {
@@ -34,7 +35,7 @@ func (i Install) Components() []fission.Component {
 	return slices.DeleteFunc(slices.Clone(fission.Components), func(c fission.Component) bool { return !running[c] })
 }
 
-// nextStatic lists the namespaces that the component's next pod will serve as static.
+// nextStatic lists the static namespaces in the component's pod template, which its next pod will serve.
 func (i Install) nextStatic(c fission.Component) []string {
 	for _, deployment := range i.All() {
 		containers := deployment.Spec.Template.Spec.Containers

@@ -18,20 +18,20 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// Phase is what is to be done with a namespace. Every sidecar works it out alike, from the cluster alone.
+// Phase is a namespace's stage in its life cycle. Every sidecar computes it in the same way, from cluster state only.
 type Phase string
 
 // The phases.
 const (
-	// Ignored is none of our business, terminating, or gone.
+	// Ignored is a namespace that is not managed, is terminating, or has been deleted.
 	Ignored Phase = "ignored"
-	// Managed is served by us: it has the label, or its offboarding is paused.
+	// Managed is served by nswatcher: it has the label, or its offboarding is paused.
 	Managed Phase = "managed"
-	// Static would be Managed, but the host serves it.
+	// Static would be Managed, but it is on Fission's own list, so the Fission container serves it.
 	Static Phase = "static"
-	// Protected has the label and is refused.
+	// Protected has the label, but must never be managed.
 	Protected Phase = "protected"
-	// Leaving has lost the label. Its routes are withdrawn, and nothing is destroyed yet.
+	// Leaving has lost the label. Its routes are withdrawn, but nothing is deleted yet.
 	Leaving Phase = "leaving"
 	// Expired is past its grace period.
 	Expired Phase = "expired"
@@ -47,18 +47,18 @@ const (
 // ReasonSuspended is the reason of FissionRouted while an annotation suspends the namespace.
 const ReasonSuspended = "Suspended"
 
-// Namespaces is the latest known state of every namespace, this process's own writes included.
+// Namespaces caches the latest known state of every namespace, including the results of this process's own writes.
 type Namespaces struct {
 	rules atomic.Pointer[rules]
-	// fissions are Fission's own namespace and those where the host runs the pods of "default".
-	fissions []string
-	changed  func(name string)
+	// fissionNamespaces are Fission's own namespace and those in which Fission runs the pods of "default".
+	fissionNamespaces []string
+	changed           func(name string)
 
 	mu       sync.RWMutex
 	byName   map[string]*corev1.Namespace
 	static   []string
 	selected int
-	// unconfirmed holds the namespaces that have lost the label with nobody confirming it.
+	// unconfirmed holds the namespaces that have lost the label and have no annotation that confirms offboarding.
 	unconfirmed map[string]struct{}
 	// copied holds the namespaces whose conditions were written for another namespace.
 	copied map[string]struct{}
@@ -73,26 +73,26 @@ type rules struct {
 	protected   []string
 }
 
-// NewNamespaces protects Fission's own namespaces as well as those of the settings.
-// changed hears of each namespace whose state or phase may have changed.
-func NewNamespaces(s settings.Settings, fissions []string, changed func(name string)) *Namespaces {
+// NewNamespaces protects Fission's own namespaces as well as those that the settings list. changed
+// is called for each namespace whose state or phase may have changed.
+func NewNamespaces(s settings.Settings, fissionNamespaces []string, changed func(name string)) *Namespaces {
 	n := &Namespaces{
-		fissions:    fissions,
-		changed:     changed,
-		byName:      map[string]*corev1.Namespace{},
-		unconfirmed: map[string]struct{}{},
-		copied:      map[string]struct{}{},
-		tenants:     map[string]settings.Tenant{},
+		fissionNamespaces: fissionNamespaces,
+		changed:           changed,
+		byName:            map[string]*corev1.Namespace{},
+		unconfirmed:       map[string]struct{}{},
+		copied:            map[string]struct{}{},
+		tenants:           map[string]settings.Tenant{},
 	}
 	n.rules.Store(&rules{})
 	n.Configure(s)
 	return n
 }
 
-// Configure puts other settings in force. changed hears of every namespace.
+// Configure applies new settings, and calls changed for every namespace.
 func (n *Namespaces) Configure(s settings.Settings) {
 	n.update(func() []string {
-		n.rules.Store(&rules{selector: labels.SelectorFromSet(s.Labels()), offboarding: s.Offboarding, protected: slices.Concat(s.ProtectedNamespaces, n.fissions)})
+		n.rules.Store(&rules{selector: labels.SelectorFromSet(s.Labels()), offboarding: s.Offboarding, protected: slices.Concat(s.ProtectedNamespaces, n.fissionNamespaces)})
 		n.selected = 0
 		clear(n.unconfirmed)
 		for _, namespace := range n.byName {
@@ -108,15 +108,15 @@ func (n *Namespaces) Find(name string) *corev1.Namespace {
 	return namespace
 }
 
-// Tenant is what the namespace's annotations set. A bad value leaves the last good one.
+// Tenant returns the settings that the namespace's annotations override. An invalid value keeps the last valid one.
 func (n *Namespaces) Tenant(name string) settings.Tenant {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return n.tenants[name]
 }
 
-// Get returns nil for a namespace that is gone or terminating: nothing may be written to either.
-// It leaves out copied conditions, so that no role takes them for proof that the namespace is served.
+// Get returns nil for a deleted or terminating namespace, because nothing may be written to either. It leaves out
+// copied conditions, so that no role treats them as proof that the namespace is served.
 func (n *Namespaces) Get(name string) (*corev1.Namespace, Phase) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
@@ -142,16 +142,16 @@ func (n *Namespaces) Names() []string {
 	return slices.Collect(maps.Keys(n.byName))
 }
 
-// IsStatic reports whether the host serves the namespace, labelled or not.
+// IsStatic reports whether the Fission container serves the namespace, with or without the label.
 func (n *Namespaces) IsStatic(name string) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	return slices.Contains(n.static, name)
 }
 
-// IsHosts reports whether Fission's workloads in the namespace, if any, are the host's.
+// IsHosts reports whether any Fission workloads in the namespace belong to the Fission container, not to a shard.
 func (n *Namespaces) IsHosts(name string) bool {
-	return n.IsStatic(name) || slices.Contains(n.fissions, name)
+	return n.IsStatic(name) || slices.Contains(n.fissionNamespaces, name)
 }
 
 // IsSelected reports whether the namespace has the label.
@@ -159,13 +159,13 @@ func (n *Namespaces) IsSelected(namespace *corev1.Namespace) bool {
 	return n.rules.Load().selector.Matches(labels.Set(namespace.Labels))
 }
 
-// GraceEnds is when a Leaving namespace expires, or zero until the executor's sidecar has said that it leaves.
+// GraceEnds returns when a Leaving namespace expires. It is zero until the executor's sidecar has reported offboarding.
 func (n *Namespaces) GraceEnds(namespace *corev1.Namespace) time.Time {
 	provisioned := condition.Find(namespace, condition.Provisioned)
 	if provisioned.Reason != ReasonOffboarding {
 		return time.Time{}
 	}
-	// The stored time is cut to the second.
+	// Add a second, because the stored time is truncated to seconds.
 	return provisioned.LastTransitionTime.Add(time.Second + n.rules.Load().offboarding.GracePeriod.Duration)
 }
 
@@ -185,8 +185,8 @@ func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
 		if ends := n.GraceEnds(namespace); !ends.IsZero() && !time.Now().Before(ends) {
 			return Expired
 		}
-		// Once paused it stays so, or confirming some would let go of the rest.
-		if _, unconfirmed := n.unconfirmed[namespace.Name]; !unconfirmed || (reason != ReasonPaused && !n.tooManyLeave()) {
+		// A paused namespace stays paused. Otherwise, confirming a few namespaces would offboard all the others too.
+		if _, unconfirmed := n.unconfirmed[namespace.Name]; !unconfirmed || (reason != ReasonPaused && !n.tooManyLeaving()) {
 			return Leaving
 		}
 	}
@@ -196,12 +196,12 @@ func (n *Namespaces) phase(namespace *corev1.Namespace) Phase {
 	return Managed
 }
 
-func (n *Namespaces) tooManyLeave() bool {
+func (n *Namespaces) tooManyLeaving() bool {
 	leaving, pause := len(n.unconfirmed), n.rules.Load().offboarding
 	return leaving >= pause.PauseCount && 100*leaving >= pause.PausePercent*(leaving+n.selected)
 }
 
-// Observe takes one event of the namespaces' watch.
+// Observe handles one event from the Namespace watch.
 func (n *Namespaces) Observe(before, after *corev1.Namespace) {
 	n.update(func() []string {
 		if after == nil {
@@ -209,14 +209,14 @@ func (n *Namespaces) Observe(before, after *corev1.Namespace) {
 			return []string{before.Name}
 		}
 		if known := n.byName[after.Name]; known != nil && known.UID == after.UID && !isNewer(after, known) {
-			return nil // Wrote has seen to it.
+			return nil // Already stored from the response to our own write.
 		}
 		n.store(after.Name, after)
 		return []string{after.Name}
 	})
 }
 
-// Wrote takes the result of our own write, so that the next turn does not work from older news.
+// Wrote stores the response to our own write, so that the next reconcile does not use an older version.
 func (n *Namespaces) Wrote(written *corev1.Namespace) {
 	TrimNamespace(written)
 	n.update(func() []string {
@@ -225,12 +225,12 @@ func (n *Namespaces) Wrote(written *corev1.Namespace) {
 			return nil
 		}
 		n.store(written.Name, written)
-		// The result may hold others' changes too, whose own events will now look old.
+		// The response may include other clients' changes, whose watch events will now be dropped as old.
 		return []string{written.Name}
 	})
 }
 
-// SetStatic replaces the list of namespaces that the host serves.
+// SetStatic replaces the list of namespaces that the Fission container serves.
 func (n *Namespaces) SetStatic(static []string) {
 	n.update(func() []string {
 		if slices.Equal(n.static, static) {
@@ -244,9 +244,9 @@ func (n *Namespaces) SetStatic(static []string) {
 
 func (n *Namespaces) update(change func() (affected []string)) {
 	n.mu.Lock()
-	paused := n.tooManyLeave()
+	paused := n.tooManyLeaving()
 	affected := change()
-	if paused != n.tooManyLeave() {
+	if paused != n.tooManyLeaving() {
 		affected = slices.AppendSeq(affected, maps.Keys(n.unconfirmed))
 	}
 	n.mu.Unlock()
@@ -271,7 +271,7 @@ func (n *Namespaces) store(name string, namespace *corev1.Namespace) {
 		n.copied[name], namespace = struct{}{}, withoutCopiedConditions(namespace)
 	}
 	if old == nil || old.UID != namespace.UID {
-		// The condition remembers a suspension across a restart.
+		// The condition preserves a suspension across a restart of the sidecar.
 		lastTenant = settings.Tenant{Suspended: condition.Find(namespace, condition.Routed).Reason == ReasonSuspended}
 	}
 	if tenant, _ := settings.ReadTenant(namespace.Annotations, lastTenant); tenant != (settings.Tenant{}) {
@@ -293,7 +293,7 @@ func isNewer(a, b *corev1.Namespace) bool {
 	return b.ResourceVersion == "" || mirror.VersionOf(a.ResourceVersion) > mirror.VersionOf(b.ResourceVersion)
 }
 
-// TrimNamespace drops what no role reads.
+// TrimNamespace drops the fields that no role reads, to save memory.
 func TrimNamespace(namespace *corev1.Namespace) {
 	namespace.Spec, namespace.OwnerReferences = corev1.NamespaceSpec{}, nil
 	trimManagedFields(namespace)

@@ -14,14 +14,14 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// FissionProvisioned is the proof that a namespace has had the label, and a backup tool can restore it into another
-// namespace. So its message names the UID of the namespace that it was written for, just before the trace id.
+// The FissionProvisioned condition proves that a namespace has had the label, but a backup tool can restore it into
+// another namespace. So its message includes the UID of the original namespace, just before the trace ID.
 var uidPattern = regexp.MustCompile(` Namespace UID (\S+)\.$`)
 
-// maxTextBytes leaves room for the UID in a message, whose end condition.Writer would otherwise cut off.
+// maxTextBytes leaves room for the UID, because condition.Writer truncates long messages.
 const maxTextBytes = 950
 
-// WithUID ties a condition to the namespace that it is written for.
+// WithUID appends the namespace's UID to the condition's message, so that a copy can be detected.
 func WithUID(c condition.Condition, uid types.UID) condition.Condition {
 	if len(c.Message) > maxTextBytes {
 		c.Message = strings.ToValidUTF8(c.Message[:maxTextBytes], "") + "…"
@@ -30,7 +30,7 @@ func WithUID(c condition.Condition, uid types.UID) condition.Condition {
 	return c
 }
 
-// writtenFor is empty for a condition that an earlier version wrote.
+// writtenFor returns the UID that WithUID added. It is empty if an earlier nswatcher version wrote the condition.
 func writtenFor(c condition.Condition) types.UID {
 	if match := uidPattern.FindStringSubmatch(condition.WithoutTrace(c.Message)); match != nil {
 		return types.UID(match[1])
@@ -46,8 +46,8 @@ func hasCopiedConditions(namespace *corev1.Namespace) bool {
 	if uid := writtenFor(provisioned); uid != "" {
 		return uid != namespace.UID
 	}
-	// Without a UID, the API server's record of who wrote the condition decides. That record can be restored too,
-	// and is then older than the namespace. The condition's own time is the last resort, as it is by another clock.
+	// Without a UID, use managedFields to see who wrote the condition. A restored entry is older than the namespace. The
+	// condition's own timestamp is the last resort, because it comes from a different clock.
 	if !slices.ContainsFunc(namespace.ManagedFields, ownsProvisioned) {
 		return provisioned.LastTransitionTime.Before(&namespace.CreationTimestamp)
 	}
@@ -68,7 +68,8 @@ func trimManagedFields(namespace *corev1.Namespace) {
 	namespace.ManagedFields = slices.DeleteFunc(namespace.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !ownsProvisioned(entry) })
 }
 
-// withoutCopiedConditions keeps the conditions that report a fault. They prove nothing, and their writers must see them.
+// withoutCopiedConditions keeps the conditions that report a fault. They do not prove that the
+// namespace is served, and the sidecars that own them need to see them.
 func withoutCopiedConditions(namespace *corev1.Namespace) *corev1.Namespace {
 	namespace = namespace.DeepCopy()
 	namespace.Status.Conditions = slices.DeleteFunc(namespace.Status.Conditions, func(c condition.Condition) bool {

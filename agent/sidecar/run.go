@@ -16,14 +16,14 @@ import (
 
 type itemKey struct{}
 
-// Turn tells a role's Reconcile how long its namespace was queued and how often it has failed.
+// Turn returns the queue item of the current Reconcile call: when the namespace was queued, and how often it has failed.
 func Turn(ctx context.Context) queue.Item {
 	item, _ := ctx.Value(itemKey{}).(queue.Item)
 	return item
 }
 
-// Run works until ctx ends or a task fails. It then stops in an order that lets a successor start
-// safely: the role drains, the workers and shards end, and only then is the Lease released.
+// Run runs until ctx ends or a task fails. It then stops in an order that lets the next pod start safely: the
+// role drains, the workers and shards stop, and only then is the Lease released.
 func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	base, endBase := context.WithCancel(context.WithoutCancel(ctx))
 	defer endBase()
@@ -35,7 +35,7 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 		background.Go(func() error { m.Run(base); return nil })
 	}
 	background.Go(func() error {
-		if s.awaitRousing(base) {
+		if s.awaitWake(base) {
 			s.Reporter.OpenLanes()
 			s.allNamespaces.Run(base)
 		}
@@ -63,7 +63,7 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	return background.Wait()
 }
 
-// start runs work until the returned function is called, which waits for it.
+// start runs work in the background. The returned function cancels it and waits for it to finish.
 func start(ctx context.Context, work func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
@@ -83,7 +83,7 @@ func AwaitSync(ctx context.Context, mirrors ...mirror.Source) bool {
 }
 
 func (s *Sidecar) reconcile(ctx context.Context, role Role) {
-	s.awaitRousing(ctx)
+	s.awaitWake(ctx)
 	began := time.Now()
 	if AwaitSync(ctx, s.allNamespaces) && AwaitSync(ctx, s.mirrors...) {
 		s.synced.Store(true)

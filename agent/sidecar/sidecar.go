@@ -1,4 +1,6 @@
-// Package sidecar is what the roles share: clients, the namespaces, the queue, the Lease and the shards.
+// Package sidecar is the controller framework that every sidecar shares: API clients, the Namespace cache, the
+// workqueue, the Lease and the shard supervisor. Package agent creates a Sidecar and a Role, such as executor or
+// router, and calls Run. Run then calls the role's Reconcile for each namespace that changes.
 package sidecar
 
 import (
@@ -33,14 +35,14 @@ import (
 	"nswatcher/queue"
 )
 
-// Role is the work of one component's sidecar. Reconcile is called on every replica, holder of the
-// Lease or not, once all mirrors are synced: for each namespace, whenever it or its Phase changes,
-// and for all when the Lease or the installed components change. An error brings a retry.
+// Role is the controller of one component's sidecar. Reconcile runs on every replica, whether or not it holds the Lease,
+// once all caches are synced. It is called for a namespace when the namespace or its Phase changes, and for all
+// namespaces when the Lease holder or the installed components change. An error causes a retry.
 type Role interface {
 	Reconcile(ctx context.Context, namespace string) error
 }
 
-// Gate is a Role that has a say in the pod's readiness.
+// Gate is a Role that can fail the pod's readiness probe.
 type Gate interface {
 	Ready() error
 }
@@ -51,8 +53,8 @@ type Drainer interface {
 	Drain(ctx context.Context)
 }
 
-// HostDrainer is a Role with requests to finish before the host may stop. DrainHost is called by the host's
-// preStop, which also runs when only that container is restarted, so the role must go on working afterwards.
+// HostDrainer is a Role with requests to finish before the Fission container stops. That container's preStop hook calls
+// DrainHost. The hook also runs when only that container restarts, so the role must keep working afterwards.
 type HostDrainer interface {
 	DrainHost(ctx context.Context)
 }
@@ -60,14 +62,14 @@ type HostDrainer interface {
 // Pod is the pod that the sidecar is in. Its namespace is Fission's.
 type Pod struct{ Name, Namespace, UID, IP string }
 
-// Host is Fission's own container.
+// Host describes the Fission container, which runs in the same pod as the sidecar.
 type Host struct {
 	Command []string
 	Env     []string
 	Version string
 }
 
-// Getenv reads the host's environment.
+// Getenv reads the Fission container's environment.
 func (h Host) Getenv(name string) string {
 	for _, variable := range slices.Backward(h.Env) {
 		if value, found := strings.CutPrefix(variable, name+"="); found {
@@ -77,19 +79,19 @@ func (h Host) Getenv(name string) string {
 	return ""
 }
 
-// Options is what a sidecar is told at its start.
+// Options is the sidecar's configuration at startup.
 type Options struct {
 	Component fission.Component
-	// Settings are those at the start. Sidecar.Live has those in force.
+	// Settings are the settings at startup. Sidecar.Live has the current ones.
 	Settings settings.Settings
 	Pod      Pod
 	Host     Host
 	Serving  fission.Serving
-	// Unsupported says why Serving is NotServed, with the cure.
+	// Unsupported says why Serving is NotServed, and how to fix that.
 	Unsupported string
-	// FrontRoutes is set where the host router has moved to names.MovedRouterPort.
+	// FrontRoutes is set if the sidecar has the router's port, and Fission's router has moved to names.MovedRouterPort.
 	FrontRoutes bool
-	// IsShardPod is set in a pod that only runs executor shards, and has no host.
+	// IsShardPod is set in a pod that only runs executor shards, and has no Fission container.
 	IsShardPod bool
 	Config     *rest.Config
 	// Dir is where the sidecar may write.
@@ -98,11 +100,12 @@ type Options struct {
 	MemoryLimit int64
 }
 
-// Sidecar is handed to a role's constructor, which may call Watch, Go, Serve and NewShards. Then comes Run.
+// Sidecar is passed to a role's constructor, which may call Watch, Go, Serve and NewShards before Run is called.
 type Sidecar struct {
 	Options
 	Live *settings.Live
-	// Client, like Config, writes only while an exclusive Lease is current. Unfenced always does.
+	// Client and Config refuse writes unless this pod has renewed its Lease in time, except in
+	// the router's pod. Unfenced can always write.
 	Client     kubernetes.Interface
 	Unfenced   kubernetes.Interface
 	Reporter   report.Reporter
@@ -113,22 +116,22 @@ type Sidecar struct {
 	// Shards and Filter are nil until NewShards.
 	Shards *shard.Supervisor
 	Filter *apifilter.Filter
-	// CallTracer makes spans in the name of Fission's router. It is set in the router's pod only.
+	// CallTracer creates spans on behalf of Fission's router. It is set only in the router's pod.
 	CallTracer trace.Tracer
-	// FissionMetrics, if a role sets it, is served beside the host's metrics.
+	// FissionMetrics, if a role sets it, is served together with the Fission container's metrics.
 	FissionMetrics prometheus.Gatherer
 	// Calls, if a role sets it, counts each namespace's calls.
 	Calls func() map[string]usage.Calls
-	// Room, if a role sets it, goes into each heartbeat.
+	// Room, if a role sets it, returns the free shard capacity that is published with each Lease renewal.
 	Room func() *heartbeat.Room
-	// ShardPodMetrics, if a role sets it, has the address of each shard pod's metrics by the pod's name.
+	// ShardPodMetrics, if a role sets it, maps each shard pod's name to its metrics address.
 	ShardPodMetrics func() map[string]string
 
 	allNamespaces mirror.Source
 	configMap     mirror.Source
-	// roused is nil without StartDormant.
-	roused context.Context
-	rouse  context.CancelFunc
+	// woken is cancelled by Rouse. It is nil unless StartDormant was called.
+	woken context.Context
+	wake  context.CancelFunc
 
 	mirrors []mirror.Source
 	tasks   []func(context.Context) error
@@ -136,7 +139,7 @@ type Sidecar struct {
 	faults  atomic.Pointer[[]string]
 }
 
-// New needs no API server. Events are sent until ctx ends.
+// New works while the API server is unreachable. Events are sent until ctx ends.
 func New(ctx context.Context, options Options) (*Sidecar, error) {
 	unfenced, err := newClient(options.Config)
 	if err != nil {
@@ -165,15 +168,15 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 	}
 	s.Install = NewInstall(s.Client, s.Pod.Namespace)
 
-	fissions := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
-	s.Namespaces = NewNamespaces(s.Settings, fissions, s.Queue.Add)
+	fissionNamespaces := append(fission.Getenv(s.Host.Getenv).WorkloadNamespaces(), s.Pod.Namespace)
+	s.Namespaces = NewNamespaces(s.Settings, fissionNamespaces, s.Queue.Add)
 	s.allNamespaces = WatchNamespaces(s.Client, s.Namespaces)
 	s.followInstall()
 	s.followSettings()
 	return s, nil
 }
 
-// followSettings holds Reconcile back until the ConfigMap is read: the pod's own settings may be long out of date.
+// followSettings delays Reconcile until the ConfigMap is read, because the settings in the pod spec may be stale.
 func (s *Sidecar) followSettings() {
 	s.Live = settings.NewLive(s.Settings)
 	s.Live.Follow(func(now settings.Settings) {
@@ -188,7 +191,7 @@ func (s *Sidecar) followSettings() {
 	s.Watch(s.configMap)
 }
 
-// HasReadSettings reports whether Live has caught up with the ConfigMap, which a dormant sidecar does too.
+// HasReadSettings reports whether Live has synced with the ConfigMap. A dormant sidecar watches it too.
 func (s *Sidecar) HasReadSettings() bool { return s.configMap.HasSynced() }
 
 func newClient(config *rest.Config) (kubernetes.Interface, error) {
@@ -201,7 +204,8 @@ func newClient(config *rest.Config) (kubernetes.Interface, error) {
 	return client, nil
 }
 
-// WatchNamespaces feeds namespaces. It selects nothing, so that a lost label is not taken for a deletion.
+// WatchNamespaces keeps namespaces up to date. It uses no label selector, because a removed
+// label would then look like a deletion.
 func WatchNamespaces(client kubernetes.Interface, namespaces *Namespaces) mirror.Source {
 	all := mirror.NewWithManagedFields(mirror.Select(client.CoreV1().RESTClient(), "namespaces", "", "", ""), &corev1.Namespace{}, TrimNamespace)
 	all.OnChange(namespaces.Observe)
@@ -215,11 +219,11 @@ func (s *Sidecar) followInstall() {
 	}
 	s.Namespaces.SetStatic(static)
 	if s.Component == fission.Router {
-		return // It serves what its own host does not, for as long as it lives.
+		return // A router's sidecar follows only the static list of the Fission container in its own pod.
 	}
 	var installed []fission.Component
 	s.Install.OnNamespaceChange(func(string) {
-		// A namespace that goes back to the static list must lose its shard before the next pod's host starts.
+		// When a namespace returns to the static list, its shard must stop before the next pod's Fission container starts.
 		s.Namespaces.SetStatic(slices.Concat(static, s.Install.nextStatic(s.Component)))
 		if now := s.Install.Components(); !slices.Equal(now, installed) {
 			installed = now
@@ -229,7 +233,7 @@ func (s *Sidecar) followInstall() {
 	s.Watch(s.Install)
 }
 
-// NameOf is how a component's sidecar signs its Events, spans and status writes.
+// NameOf returns the name that a component's sidecar uses in Events and spans, and as its field manager.
 func NameOf(c fission.Component) string { return names.Product + "-" + c.Name }
 
 // Name is NameOf this sidecar's component. All shard pods share a name of their own.
@@ -240,13 +244,13 @@ func (s *Sidecar) Name() string {
 	return NameOf(s.Component)
 }
 
-// Watch has Run keep mirrors up to date, and hold Reconcile back until they are synced.
+// Watch registers caches for Run to keep up to date. Reconcile is not called until they are synced.
 func (s *Sidecar) Watch(mirrors ...mirror.Source) { s.mirrors = append(s.mirrors, mirrors...) }
 
 // Synced reports whether all mirrors have had their first list.
 func (s *Sidecar) Synced() bool { return s.synced.Load() }
 
-// Go has Run start a task at once, API server or not. An error from it ends the sidecar.
+// Go registers a task that Run starts without waiting for the API server. An error from the task stops the sidecar.
 func (s *Sidecar) Go(task func(ctx context.Context) error) { s.tasks = append(s.tasks, task) }
 
 // ReconcileAll queues every namespace.
@@ -256,8 +260,8 @@ func (s *Sidecar) ReconcileAll() {
 	}
 }
 
-// Writer writes this sidecar's conditions: those of the given types and that of its shard.
-// Each Write is the whole set.
+// Writer returns a writer for the given condition types and for this component's shard
+// condition. Each Write replaces that whole set.
 func (s *Sidecar) Writer(owns ...corev1.NamespaceConditionType) condition.Writer {
 	return condition.Writer{
 		Namespaces: s.Client.CoreV1().Namespaces(), Manager: s.Name(),
@@ -265,7 +269,7 @@ func (s *Sidecar) Writer(owns ...corev1.NamespaceConditionType) condition.Writer
 	}
 }
 
-// ShardConditions has one condition while the namespace's shard fails, and otherwise none.
+// ShardConditions returns one condition while the namespace's shard is failing, and otherwise none.
 func (s *Sidecar) ShardConditions(namespace string) []condition.Condition {
 	if s.Shards == nil {
 		return nil
@@ -277,8 +281,8 @@ func (s *Sidecar) ShardConditions(namespace string) []condition.Condition {
 	return []condition.Condition{condition.False(condition.Shard(s.Component), report.ReasonOf(failure, shard.ReasonFailed), failure.Error())}
 }
 
-// NewShards sets Shards and Filter. The caller gives what is particular to the component:
-// PortFlag, HealthPath, Mute, and a Prepare that opens a session on Filter and adds its Env.
+// NewShards sets Shards and Filter. The caller provides the component's own options: PortFlag,
+// HealthPath, Mute, and a Prepare that opens a session on Filter and adds its Env.
 func (s *Sidecar) NewShards(options shard.Options) error {
 	listener, err := listenForShards()
 	if err != nil {
@@ -296,7 +300,7 @@ func (s *Sidecar) NewShards(options shard.Options) error {
 	return nil
 }
 
-// Serve binds now, and answers from the start of Run until after the shards have stopped.
+// Serve binds the address immediately. It serves from the start of Run until after the shards have stopped.
 func (s *Sidecar) Serve(network, address string, handler http.Handler) error {
 	listener, err := net.Listen(network, address) //nolint:noctx // Binding does not block.
 	if err != nil {
@@ -324,7 +328,7 @@ func listenForShards() (net.Listener, error) {
 	return listener, nil
 }
 
-// SetFaults publishes, with the next heartbeat, what keeps this sidecar from its work.
+// SetFaults sets the problems that keep this sidecar from working. The next Lease renewal publishes them.
 func (s *Sidecar) SetFaults(faults []string) { s.faults.Store(&faults) }
 
 func (s *Sidecar) beat() heartbeat.Beat {

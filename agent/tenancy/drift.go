@@ -21,12 +21,12 @@ const (
 
 	keysSecret = "fission-internal-auth-keys" //nolint:gosec // A name, not a credential.
 	keysObject = "Secret/" + keysSecret
-	// patrolInterval is how long the loss of what no watch covers can go unnoticed.
-	patrolInterval = 30 * time.Second
+	// monitorInterval is how long the deletion of an unwatched object can go unnoticed.
+	monitorInterval = 30 * time.Second
 )
 
-// isMetBy leaves subjects that others have added to Fission's own admission policy.
-func isMetBy(w fission.TenantBinding, found *rbacv1.RoleBinding, fissionNamespace string) bool {
+// bindingMatches ignores extra subjects, because Fission's own admission policy governs those.
+func bindingMatches(w fission.TenantBinding, found *rbacv1.RoleBinding, fissionNamespace string) bool {
 	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Name: w.ServiceAccount, Namespace: found.Namespace}
 	if w.IsComponent {
 		subject.Namespace = fissionNamespace
@@ -35,72 +35,72 @@ func isMetBy(w fission.TenantBinding, found *rbacv1.RoleBinding, fissionNamespac
 		found.RoleRef.Kind == "ClusterRole" && found.RoleRef.Name == w.ClusterRole && slices.Contains(found.Subjects, subject)
 }
 
-// note is what is known of a namespace's tenant beyond the caches.
-type note struct {
-	// served is the namespace that has had a ready tenant, so that a new one is a repair.
-	served types.UID
-	woken  time.Time
-	// others are the bindings whose names were taken by someone else's. They are left as they are.
-	others    []fission.TenantBinding
-	lacksKeys bool
-	// offboarded says that we have taken the tenant away. An executor that is still retrying a Function
-	// puts its finalizer back, until the pod ends.
+// namespaceState is what is known about a namespace's FissionTenant beyond the caches.
+type namespaceState struct {
+	// served is the UID of the namespace once it has had a ready FissionTenant. Creating another one is then a repair.
+	served      types.UID
+	triggeredAt time.Time
+	// foreignBindings are the bindings whose names are taken by someone else's RoleBindings. Those are left unchanged.
+	foreignBindings []fission.TenantBinding
+	lacksKeys       bool
+	// offboarded is true once we have deleted the FissionTenant. An executor that is still
+	// retrying a Function keeps adding its finalizer back until the pod ends.
 	offboarded bool
 }
 
-func (b *backend) noteOf(namespace string) note {
+func (b *backend) stateOf(namespace string) namespaceState {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.notes[namespace]
+	return b.states[namespace]
 }
 
-func (b *backend) amend(namespace string, change func(*note)) {
+func (b *backend) updateState(namespace string, change func(*namespaceState)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := b.notes[namespace]
+	n := b.states[namespace]
 	change(&n)
-	b.notes[namespace] = n
+	b.states[namespace] = n
 }
 
 func (b *backend) forget(namespace string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.notes, namespace)
+	delete(b.states, namespace)
 }
 
-// suspects lists the bindings that the cache cannot vouch for.
-func (b *backend) suspects(namespace string) []fission.TenantBinding {
-	others := b.noteOf(namespace).others
+// suspectBindings lists the bindings that are missing or wrong according to the cache.
+func (b *backend) suspectBindings(namespace string) []fission.TenantBinding {
+	foreignBindings := b.stateOf(namespace).foreignBindings
 	return slices.DeleteFunc(slices.Clone(fission.TenantBindings), func(w fission.TenantBinding) bool {
 		if cached, found := b.bindings.Get(namespace, w.Name); found {
-			return isMetBy(w, cached, b.fissionNamespace)
+			return bindingMatches(w, cached, b.fissionNamespace)
 		}
-		return slices.Contains(others, w)
+		return slices.Contains(foreignBindings, w)
 	})
 }
 
-func (b *backend) isWhole(namespace string) bool {
-	return !b.noteOf(namespace).lacksKeys && len(b.suspects(namespace)) == 0
+func (b *backend) isIntact(namespace string) bool {
+	return !b.stateOf(namespace).lacksKeys && len(b.suspectBindings(namespace)) == 0
 }
 
-// clearDamage deletes the controller's bindings that were changed, since it only ever creates.
-// It returns all that is then missing.
-func (b *backend) clearDamage(ctx context.Context, t *tenant) (missing []string, err error) {
+// deleteChangedBindings deletes the tenant controller's RoleBindings that were modified, because that controller
+// creates objects but never updates them. It returns everything that is then missing.
+func (b *backend) deleteChangedBindings(ctx context.Context, t *fissionTenant) (missing []string, err error) {
 	namespace := t.Spec.Namespace
-	if b.noteOf(namespace).lacksKeys {
+	if b.stateOf(namespace).lacksKeys {
 		missing = []string{keysObject}
 	}
 	api := b.client.RbacV1().RoleBindings(namespace)
-	for _, w := range b.suspects(namespace) {
+	for _, w := range b.suspectBindings(namespace) {
 		found, err := api.Get(ctx, w.Name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return nil, explain("read "+w.String(), err)
-		case isMetBy(w, found, b.fissionNamespace):
+		case bindingMatches(w, found, b.fissionNamespace):
 			continue
-		case !isControllers(found, t):
-			b.amend(namespace, func(n *note) { n.others = append(slices.Clone(n.others), w) })
+		case !belongsToController(found, t):
+			b.updateState(namespace, func(n *namespaceState) { n.foreignBindings = append(slices.Clone(n.foreignBindings), w) })
 			continue
 		default:
 			err := api.Delete(ctx, w.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &found.UID}})
@@ -113,19 +113,19 @@ func (b *backend) clearDamage(ctx context.Context, t *tenant) (missing []string,
 	return missing, nil
 }
 
-func isControllers(found *rbacv1.RoleBinding, t *tenant) bool {
+func belongsToController(found *rbacv1.RoleBinding, t *fissionTenant) bool {
 	return found.Labels[names.ManagedByLabel] == controllerName ||
 		slices.ContainsFunc(found.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == t.UID })
 }
 
-// patrol asks now and then after what cannot be watched: to watch a Secret everywhere is to be
-// allowed to read it everywhere.
-func (r *role) patrol(ctx context.Context) error {
+// monitor polls the objects that are not watched. Watching a Secret in all namespaces would
+// need permission to read it in all namespaces.
+func (r *role) monitor(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(patrolInterval):
+		case <-time.After(monitorInterval):
 		}
 		for _, t := range r.backend.tenants.All() {
 			if r.sidecar.Lease.Held() && t.isOurs() && t.isReady() && t.DeletionTimestamp == nil {
@@ -135,11 +135,11 @@ func (r *role) patrol(ctx context.Context) error {
 	}
 }
 
-func (b *backend) inspect(ctx context.Context, t *tenant) {
+func (b *backend) inspect(ctx context.Context, t *fissionTenant) {
 	namespace := t.Spec.Namespace
-	for _, w := range b.noteOf(namespace).others {
+	for _, w := range b.stateOf(namespace).foreignBindings {
 		if _, err := b.client.RbacV1().RoleBindings(namespace).Get(ctx, w.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-			b.amend(namespace, func(n *note) { n.others = nil })
+			b.updateState(namespace, func(n *namespaceState) { n.foreignBindings = nil })
 			b.changed(namespace)
 		}
 	}
@@ -149,7 +149,7 @@ func (b *backend) inspect(ctx context.Context, t *tenant) {
 	err := b.client.CoreV1().RESTClient().Get().Namespace(namespace).Resource("secrets").Name(keysSecret).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
-		b.amend(namespace, func(n *note) { n.lacksKeys = true })
+		b.updateState(namespace, func(n *namespaceState) { n.lacksKeys = true })
 		b.changed(namespace)
 	} else if err != nil {
 		slog.DebugContext(ctx, "cannot tell whether the tenant has its keys", "namespace", namespace, "error", err)

@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// patience is how long Fission's controller, which takes one tenant at a time, may be silent before
-	// that is reported. The queue gives the worker other work meanwhile.
-	patience = 10 * time.Second
-	// wakeInterval spaces the calls on a controller that does not answer. It drops a status write
-	// that fails, so it may need asking again.
-	wakeInterval = 15 * time.Second
+	// controllerTimeout is how long to wait for Fission's tenant controller, which handles one FissionTenant at a
+	// time, before reporting a problem. The worker takes other namespaces meanwhile.
+	controllerTimeout = 10 * time.Second
+	// retriggerInterval is how often an unresponsive controller is triggered again. The
+	// controller does not retry a failed status write.
+	retriggerInterval = 15 * time.Second
 
-	controllerCure = "See the log of Deployment tenantcontroller in Fission's namespace."
+	controllerFix = "See the log of Deployment tenantcontroller in Fission's namespace."
 )
 
-// Ensure provisions first: the chart's policy lets the executor make a tenant only where it is bound.
-// In an onboarding, the other components are bound while Fission's controller works.
+// Ensure provisions RBAC first, because the chart's admission policy lets the executor create a FissionTenant only where
+// it has a RoleBinding. During onboarding, the other components are bound while Fission's controller works.
 func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error) {
 	first := components
 	if b.tenantOf(namespace) == nil {
@@ -57,7 +57,7 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, compo
 		if created, repaired, err = b.ensureTenant(ctx, namespace); err != nil {
 			return err
 		}
-		return b.keyPools(ctx, namespace.Name)
+		return b.setPoolKeyScheme(ctx, namespace.Name)
 	}, attribute.String("object", tenantKind+"/"+namespace.Name))
 	err = cmp.Or(meanwhile.Wait(), err)
 	result.Created, result.Repaired = append(result.Created, rest.Created...), append(result.Repaired, rest.Repaired...)
@@ -72,20 +72,20 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, compo
 }
 
 func (b *backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace) (created, repaired []string, err error) {
-	var t *tenant
-	if !await(ctx, func() bool { t = b.tenantOf(namespace); return t == nil || !t.isGoing(namespace) }) {
-		return nil, nil, report.Problemf(ReasonTenantNotReady, "%s is being deleted, and a new one follows when it is gone. %s", t, controllerCure)
+	var t *fissionTenant
+	if !await(ctx, func() bool { t = b.tenantOf(namespace); return t == nil || !t.isBeingDeleted(namespace) }) {
+		return nil, nil, report.Problemf(ReasonTenantNotReady, "%s is being deleted, and a new one will be created when it is gone. %s", t, controllerFix)
 	}
 	if t == nil {
 		if t, err = b.createTenant(ctx, namespace); err != nil {
 			return nil, nil, err
 		}
-		if b.noteOf(namespace.Name).served == namespace.UID {
+		if b.stateOf(namespace.Name).served == namespace.UID {
 			repaired = []string{t.String()}
 		} else {
 			created = []string{t.String()}
 		}
-		if t, err = b.awaitTenant(ctx, t, (*tenant).isReady); err != nil {
+		if t, err = b.awaitTenant(ctx, t, (*fissionTenant).isReady); err != nil {
 			return created, repaired, err
 		}
 	}
@@ -96,13 +96,13 @@ func (b *backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace)
 		}
 		repaired = append(repaired, restored...)
 	}
-	if _, err = b.awaitTenant(ctx, t, func(t *tenant) bool { return b.serves(t, namespace) }); err == nil {
-		b.amend(namespace.Name, func(n *note) { n.served = namespace.UID })
+	if _, err = b.awaitTenant(ctx, t, func(t *fissionTenant) bool { return b.serves(t, namespace) }); err == nil {
+		b.updateState(namespace.Name, func(n *namespaceState) { n.served = namespace.UID })
 	}
 	return created, repaired, err
 }
 
-func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace) (*tenant, error) {
+func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace) (*fissionTenant, error) {
 	if clash, found := b.tenants.Get("", namespace.Name); found && clash.Spec.Namespace != namespace.Name {
 		return nil, report.Problemf(ReasonTenantConflict,
 			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
@@ -111,37 +111,37 @@ func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace)
 	if err != nil {
 		return nil, explain("create "+t.String(), err)
 	}
-	b.amend(t.Spec.Namespace, func(n *note) { *n = note{served: n.served, woken: time.Now()} })
+	b.updateState(t.Spec.Namespace, func(n *namespaceState) { *n = namespaceState{served: n.served, triggeredAt: time.Now()} })
 	return t, nil
 }
 
-// repair has Fission's controller make again what it made once. We create none of its objects.
-func (b *backend) repair(ctx context.Context, t *tenant) (current *tenant, repaired []string, err error) {
+// repair makes Fission's controller recreate its missing objects. nswatcher never creates them itself.
+func (b *backend) repair(ctx context.Context, t *fissionTenant) (current *fissionTenant, repaired []string, err error) {
 	if !t.isMarked() {
 		repaired = []string{t.String()}
 	}
 	if t.isReady() {
-		missing, err := b.clearDamage(ctx, t)
+		missing, err := b.deleteChangedBindings(ctx, t)
 		if err != nil {
 			return nil, nil, err
 		}
 		repaired = slices.Concat(repaired, missing)
 	}
-	isSilent := !t.isReady() && t.failure() == nil && time.Since(b.noteOf(t.Spec.Namespace).woken) > wakeInterval
+	isSilent := !t.isReady() && t.failure() == nil && time.Since(b.stateOf(t.Spec.Namespace).triggeredAt) > retriggerInterval
 	if len(repaired) == 0 && !isSilent {
 		return t, nil, nil
 	}
-	if current, err = b.tenantAPI.wake(ctx, t); err != nil {
+	if current, err = b.tenantAPI.triggerReconcile(ctx, t); err != nil {
 		return nil, nil, explain("update "+t.String(), err)
 	}
-	b.amend(t.Spec.Namespace, func(n *note) { n.woken, n.lacksKeys = time.Now(), false })
+	b.updateState(t.Spec.Namespace, func(n *namespaceState) { n.triggeredAt, n.lacksKeys = time.Now(), false })
 	return current, repaired, nil
 }
 
-// awaitTenant waits for the caches, so that the next turn does not work from older news than this one.
-func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*tenant) bool) (*tenant, error) {
+// awaitTenant waits for the caches, so that the next reconcile does not see older state than this one.
+func (b *backend) awaitTenant(ctx context.Context, written *fissionTenant, done func(*fissionTenant) bool) (*fissionTenant, error) {
 	t := written
-	if b.awaitTurn(ctx, func() bool {
+	if b.awaitWhileProgressing(ctx, func() bool {
 		cached, found := b.tenants.Get("", written.Name)
 		if !found || cached.UID != written.UID || cached.Generation < written.Generation {
 			return false
@@ -152,16 +152,16 @@ func (b *backend) awaitTenant(ctx context.Context, written *tenant, done func(*t
 		return t, nil
 	}
 	if failure := t.failure(); failure != nil {
-		return nil, report.Problemf(ReasonTenantNotReady, "Fission cannot set up %s: %s. It goes on by itself once that is cured.", t, failure.Message)
+		return nil, report.Problemf(ReasonTenantNotReady, "Fission cannot set up %s: %s. It continues automatically once that is fixed.", t, failure.Message)
 	}
-	return nil, report.Problemf(ReasonTenantNotReady, "Fission has not set up %s. %s", t, controllerCure)
+	return nil, report.Problemf(ReasonTenantNotReady, "Fission has not set up %s. %s", t, controllerFix)
 }
 
-// progress is the last tenant that Fission's controller has made ready.
+// progress records when Fission's controller last made a FissionTenant ready, and when that one was created.
 type progress struct{ at, created time.Time }
 
-// awaitTurn is await, but it waits on while Fission's controller finishes the tenants that were in line before this one.
-func (b *backend) awaitTurn(ctx context.Context, done func() bool) bool {
+// awaitWhileProgressing is await, but it keeps waiting while Fission's controller finishes earlier FissionTenants.
+func (b *backend) awaitWhileProgressing(ctx context.Context, done func() bool) bool {
 	joined := time.Now()
 	for began := joined; !await(ctx, done); began = time.Now() {
 		if last := b.progress.Load(); ctx.Err() != nil || last == nil || last.at.Before(began) || last.created.After(joined) {
@@ -171,9 +171,9 @@ func (b *backend) awaitTurn(ctx context.Context, done func() bool) bool {
 	return true
 }
 
-// await polls a cache for at most patience.
+// await polls a cache for at most controllerTimeout.
 func await(ctx context.Context, done func() bool) bool {
-	return wait.PollUntilContextTimeout(ctx, 4*time.Millisecond, patience, true, func(context.Context) (bool, error) { return done(), nil }) == nil
+	return wait.PollUntilContextTimeout(ctx, 4*time.Millisecond, controllerTimeout, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }
 
 func explain(doing string, err error) error {
@@ -181,7 +181,7 @@ func explain(doing string, err error) error {
 	case err == nil:
 		return nil
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `):
-		return report.Problemf(provisioner.ReasonMissingRight, "Cannot %s: %w. `nswatcher check --fix` prints the cure.", doing, err)
+		return report.Problemf(provisioner.ReasonMissingRight, "Cannot %s: %w. `nswatcher check --fix` prints the fix.", doing, err)
 	default:
 		return report.Problemf(provisioner.ReasonAPIError, "Cannot %s: %w. It will be tried again.", doing, err)
 	}

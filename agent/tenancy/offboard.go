@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// enabledLabel is Fission's own way to ask for a tenant.
+	// enabledLabel is Fission's own label for requesting a FissionTenant.
 	enabledLabel = "fission.io/enabled"
-	// functionFinalizer is removed by the executor, but only while it serves the namespace and has rights there.
+	// functionFinalizer is removed by the executor, but only while it serves the namespace and has permissions there.
 	functionFinalizer = "fission.io/function-cleanup"
 )
 
@@ -24,8 +24,8 @@ type function = fission.Object[struct{}]
 
 var functions = fission.Kind[struct{}]{Name: fission.Functions.Name, Resource: fission.Functions.Resource}
 
-// Withdraw deletes our tenant, so that Fission stops making workloads, unless someone else wants the
-// namespace served. Then the workloads stay.
+// Withdraw deletes our FissionTenant, so that Fission stops creating workloads. If Fission has another
+// reason to serve the namespace, the FissionTenant and the workloads stay.
 func (b *backend) Withdraw(ctx context.Context, namespace *corev1.Namespace) (keepWorkloads bool, err error) {
 	if b.isWantedByOthers(namespace) {
 		return true, b.handOver(ctx, namespace)
@@ -50,13 +50,13 @@ func (b *backend) removeTenant(ctx context.Context, namespace *corev1.Namespace)
 			b.reporter.Normal(ctx, report.About(namespace), ReasonTenantRemoved, "Deleted "+t.String()+".")
 		}
 		if !await(ctx, func() bool { return b.ourTenant(namespace.Name) == nil }) {
-			return report.Problemf(ReasonTenantNotReady, "Fission has not let go of %s. %s", t, controllerCure)
+			return report.Problemf(ReasonTenantNotReady, "Fission has not finished deleting %s. %s", t, controllerFix)
 		}
 		return nil
 	})
 }
 
-// Remove leaves the accounts, and the Functions' finalizers, wherever Fission goes on serving.
+// Remove keeps the ServiceAccounts and the Functions' finalizers if Fission continues to serve the namespace.
 func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, keepAccounts bool) error {
 	staysServed := keepAccounts || b.isWantedByOthers(namespace)
 	release := b.releaseFunctions
@@ -66,21 +66,21 @@ func (b *backend) Remove(ctx context.Context, namespace *corev1.Namespace, keepA
 	if err := release(ctx, namespace); err != nil {
 		return err
 	}
-	b.amend(namespace.Name, func(n *note) { *n = note{offboarded: !staysServed} })
+	b.updateState(namespace.Name, func(n *namespaceState) { *n = namespaceState{offboarded: !staysServed} })
 	return b.Backend.Remove(ctx, namespace, staysServed)
 }
 
-// KeepsWorkloads says ahead of time what Withdraw will, for the Event that announces an offboarding.
+// KeepsWorkloads predicts the result of Withdraw, for the Event that announces an offboarding.
 func (b *backend) KeepsWorkloads(namespace *corev1.Namespace) bool {
 	return b.isWantedByOthers(namespace)
 }
 
 func (b *backend) isWantedByOthers(namespace *corev1.Namespace) bool {
-	return b.isStatic(namespace.Name) || namespace.Labels[enabledLabel] == "true" || b.othersTenant(namespace) != nil
+	return b.isStatic(namespace.Name) || namespace.Labels[enabledLabel] == "true" || b.foreignTenant(namespace) != nil
 }
 
-// handOver disowns our tenant. Deleting it would take the namespace's bindings and keys with it,
-// even from under a second tenant.
+// handOver removes our label and annotation from the FissionTenant. Deleting it would also delete the
+// namespace's RoleBindings and keys, even if a second FissionTenant needs them.
 func (b *backend) handOver(ctx context.Context, namespace *corev1.Namespace) error {
 	t := b.ourTenant(namespace.Name)
 	if t == nil {
@@ -107,10 +107,10 @@ func (b *backend) releaseFunctions(ctx context.Context, namespace *corev1.Namesp
 	return nil
 }
 
-// unblockDeletion releases the Functions of a terminating namespace. The executor's rights there go with
-// the namespace, so its own cleanup would be refused for ever.
+// unblockDeletion removes the finalizers from the Functions of a terminating namespace. The executor's
+// RoleBindings are deleted with the namespace, so it could never remove them itself.
 func (b *backend) unblockDeletion(ctx context.Context, namespace string) error {
-	if b.ourTenant(namespace) == nil && !b.noteOf(namespace).offboarded {
+	if b.ourTenant(namespace) == nil && !b.stateOf(namespace).offboarded {
 		return nil
 	}
 	return b.release(ctx, slices.DeleteFunc(b.functions.In(namespace), func(f *function) bool { return f.DeletionTimestamp == nil }))
@@ -123,7 +123,7 @@ func (b *backend) release(ctx context.Context, held []*function) error {
 		if at < 0 {
 			continue
 		}
-		// The test keeps a stale cache from removing another's finalizer.
+		// The test operation keeps a stale cache from removing another controller's finalizer.
 		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/finalizers/%[1]d","value":%q},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, at, functionFinalizer)
 		err := b.functionAPI.Patch(types.JSONPatchType).Namespace(f.Namespace).Resource(functions.Resource).Name(f.Name).Body(patch).Do(ctx).Error()
 		errs = append(errs, explain("take the finalizer off Function/"+f.Name, ignoreGone(err)))

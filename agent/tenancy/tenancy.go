@@ -1,7 +1,7 @@
-// Package tenancy serves namespaces on Fission 1.27, by keeping a FissionTenant for each.
-//
-// It works on top of the provisioner. Those bindings give kubewatcher and KEDA the rights that Fission's
-// tenant controller does not, and let the executor clear away workloads once the tenant's are gone.
+// Package tenancy serves namespaces on Fission 1.27 by keeping a FissionTenant for each, instead of shards. Package agent
+// picks it for the executor's pod, where it wraps the role of package executor and adds to the provisioner. The
+// provisioner's RoleBindings give kubewatcher and KEDA the permissions that Fission's tenant controller does not. They
+// also let the executor's sidecar delete workloads after the FissionTenant's RoleBindings are gone.
 package tenancy
 
 import (
@@ -36,7 +36,7 @@ const (
 	ReasonFunctionsReleased = "FunctionsReleased"
 )
 
-// New is the executor's role, with tenants in place of shards.
+// New returns the executor's role, with FissionTenants instead of shards.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 	r := &role{sidecar: s}
 	var err error
@@ -56,7 +56,7 @@ func New(s *sidecar.Sidecar) (sidecar.Role, error) {
 			s.Queue.Add(after.Namespace)
 		}
 	})
-	s.Go(r.patrol)
+	s.Go(r.monitor)
 	return r, nil
 }
 
@@ -66,8 +66,8 @@ type role struct {
 	backend *backend
 }
 
-// Reconcile also sees to a terminating namespace, which the executor's role leaves alone.
-// That needs no Lease, since two pods that release one Function do no harm.
+// Reconcile also handles a terminating namespace, which the executor's role ignores. That needs no
+// Lease, because it is harmless if two pods remove the same finalizer.
 func (r *role) Reconcile(ctx context.Context, name string) error {
 	err := r.Role.Reconcile(ctx, name)
 	if namespace, _ := r.sidecar.Namespaces.Get(name); namespace != nil {
@@ -89,25 +89,25 @@ type options struct {
 	changed          func(namespace string)
 }
 
-// backend adds the tenant to what the inner Backend keeps.
+// backend manages a FissionTenant in addition to the inner Backend's objects.
 type backend struct {
 	executor.Backend
 	options
 
 	tenantAPI   tenantClient
 	functionAPI rest.Interface
-	tenants     *mirror.Mirror[*tenant]
+	tenants     *mirror.Mirror[*fissionTenant]
 	bindings    *mirror.Mirror[*rbacv1.RoleBinding]
 	functions   *mirror.Mirror[*function]
 
 	progress atomic.Pointer[progress]
 
-	mu    sync.Mutex
-	notes map[string]note
+	mu     sync.Mutex
+	states map[string]namespaceState
 }
 
 func newBackend(inner executor.Backend, o options) (*backend, error) {
-	b := &backend{Backend: inner, options: o, notes: map[string]note{}}
+	b := &backend{Backend: inner, options: o, states: map[string]namespaceState{}}
 	var err error
 	if b.tenantAPI, err = newTenantClient(o.config); err != nil {
 		return nil, err
@@ -118,8 +118,8 @@ func newBackend(inner executor.Backend, o options) (*backend, error) {
 	if b.functions, err = functions.Mirror(o.config); err != nil {
 		return nil, fmt.Errorf("watching Functions' finalizers: %w", err)
 	}
-	b.tenants = mirror.New(mirror.Select(b.tenantAPI, fission.TenantResource, "", "", ""), &tenant{}, nil)
-	b.tenants.OnChange(func(before, after *tenant) {
+	b.tenants = mirror.New(mirror.Select(b.tenantAPI, fission.TenantResource, "", "", ""), &fissionTenant{}, nil)
+	b.tenants.OnChange(func(before, after *fissionTenant) {
 		if after == nil {
 			after = before
 		} else if after.isReady() && (before == nil || !before.isReady()) {
@@ -139,7 +139,7 @@ func (b *backend) Mirrors() []mirror.Source {
 func (b *backend) InPlace(namespace *corev1.Namespace, components []fission.Component) bool {
 	served := b.serves(b.tenantOf(namespace), namespace)
 	if served {
-		b.amend(namespace.Name, func(n *note) { n.served = namespace.UID })
+		b.updateState(namespace.Name, func(n *namespaceState) { n.served = namespace.UID })
 	}
 	return served && b.Backend.InPlace(namespace, components)
 }
@@ -148,23 +148,23 @@ func (b *backend) Holds(namespace string) bool {
 	return b.Backend.Holds(namespace) || b.ourTenant(namespace) != nil
 }
 
-// HoldsOwn reports whether our tenant was made for this very namespace, which a restored tenant was not.
+// HoldsOwn reports whether our FissionTenant was created for this namespace, as opposed to restored into it.
 func (b *backend) HoldsOwn(namespace *corev1.Namespace) bool {
 	t := b.ourTenant(namespace.Name)
 	return t != nil && t.isMadeFor(namespace)
 }
 
-// serves asks no more of another's tenant than that Fission calls it ready.
-func (b *backend) serves(t *tenant, namespace *corev1.Namespace) bool {
-	return t != nil && !t.isGoing(namespace) && t.isReady() && (!t.isOurs() || t.isMarked() && b.isWhole(namespace.Name))
+// serves reports whether the FissionTenant works. One that someone else created only has to be ready.
+func (b *backend) serves(t *fissionTenant, namespace *corev1.Namespace) bool {
+	return t != nil && !t.isBeingDeleted(namespace) && t.isReady() && (!t.isOurs() || t.isMarked() && b.isIntact(namespace.Name))
 }
 
-// tenantOf prefers our own tenant to another's, and is nil if the namespace has neither.
-func (b *backend) tenantOf(namespace *corev1.Namespace) *tenant {
+// tenantOf prefers our own FissionTenant to someone else's, and returns nil if the namespace has neither.
+func (b *backend) tenantOf(namespace *corev1.Namespace) *fissionTenant {
 	if t := b.ourTenant(namespace.Name); t != nil {
 		return t
 	}
-	if t := b.othersTenant(namespace); t != nil {
+	if t := b.foreignTenant(namespace); t != nil {
 		return t
 	}
 	if t, found := b.tenants.Get("", namespace.Name); found && t.Spec.Namespace == namespace.Name {
@@ -173,20 +173,20 @@ func (b *backend) tenantOf(namespace *corev1.Namespace) *tenant {
 	return nil
 }
 
-func (b *backend) ourTenant(namespace string) *tenant {
+func (b *backend) ourTenant(namespace string) *fissionTenant {
 	if t, found := b.tenants.Get("", namespace); found && t.isOurs() && t.Spec.Namespace == namespace {
 		return t
 	}
 	return nil
 }
 
-// othersTenant may have any name. It leaves out one that is going.
-func (b *backend) othersTenant(namespace *corev1.Namespace) *tenant {
-	others := slices.DeleteFunc(b.tenants.All(), func(t *tenant) bool {
-		return t.Spec.Namespace != namespace.Name || t.isOurs() && t.Name == namespace.Name || t.isGoing(namespace)
+// foreignTenant finds someone else's FissionTenant for the namespace, under any name. It skips any being deleted.
+func (b *backend) foreignTenant(namespace *corev1.Namespace) *fissionTenant {
+	others := slices.DeleteFunc(b.tenants.All(), func(t *fissionTenant) bool {
+		return t.Spec.Namespace != namespace.Name || t.isOurs() && t.Name == namespace.Name || t.isBeingDeleted(namespace)
 	})
 	if len(others) == 0 {
 		return nil
 	}
-	return slices.MinFunc(others, func(a, b *tenant) int { return strings.Compare(a.Name, b.Name) })
+	return slices.MinFunc(others, func(a, b *fissionTenant) int { return strings.Compare(a.Name, b.Name) })
 }

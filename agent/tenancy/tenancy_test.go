@@ -38,23 +38,23 @@ func TestATenantIsReadyOnlyByWhatWasSaidOfItsPresentSpec(t *testing.T) {
 		"an unknown condition":      {[]metav1.Condition{ready(2), {Type: "WatchActive", Status: metav1.ConditionFalse, ObservedGeneration: 2}}, true, false},
 		"an old failure":            {[]metav1.Condition{failed(1)}, false, false},
 	} {
-		subject := &tenant{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: tenantStatus{c.conditions}}
+		subject := &fissionTenant{ObjectMeta: metav1.ObjectMeta{Generation: 2}, Status: tenantStatus{c.conditions}}
 		assert.Equal(t, c.ready, subject.isReady(), name)
 		assert.Equal(t, c.fails, subject.failure() != nil, name)
 	}
 }
 
 func TestTheTenantOfAnEarlierNamespaceIsGoing(t *testing.T) {
-	subject := &tenant{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "Namespace", Name: "a", UID: "first"}}}}
+	subject := &fissionTenant{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "Namespace", Name: "a", UID: "first"}}}}
 
-	assert.False(t, subject.isGoing(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "first"}}))
-	assert.True(t, subject.isGoing(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "second"}}))
+	assert.False(t, subject.isBeingDeleted(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "first"}}))
+	assert.True(t, subject.isBeingDeleted(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "second"}}))
 }
 
 func TestARestoredTenantWasNotMadeForTheNamespace(t *testing.T) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "second"}}
-	ownedBy := func(owners ...metav1.OwnerReference) *tenant {
-		return &tenant{ObjectMeta: metav1.ObjectMeta{Name: "a", OwnerReferences: owners}}
+	ownedBy := func(owners ...metav1.OwnerReference) *fissionTenant {
+		return &fissionTenant{ObjectMeta: metav1.ObjectMeta{Name: "a", OwnerReferences: owners}}
 	}
 
 	assert.True(t, ownedBy(metav1.OwnerReference{Name: "a", UID: "second"}).isMadeFor(namespace))
@@ -80,7 +80,7 @@ func TestABindingIsJudgedByWhatItGrants(t *testing.T) {
 			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Name: "account", Namespace: "fission"}},
 		}
 		c.change(found)
-		assert.Equal(t, c.met, isMetBy(wanted, found, "fission"), name)
+		assert.Equal(t, c.met, bindingMatches(wanted, found, "fission"), name)
 	}
 }
 
@@ -97,7 +97,7 @@ func TestWakingChangesTheSpecAndNotItsMeaning(t *testing.T) {
 	require.NoError(t, err)
 
 	for before, after := range map[string]string{"": `"a"`, "a": "null"} {
-		_, err := client.wake(t.Context(), &tenant{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1"}, Spec: tenantSpec{"a", before}})
+		_, err := client.triggerReconcile(t.Context(), &fissionTenant{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1"}, Spec: tenantSpec{"a", before}})
 		require.NoError(t, err)
 		assert.JSONEq(t, `{
 			"metadata": {"uid": "1", "labels": {"app.kubernetes.io/managed-by": "nswatcher"}, "annotations": {"nswatcher.fission.io/owned": "true"}},
@@ -114,7 +114,7 @@ func TestWaitingInLineIsNoFault(t *testing.T) {
 	}{"behind earlier tenants": {-time.Second, true}, "passed over by later ones": {time.Second, false}} {
 		synctest.Test(t, func(t *testing.T) {
 			b, began := &backend{}, time.Now()
-			served := b.awaitTurn(t.Context(), func() bool {
+			served := b.awaitWhileProgressing(t.Context(), func() bool {
 				b.progress.Store(&progress{at: time.Now(), created: began.Add(c.others)})
 				return time.Since(began) > time.Minute
 			})

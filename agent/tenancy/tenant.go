@@ -20,8 +20,8 @@ import (
 
 const tenantKind = "FissionTenant"
 
-// tenant is a FissionTenant, cut down to the fields that we read or create it with.
-type tenant struct {
+// fissionTenant has only the fields of a FissionTenant that we read or set.
+type fissionTenant struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              tenantSpec   `json:"spec"`
@@ -40,14 +40,14 @@ type tenantStatus struct {
 type tenantList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata"`
-	Items           []tenant `json:"items"`
+	Items           []fissionTenant `json:"items"`
 }
 
-func (t *tenant) clone() *tenant {
-	return &tenant{TypeMeta: t.TypeMeta, ObjectMeta: *t.DeepCopy(), Spec: t.Spec, Status: tenantStatus{slices.Clone(t.Status.Conditions)}}
+func (t *fissionTenant) clone() *fissionTenant {
+	return &fissionTenant{TypeMeta: t.TypeMeta, ObjectMeta: *t.DeepCopy(), Spec: t.Spec, Status: tenantStatus{slices.Clone(t.Status.Conditions)}}
 }
 
-func (t *tenant) DeepCopyObject() runtime.Object { return t.clone() }
+func (t *fissionTenant) DeepCopyObject() runtime.Object { return t.clone() }
 
 func (l *tenantList) DeepCopyObject() runtime.Object {
 	list := &tenantList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
@@ -57,33 +57,34 @@ func (l *tenantList) DeepCopyObject() runtime.Object {
 	return list
 }
 
-func (t *tenant) String() string { return tenantKind + "/" + t.Name }
+func (t *fissionTenant) String() string { return tenantKind + "/" + t.Name }
 
-func (t *tenant) isOurs() bool {
+func (t *fissionTenant) isOurs() bool {
 	return t.Labels[names.ManagedByLabel] == names.Product || t.Annotations[names.OwnedAnnotation] != ""
 }
 
-func (t *tenant) isMarked() bool {
+func (t *fissionTenant) isMarked() bool {
 	return t.Labels[names.ManagedByLabel] == names.Product && t.Annotations[names.OwnedAnnotation] != ""
 }
 
-// isMadeFor goes by the owner reference, which a restored tenant has lost or has for an earlier namespace.
-func (t *tenant) isMadeFor(namespace *corev1.Namespace) bool {
+// isMadeFor checks the owner reference. A restored FissionTenant has none, or one to an earlier namespace.
+func (t *fissionTenant) isMadeFor(namespace *corev1.Namespace) bool {
 	return slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
 }
 
-// isGoing is also true of a tenant that the garbage collector owes to an earlier namespace of this name.
-func (t *tenant) isGoing(namespace *corev1.Namespace) bool {
+// isBeingDeleted is also true if the owner is an earlier namespace of this name, so garbage collection is pending.
+func (t *fissionTenant) isBeingDeleted(namespace *corev1.Namespace) bool {
 	return t.DeletionTimestamp != nil || slices.ContainsFunc(t.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return owner.Kind == "Namespace" && owner.Name == namespace.Name && owner.UID != namespace.UID
 	})
 }
 
-// provisioningConditions are those that decide whether a tenant works. A later Fission may add others that are False in good health.
+// provisioningConditions decide whether a FissionTenant works. A later Fission version may
+// add other conditions that are False when healthy.
 var provisioningConditions = []string{"Ready", "RBACProvisioned", "ServiceAccountsReady", "AuthKeyProvisioned"}
 
-// failure is what Fission's controller says against the tenant, or nil.
-func (t *tenant) failure() *metav1.Condition {
+// failure returns the condition in which Fission's controller reports a problem, or nil.
+func (t *fissionTenant) failure() *metav1.Condition {
 	for i, c := range t.Status.Conditions {
 		if c.Status == metav1.ConditionFalse && c.ObservedGeneration == t.Generation && slices.Contains(provisioningConditions, c.Type) {
 			return &t.Status.Conditions[i]
@@ -92,22 +93,22 @@ func (t *tenant) failure() *metav1.Condition {
 	return nil
 }
 
-func (t *tenant) isReady() bool {
+func (t *fissionTenant) isReady() bool {
 	ready := meta.FindStatusCondition(t.Status.Conditions, "Ready")
 	return ready != nil && ready.ObservedGeneration == t.Generation && t.failure() == nil
 }
 
 // hasKeys is false where Fission's internal authentication is off.
-func (t *tenant) hasKeys() bool {
+func (t *fissionTenant) hasKeys() bool {
 	return meta.IsStatusConditionTrue(t.Status.Conditions, "AuthKeyProvisioned")
 }
 
-// tenantClient writes tenants. Each write but a create names the UID, so it cannot hit another's successor.
+// tenantClient writes FissionTenants. Patches and deletes include the UID, so they cannot affect a recreated object.
 type tenantClient struct{ *rest.RESTClient }
 
 func newTenantClient(config *rest.Config) (tenantClient, error) {
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypeWithName(fission.GroupVersion.WithKind(tenantKind), &tenant{})
+	scheme.AddKnownTypeWithName(fission.GroupVersion.WithKind(tenantKind), &fissionTenant{})
 	scheme.AddKnownTypeWithName(fission.GroupVersion.WithKind(tenantKind+"List"), &tenantList{})
 	metav1.AddToGroupVersion(scheme, fission.GroupVersion)
 
@@ -122,8 +123,8 @@ func newTenantClient(config *rest.Config) (tenantClient, error) {
 	return tenantClient{client}, nil
 }
 
-func (c tenantClient) create(ctx context.Context, namespace *corev1.Namespace) (*tenant, error) {
-	t := &tenant{
+func (c tenantClient) create(ctx context.Context, namespace *corev1.Namespace) (*fissionTenant, error) {
+	t := &fissionTenant{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            namespace.Name,
 			Labels:          map[string]string{names.ManagedByLabel: names.Product},
@@ -135,7 +136,7 @@ func (c tenantClient) create(ctx context.Context, namespace *corev1.Namespace) (
 	return t, c.Post().Resource(fission.TenantResource).Body(t).Do(ctx).Into(t)
 }
 
-func (c tenantClient) remove(ctx context.Context, t *tenant) error {
+func (c tenantClient) remove(ctx context.Context, t *fissionTenant) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &t.UID}}
 	return c.Delete().Resource(fission.TenantResource).Name(t.Name).Body(options).Do(ctx).Error()
 }
@@ -150,9 +151,10 @@ type tenantPatch struct {
 	Spec map[string]*string `json:"spec,omitempty"`
 }
 
-// wake restores our marks and has Fission's controller create whatever is missing. That controller acts
-// only on a change of spec, and functionNamespace means the same whether it is unset or the namespace.
-func (c tenantClient) wake(ctx context.Context, t *tenant) (*tenant, error) {
+// triggerReconcile restores our label and annotation, and makes Fission's controller create
+// whatever is missing. That controller reacts only to spec changes, so this toggles
+// functionNamespace between unset and the namespace's name, which mean the same.
+func (c tenantClient) triggerReconcile(ctx context.Context, t *fissionTenant) (*fissionTenant, error) {
 	var same *string
 	if t.Spec.FunctionNamespace == "" {
 		same = &t.Spec.Namespace
@@ -160,12 +162,12 @@ func (c tenantClient) wake(ctx context.Context, t *tenant) (*tenant, error) {
 	return c.patch(ctx, t, new(names.Product), new("true"), map[string]*string{"functionNamespace": same})
 }
 
-func (c tenantClient) disown(ctx context.Context, t *tenant) error {
+func (c tenantClient) disown(ctx context.Context, t *fissionTenant) error {
 	_, err := c.patch(ctx, t, nil, nil, nil)
 	return err
 }
 
-func (c tenantClient) patch(ctx context.Context, t *tenant, label, annotation *string, spec map[string]*string) (*tenant, error) {
+func (c tenantClient) patch(ctx context.Context, t *fissionTenant, label, annotation *string, spec map[string]*string) (*fissionTenant, error) {
 	patch := tenantPatch{Spec: spec}
 	patch.Metadata.UID = t.UID
 	patch.Metadata.Labels = map[string]*string{names.ManagedByLabel: label}
@@ -174,6 +176,6 @@ func (c tenantClient) patch(ctx context.Context, t *tenant, label, annotation *s
 	if err != nil {
 		return nil, err
 	}
-	patched := &tenant{}
+	patched := &fissionTenant{}
 	return patched, c.Patch(types.MergePatchType).Resource(fission.TenantResource).Name(t.Name).Body(body).Do(ctx).Into(patched)
 }

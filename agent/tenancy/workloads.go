@@ -21,29 +21,29 @@ const (
 	poolType          = "poolmgr"
 	builderSelector   = "owner=buildermgr"
 	fetcherContainer  = "fetcher"
-	// parkedLabel holds the size of a pool that offboarding has emptied. It stands in place of
-	// executorTypeLabel, by which the rest of the workloads are found and deleted.
+	// parkedLabel holds the size of a pool that offboarding has scaled to zero. It replaces
+	// executorTypeLabel, which selects the workloads to delete.
 	parkedLabel = names.AnnotationPrefix + "parked-pool"
-	// keySchemeAnnotation on a pod has the executor sign with the tenant's key, and not with the master's.
+	// keySchemeAnnotation on a pod makes the executor sign requests with the namespace's key instead of the master key.
 	keySchemeAnnotation = "fission.io/auth-key-scheme"
 )
 
-// hasWorkloads spares a new namespace the requests of prepareWorkloads. It is true if that cannot be told.
+// hasWorkloads lets a new namespace skip the requests of prepareWorkloads. It returns true if the list fails.
 func (b *backend) hasWorkloads(ctx context.Context, namespace string) bool {
 	deployments, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{Limit: 1})
 	return err != nil || len(deployments.Items) > 0
 }
 
-// prepareWorkloads makes what an offboarding or an earlier Fission has left fit for a tenant.
+// prepareWorkloads restores the pools that an offboarding parked, and deletes workloads of an earlier Fission version.
 func (b *backend) prepareWorkloads(ctx context.Context, namespace *corev1.Namespace) error {
 	if err := b.refillPools(ctx, namespace.Name); err != nil || b.tenantOf(namespace) != nil || b.isStatic(namespace.Name) {
 		return err
 	}
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.retireOldFetchers(ctx, namespace.Name) })
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.deleteOldFetchers(ctx, namespace.Name) })
 }
 
-// parkPools empties the pools and keeps their Deployments. The executor remembers a pool for as long as
-// it runs and never makes its Deployment twice, so a deleted one would stay dead when the label is back.
+// parkPools scales the pools to zero and keeps their Deployments. A running executor remembers each pool and never
+// recreates its Deployment, so a deleted one would not come back when the label does.
 func (b *backend) parkPools(ctx context.Context, namespace string) error {
 	pools, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: executorTypeLabel + "=" + poolType})
 	if err != nil {
@@ -51,7 +51,7 @@ func (b *backend) parkPools(ctx context.Context, namespace string) error {
 	}
 	for _, pool := range pools.Items {
 		patch := fmt.Sprintf(`{"metadata":{"labels":{%q:null,%q:"%d"}},"spec":{"replicas":0}}`, executorTypeLabel, parkedLabel, ptr.Deref(pool.Spec.Replicas, 1))
-		// Without our binding nothing can be done, and the executor's role warns of what is left.
+		// Without our RoleBinding nothing can be done. The executor's role warns about what is left.
 		if err := b.patchPool(ctx, &pool.ObjectMeta, patch); err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}
@@ -77,9 +77,9 @@ func (b *backend) refillPools(ctx context.Context, namespace string) error {
 	return nil
 }
 
-// keyPools marks the pools that a call made the executor set up before it knew of the tenant, as happens
-// under traffic during an upgrade. Their next pods would have the tenant's key and refuse the executor.
-func (b *backend) keyPools(ctx context.Context, namespace string) error {
+// setPoolKeyScheme annotates the pools that the executor created before it saw the FissionTenant, which happens under
+// traffic during an upgrade. Otherwise their next pods would have the namespace's key and reject the executor.
+func (b *backend) setPoolKeyScheme(ctx context.Context, namespace string) error {
 	if t := b.ourTenant(namespace); t == nil || !t.hasKeys() {
 		return nil
 	}
@@ -104,9 +104,9 @@ func (b *backend) patchPool(ctx context.Context, pool *metav1.ObjectMeta, patch 
 	return explain("update Deployment/"+pool.Name, ignoreGone(err))
 }
 
-// retireOldFetchers deletes what an earlier Fission ran in the namespace, whose fetchers cannot sign their
-// requests. The executor does so as it starts, but only in the namespaces that it then serves.
-func (b *backend) retireOldFetchers(ctx context.Context, namespace string) error {
+// deleteOldFetchers deletes the workloads of an earlier Fission version, whose fetchers cannot sign their requests.
+// The executor does this at startup, but only in the namespaces that it serves at that time.
+func (b *backend) deleteOldFetchers(ctx context.Context, namespace string) error {
 	deployments, pods := b.client.AppsV1().Deployments(namespace), b.client.CoreV1().Pods(namespace)
 	for _, selector := range []string{executorTypeLabel, builderSelector} {
 		found, err := deployments.List(ctx, metav1.ListOptions{LabelSelector: selector})
@@ -117,7 +117,7 @@ func (b *backend) retireOldFetchers(ctx context.Context, namespace string) error
 			if !b.hasOldFetcher(&d.Spec.Template.Spec) {
 				continue
 			}
-			// The executor may be taking this one over.
+			// Delete it only if unchanged, because the executor may be adopting it.
 			unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &d.ResourceVersion}}
 			if err := ignoreGone(deployments.Delete(ctx, d.Name, unchanged)); err != nil {
 				return explain("delete the outdated Deployment/"+d.Name, err)
