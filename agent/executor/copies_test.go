@@ -121,7 +121,7 @@ func (m *model) restoreBindings(t *rapid.T, name string, bindings []rbacv1.RoleB
 	}
 }
 
-// turn ignores errors, because a copy that does not fit may rightly block a labelled namespace.
+// reconcile ignores errors, because a copy that does not fit may rightly block a labelled namespace.
 func (m *model) reconcile(name string) {
 	synctest.Wait()
 	namespace, phase := m.Namespaces.Get(name)
