@@ -23,6 +23,8 @@ import (
 // versionPrefix starts the resourceVersion of a list that came from a collection. The API server's are numbers.
 const versionPrefix = "copy-"
 
+const maxUnwatchedLists = 16
+
 // cacheServer answers lists and watches from a collection, and forwards those that it cannot answer.
 type cacheServer struct {
 	*collection
@@ -80,6 +82,8 @@ func matching(objects snapshot, matches func(*object) bool) snapshot {
 func (s *cacheServer) noteListed(objects snapshot) (version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A list that no watch follows must not keep its objects for ever. A watch that comes too late is told to list again.
+	delete(s.listed, versionPrefix+strconv.Itoa(s.lists-maxUnwatchedLists))
 	s.lists++
 	version = versionPrefix + strconv.Itoa(s.lists)
 	s.listed[version] = objects

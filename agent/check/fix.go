@@ -105,7 +105,7 @@ func (c *cluster) printFix(r report, out, notes io.Writer) error {
 		note = "These checks also fail. The manifest fixes them only if a missing permission is the cause:\n" + note
 	}
 	if len(manifest) == 0 {
-		note = "No permission is missing, so there is nothing to apply.\n" + note
+		note = "No permission is missing from the components' roles, so there is nothing to apply.\n" + note
 	}
 	_, outErr := out.Write(manifest)
 	_, notesErr := io.WriteString(notes, note)

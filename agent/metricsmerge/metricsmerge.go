@@ -44,15 +44,10 @@ var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, Di
 // host:port, and shards maps a namespace to one. A shard that fails is left out. If the Fission container
 // fails, so does the scrape, so that "up" keeps its meaning.
 func Handler(host string, shards func() map[string]string) http.Handler {
-	return HandlerWith(host, shards, nil)
+	return Sources{Host: host, Shards: shards}
 }
 
-// HandlerWith also serves own, if it is not nil: the Fission metrics that the sidecar records itself.
-func HandlerWith(host string, shards func() map[string]string, own prometheus.Gatherer) http.Handler {
-	return Sources{Host: host, Shards: shards, Own: own}
-}
-
-// Sources is the handler that Handler and HandlerWith make. Every field is optional.
+// Sources is Handler with more to merge. Every field is optional.
 type Sources struct {
 	Host   string
 	Shards func() map[string]string

@@ -70,7 +70,10 @@ func belongsToTrigger(ingress *networkingv1.Ingress) bool {
 
 func deleteIngress(ctx context.Context, client kubernetes.Interface, ingress *networkingv1.Ingress) error {
 	err := client.NetworkingV1().Ingresses(ingress.Namespace).Delete(ctx, ingress.Name, *metav1.NewPreconditionDeleteOptions(string(ingress.UID)))
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	if err != nil {
 		return fmt.Errorf("deleting Ingress %s: %w", ingress.Name, err)
 	}
 	slog.InfoContext(ctx, "deleted an Ingress", "ingress", ingress.Name, "namespace", ingress.Labels[fission.TriggerNamespaceLabel])

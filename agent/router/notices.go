@@ -25,12 +25,11 @@ const (
 	// maxWarnings limits the Warnings per namespace and sweep, so that the Event recorder does not overflow.
 	maxWarnings = 20
 	// maxNamed is how many triggers fit into a condition's message, however long their names are.
-	maxNamed     = 3
-	summaryStart = " Not served: "
+	maxNamed = 3
 )
 
-// refusalReporter reports the triggers that are not served: once each in an Event, and together in the message of
-// FissionRouted. The next holder of the Lease reads that message to learn what has already been reported.
+// refusalReporter reports the triggers that are not served: once each in an Event, and together in the namespace's
+// conditions. The next holder of the Lease reads those to learn what has already been reported.
 type refusalReporter struct {
 	table      *routerbridge.Table
 	namespaces *sidecar.Namespaces
@@ -43,7 +42,7 @@ type refusalReporter struct {
 	hasUnreported bool
 
 	mu        sync.Mutex
-	summaries map[string]string
+	summaries map[string]condition.Refusals
 }
 
 type problem struct {
@@ -73,17 +72,17 @@ func (n *refusalReporter) run(ctx context.Context, holdsLease func() bool) {
 
 func (n *refusalReporter) sweep(ctx context.Context) {
 	n.swept, n.hasUnreported = n.table.Revision(), false
-	problems, summaries := map[problem]bool{}, map[string]string{}
+	problems, summaries := map[problem]bool{}, map[string]condition.Refusals{}
 	var changed []string
 	for _, name := range n.table.Managed() {
 		namespace, _ := n.namespaces.Get(name)
 		if namespace == nil {
 			continue
 		}
-		if summary := summarize(name, n.warn(ctx, namespace, problems)); summary != "" {
+		if summary := summarize(n.warn(ctx, namespace, problems)); summary.Count > 0 {
 			summaries[name] = summary
 		}
-		if summaries[name] != writtenSummary(namespace) {
+		if !summaries[name].Equal(condition.RefusedTriggers(namespace)) {
 			changed = append(changed, name)
 		}
 	}
@@ -97,16 +96,16 @@ func (n *refusalReporter) sweep(ctx context.Context) {
 // warn emits a Warning for each unreported problem that the last sweep also found. It returns all that are reported so far.
 func (n *refusalReporter) warn(ctx context.Context, namespace *corev1.Namespace, problems map[problem]bool) (reported []routerbridge.Verdict) {
 	verdicts := slices.DeleteFunc(n.table.Verdicts(namespace.Name), func(v routerbridge.Verdict) bool { return v.Reason == "" })
-	var inherited string
+	var inherited condition.Refusals
 	if n.problems == nil {
-		inherited = writtenSummary(namespace)
+		inherited = condition.RefusedTriggers(namespace)
 	}
-	allInherited := inherited != "" && inherited == summarize(namespace.Name, verdicts)
+	allInherited := inherited.Equal(summarize(verdicts))
 
 	warnings := 0
 	for _, v := range verdicts {
 		isReported, lasted := n.problems[problemOf(v)]
-		isReported = isReported || allInherited || strings.Contains(inherited, " "+mention(v))
+		isReported = isReported || allInherited || slices.Contains(inherited.First, refusalOf(v))
 		if !isReported && lasted && warnings < maxWarnings {
 			n.reporter.Warning(ctx, fission.HTTPTriggers.Reference(v.Trigger), v.Reason, v.Message)
 			isReported = true
@@ -120,43 +119,46 @@ func (n *refusalReporter) warn(ctx context.Context, namespace *corev1.Namespace,
 	return reported
 }
 
-func mention(v routerbridge.Verdict) string { return v.Trigger.Name + " (" + v.Reason + ")" }
+func refusalOf(v routerbridge.Verdict) condition.Refusal {
+	return condition.Refusal{Name: v.Trigger.Name, Reason: v.Reason}
+}
 
-func summarize(namespace string, verdicts []routerbridge.Verdict) string {
-	if len(verdicts) == 0 {
+func summarize(verdicts []routerbridge.Verdict) condition.Refusals {
+	refusals := condition.Refusals{Count: len(verdicts), First: []condition.Refusal{}}
+	for _, v := range verdicts[:min(len(verdicts), maxNamed)] {
+		refusals.First = append(refusals.First, refusalOf(v))
+	}
+	return refusals
+}
+
+// describe words the refusals for the end of FissionRouted's message.
+func describe(namespace string, refusals condition.Refusals) string {
+	if refusals.Count == 0 {
 		return ""
 	}
 	var named []string
-	for _, v := range verdicts[:min(len(verdicts), maxNamed)] {
-		named = append(named, mention(v))
+	for _, refusal := range refusals.First {
+		named = append(named, refusal.Name+" ("+refusal.Reason+")")
 	}
 	list := strings.Join(named, ", ")
-	if more := len(verdicts) - len(named); more > 0 {
+	if more := refusals.Count - len(named); more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
 	}
-	return summaryStart + list + "; for the cures run nswatcher check " + namespace + "."
+	return " Not served: " + list + "; for the fixes run nswatcher check " + namespace + "."
 }
 
-func writtenSummary(namespace *corev1.Namespace) string {
-	message := condition.Find(namespace, condition.Routed).Message
-	if start := strings.Index(message, summaryStart); start >= 0 {
-		return message[start:]
-	}
-	return ""
-}
-
-func (n *refusalReporter) setSummaries(summaries map[string]string) {
+func (n *refusalReporter) setSummaries(summaries map[string]condition.Refusals) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.summaries = summaries
 }
 
-// summary returns the end of FissionRouted's message. Until the first sweep it returns what the condition already has.
-func (n *refusalReporter) summary(namespace *corev1.Namespace) string {
+// summary returns what has been reported. Until the first sweep, that is what the conditions already say.
+func (n *refusalReporter) summary(namespace *corev1.Namespace) condition.Refusals {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.summaries == nil {
-		return writtenSummary(namespace)
+		return condition.RefusedTriggers(namespace)
 	}
 	return n.summaries[namespace.Name]
 }

@@ -18,10 +18,10 @@ import (
 	"nswatcher/routerbridge"
 )
 
-// newHolder has just won the Lease. Namespace "a" has that Routed message, and so many triggers that lack their function.
-func newHolder(message string, orphans int) (*refusalReporter, *corev1.Namespace, *record.FakeRecorder) {
+// newHolder has just won the Lease. Namespace "a" has that condition, and so many triggers that lack their function.
+func newHolder(written condition.Condition, orphans int) (*refusalReporter, *corev1.Namespace, *record.FakeRecorder) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
-	namespace.Status.Conditions = []condition.Condition{condition.True(condition.Routed, ReasonRegistered, message)}
+	namespace.Status.Conditions = []condition.Condition{written}
 	recorder, ignore := record.NewFakeRecorder(100), func(string) {}
 	n := &refusalReporter{
 		table:      routerbridge.NewTable(routerbridge.Rules{Routes: settings.Default().Routes}, ignore),
@@ -48,34 +48,34 @@ func sweep(t *testing.T, n *refusalReporter, times int) {
 	}
 }
 
-func TestAPassingTroubleIsNotTold(t *testing.T) {
-	n, namespace, recorder := newHolder("", 1)
+func TestAPassingProblemIsNotReported(t *testing.T) {
+	n, namespace, recorder := newHolder(condition.Condition{}, 1)
 	sweep(t, n, 1)
 	n.table.SetFunction("a", "fn", "uid")
 	sweep(t, n, 2)
 	assert.Empty(t, recorder.Events)
-	assert.Empty(t, n.summary(namespace))
+	assert.Zero(t, n.summary(namespace).Count)
 }
 
-func TestEachTroubleIsToldOnceAcrossHolders(t *testing.T) {
+func TestEachProblemIsReportedOnceAcrossHolders(t *testing.T) {
 	const orphans = maxWarnings + 5
-	n, namespace, recorder := newHolder("", orphans)
+	n, namespace, recorder := newHolder(condition.Condition{}, orphans)
 	sweep(t, n, 2)
 	assert.Len(t, recorder.Events, maxWarnings)
 	sweep(t, n, 3)
 	assert.Len(t, recorder.Events, orphans)
 	written := n.summary(namespace)
-	assert.Contains(t, written, "t0 (FunctionNotFound), t1 (FunctionNotFound), t10 (FunctionNotFound) and 22 more")
+	assert.Contains(t, describe("a", written), "t0 (FunctionNotFound), t1 (FunctionNotFound), t10 (FunctionNotFound) and 22 more")
 
-	n, namespace, recorder = newHolder("Registered."+written, orphans)
+	n, namespace, recorder = newHolder(condition.ForRefusals(written), orphans)
 	assert.Equal(t, written, n.summary(namespace), "the message does not flap before the first sweep")
 	sweep(t, n, 3)
 	assert.Equal(t, written, n.summary(namespace))
 	assert.Empty(t, recorder.Events)
 }
 
-func TestANewHolderTellsWhatTheLastOneMissed(t *testing.T) {
-	n, _, recorder := newHolder("Registered."+summaryStart+"t0 (FunctionNotFound).", 2)
+func TestANewHolderReportsWhatAnEarlierVersionMissed(t *testing.T) {
+	n, _, recorder := newHolder(condition.True(condition.Routed, ReasonRegistered, "Registered. Not served: t0 (FunctionNotFound); for the cures run nswatcher check a."), 2)
 	sweep(t, n, 3)
 	assert.Len(t, recorder.Events, 1)
 }

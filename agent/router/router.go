@@ -38,7 +38,7 @@ type Role struct {
 
 // New starts listening, so that static traffic is forwarded whatever else fails.
 func New(s *sidecar.Sidecar) (sidecar.Role, error) {
-	r := &Role{Sidecar: s, writer: s.Writer(condition.Routed, condition.Ready)}
+	r := &Role{Sidecar: s, writer: s.Writer(condition.Routed, condition.RefusedRoutes, condition.Ready)}
 	if fission.Getenv(s.Host.Getenv).HasTenantController() {
 		return r, guardIngresses(s)
 	}

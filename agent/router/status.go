@@ -72,7 +72,7 @@ func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (conditi
 		return condition.False(condition.Routed, sidecar.ReasonSuspended, r.Namespaces.Tenant(namespace.Name).Suspension()+
 			" Calls get HTTP 503 and triggers are stopped, until the annotation "+settings.SuspendedAnnotation+" is removed."), true
 	default:
-		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+r.routes.refusals.summary(namespace)), true
+		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+describe(namespace.Name, r.routes.refusals.summary(namespace))), true
 	}
 }
 
@@ -85,6 +85,11 @@ func (r *Role) wanted(namespace *corev1.Namespace, phase sidecar.Phase) []condit
 	routed, hasRouted := r.routed(namespace, phase)
 	if hasRouted {
 		own = append(own, routed)
+	}
+	if routed.Status == corev1.ConditionTrue && phase == sidecar.Managed && r.routes != nil {
+		if refusals := r.routes.refusals.summary(namespace); refusals.Count > 0 {
+			own = append(own, condition.ForRefusals(refusals))
+		}
 	}
 	own = append(own, r.ShardConditions(namespace.Name)...)
 
@@ -103,7 +108,7 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 	wanted := r.wanted(namespace, phase)
 	transitions := slices.DeleteFunc(slices.Clone(wanted), func(c condition.Condition) bool {
 		current := condition.Find(namespace, c.Type)
-		return current.Status == c.Status && current.Reason == c.Reason
+		return c.Type == condition.RefusedRoutes || (current.Status == c.Status && current.Reason == c.Reason)
 	})
 	write := func(ctx context.Context) error {
 		_, err := r.writer.Write(ctx, namespace, wanted...)

@@ -26,10 +26,12 @@ func TestTheCommandsReadTheSummaryOfRefusedTriggers(t *testing.T) {
 				want.First = append(want.First, condition.Refusal{Name: name, Reason: reason})
 			}
 		}
-		routed := condition.True(condition.Routed, ReasonRegistered, "Registered."+summarize("a", verdicts))
-		namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{routed}}}
-
-		assert.Equal(t, want, condition.RefusedTriggers(namespace))
+		refusals := summarize(verdicts)
+		// Earlier versions wrote only the second.
+		for _, written := range []condition.Condition{condition.ForRefusals(refusals), condition.True(condition.Routed, ReasonRegistered, "Registered."+describe("a", refusals))} {
+			namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{written}}}
+			assert.Equal(t, want, condition.RefusedTriggers(namespace))
+		}
 	})
 }
 

@@ -66,8 +66,7 @@ type role struct {
 	backend *backend
 }
 
-// Reconcile also handles a terminating namespace, which the executor's role ignores. That needs no
-// Lease, because it is harmless if two pods remove the same finalizer.
+// Reconcile also handles a terminating namespace, which the executor's role ignores.
 func (r *role) Reconcile(ctx context.Context, name string) error {
 	err := r.Role.Reconcile(ctx, name)
 	if namespace, _ := r.sidecar.Namespaces.Get(name); namespace != nil {
@@ -75,6 +74,9 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 	}
 	if len(r.backend.functions.In(name)) == 0 {
 		r.backend.forget(name)
+	}
+	if !r.sidecar.Lease.Held() {
+		return err
 	}
 	return errors.Join(err, r.backend.unblockDeletion(ctx, name))
 }

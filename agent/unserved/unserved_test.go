@@ -22,7 +22,7 @@ func deployment(c fission.Component, replicas int32) *appsv1.Deployment {
 	}
 }
 
-func TestEachCauseComesWithItsCure(t *testing.T) {
+func TestEachCauseComesWithItsFix(t *testing.T) {
 	deployments := []*appsv1.Deployment{deployment(fission.Timer, 1), deployment(fission.KubeWatcher, 0), deployment(fission.KEDA, 1)}
 	why := func(lacksKEDA bool, components ...fission.Component) string {
 		return newInstallation(deployments, lacksKEDA).whyNoneCanServe(components)

@@ -1,15 +1,22 @@
 package condition
 
 import (
+	"encoding/json"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// These patterns parse the message that the router's sidecar writes in Routed. For a developer, that message
-// is the only lasting record of which triggers were refused.
+// RefusedRoutes is present while the router refuses some of a namespace's HTTPTriggers. Its message is Refusals as JSON.
+// For a developer, and for the next holder of the router's Lease, it is the only lasting record of them.
+const RefusedRoutes corev1.NamespaceConditionType = Prefix + "RefusedTriggers"
+
+const reasonTriggersRefused = "TriggersRefused"
+
+// Earlier versions wrote the refusals only into the message of Routed.
 var (
 	refusalsPattern = regexp.MustCompile(` Not served: ([^;]+?)(?: and (\d+) more)?;`)
 	refusalPattern  = regexp.MustCompile(`(\S+) \((\w+)\)`)
@@ -28,9 +35,23 @@ type Refusal struct {
 	Reason string `json:"reason"`
 }
 
-// RefusedTriggers reads the Refusals from the message of Routed.
+// Equal reports whether both name the same triggers and count as many.
+func (r Refusals) Equal(other Refusals) bool {
+	return r.Count == other.Count && slices.Equal(r.First, other.First)
+}
+
+// ForRefusals makes the condition RefusedRoutes.
+func ForRefusals(refusals Refusals) Condition {
+	encoded, _ := json.Marshal(refusals) // Numbers and strings always encode.
+	return True(RefusedRoutes, reasonTriggersRefused, string(encoded))
+}
+
+// RefusedTriggers reads the Refusals that the router has reported.
 func RefusedTriggers(namespace *corev1.Namespace) Refusals {
 	refusals := Refusals{First: []Refusal{}}
+	if json.Unmarshal([]byte(Find(namespace, RefusedRoutes).Message), &refusals) == nil {
+		return refusals
+	}
 	summary := refusalsPattern.FindStringSubmatch(Find(namespace, Routed).Message)
 	if summary == nil || !IsTrue(namespace, Routed) {
 		return refusals

@@ -184,5 +184,9 @@ func (s singleUse) Borrow(ctx context.Context, trace func() http.Header) (Loan, 
 func (singleUse) Close() {}
 
 func (s singleUseSlot) release(bool) {
-	go func() { _ = s.returnSlot(s.lent) }() // An executor that cannot be reached has forgotten the slot.
+	s.client.returning.Add(1)
+	go func() {
+		defer s.client.returning.Add(-1)
+		_ = s.returnSlot(s.lent) // An executor that cannot be reached has forgotten the slot.
+	}()
 }
