@@ -110,7 +110,7 @@ func TestInstallInOtherWays(t *testing.T) {
 		installRequireSidecars(t, false)
 		require.NoError(t, lab.Answers(function.Path, http.StatusNotFound, ""))
 
-		// What remains goes as docs/install.md says.
+		// What remains goes as docs/operate.md says.
 		lab.Run(t, "kubectl", "-n", ns.Name, "delete", "deployments,services,hpa,pods", "-l", "executorType", "--wait=false")
 		lab.Run(t, "kubectl", "-n", ns.Name, "delete", "serviceaccounts,roles,rolebindings", "-l", "app.kubernetes.io/managed-by=nswatcher")
 		lab.Run(t, "kubectl", "patch", "namespace", ns.Name, "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":null}}`)

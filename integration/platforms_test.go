@@ -92,6 +92,7 @@ func checkInstallAgainstAdmission(t *testing.T) {
 	assert.Nil(t, injectSidecar(lab.ComponentPod(t, "timer")), "a lost pod is replaced by a stock one")
 
 	installKubectl(t, "delete", "limitrange", "small")
+	installKubectl(t, "delete", "pods", "-l", "svc=storagesvc") // It was small enough to be rolled, and has the LimitRange's defaults.
 	lab.Upgrade(t, lab.Install{})
 	installRequireSidecars(t, true)
 }

@@ -21,7 +21,7 @@ const (
 
 // finding is one entry in the report. Its JSON form is a public API. Cure holds the fix, and Right the missing permission.
 type finding struct {
-	// Check is a stable name, listed in docs/troubleshooting.md.
+	// Check is a stable name, listed in docs/reference/checks.md.
 	Check   string             `json:"check"`
 	Status  status             `json:"status"`
 	Message string             `json:"message"`

@@ -59,7 +59,7 @@ shardPods:
   # Their resources, merged into sidecar.resources. Request what you expect a pod's shards to use. Changing this or a value below replaces these pods.
   resources:
     requests:
-      cpu: 100m
+      cpu: 300m
       memory: 2Gi
   # Their node selector. Empty means the executor's.
   nodeSelector: {}

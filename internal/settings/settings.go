@@ -136,7 +136,7 @@ func Default() Settings {
 			SleepAfter:   duration(10 * time.Minute),
 		},
 		ShardPods: ShardPods{Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("2Gi")},
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("300m"), corev1.ResourceMemory: resource.MustParse("2Gi")},
 		}},
 		Routes: Routes{
 			Engine:         BridgeEngine,

@@ -1,6 +1,6 @@
 {{- /*
 The permissions that Fission's ServiceAccounts need for their sidecars and shards. The rules come from
-files/contract.yaml; docs/security.md has the reason for each.
+files/contract.yaml; docs/reference/permissions.md has the reason for each.
 */}}
 {{- range (.Files.Get "files/contract.yaml" | fromYaml).components }}
 ---
