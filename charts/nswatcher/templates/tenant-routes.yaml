@@ -29,11 +29,12 @@ spec:
   variables:
     - name: annotations
       expression: namespaceObject.metadata.?annotations.orValue({})
-    # Fission's router also serves unlabelled namespaces, so only static ones are exempt. Only there may the router delete triggers.
+    # Fission's router also serves unlabelled namespaces, so only static ones are exempt.
+    # Fission's chart gives kubewatcher this permission only there, and a namespace's admin cannot grant it.
     - name: isFree
       expression: >-
         variables.annotations[?'nswatcher.fission.io/confine'].orValue('{{ if $confined }}true{{ else }}false{{ end }}') == 'false' ||
-        authorizer.serviceAccount({{ $home }}, 'fission-router').group('fission.io').resource('httptriggers').namespace(request.namespace).check('delete').allowed()
+        authorizer.serviceAccount({{ $home }}, 'fission-kubewatcher').group('apiextensions.k8s.io').resource('customresourcedefinitions').namespace(request.namespace).check('watch').allowed()
     - name: listed
       expression: variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, host.trim())
     - name: spec
