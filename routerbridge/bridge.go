@@ -33,7 +33,7 @@ var (
 
 	heldRequests = promauto.NewGauge(prometheus.GaugeOpts{
 		Name: "nswatcher_held_requests",
-		Help: "Requests that are waiting for a router shard.",
+		Help: "Requests that are waiting for a router shard or for Fission's own router.",
 	})
 	holdSeconds = promauto.NewHistogram(prometheus.HistogramOpts{
 		Name:    "nswatcher_hold_duration_seconds",
