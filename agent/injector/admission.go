@@ -27,12 +27,13 @@ type refusals struct {
 
 	mu    sync.Mutex
 	since map[fission.Component]time.Time
-	// skipSidecar marks components that have no sidecar yet, and whose pods are admitted without it.
-	skipSidecar map[fission.Component]bool
+	// stockUntil holds the components that have no sidecar yet, and whose pods are admitted without it.
+	// The value is the stamp of the roll that ends this. Another replica may make that roll first.
+	stockUntil map[fission.Component]string
 }
 
 // checkAdmission returns an error unless a dry run shows that the workload's next pod would be admitted.
-func (r roller) checkAdmission(ctx context.Context, w *workload) error {
+func (r roller) checkAdmission(ctx context.Context, w *workload, stamp string) error {
 	pod := inject.PodOf(&w.Spec.Template)
 	refusal, err := dryrun.Submit(ctx, r.client.CoreV1().Pods(r.namespace), w.Name, pod, inject.Stock(pod))
 	if err != nil {
@@ -43,24 +44,26 @@ func (r roller) checkAdmission(ctx context.Context, w *workload) error {
 		return nil
 	}
 	message := fmt.Sprintf("The pods are not replaced, because a pod with the nswatcher sidecar would be refused: %s. To fix this, %s.", refusal.Cause, refusal.Fix())
-	neverInjected := !slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
-	if r.refusals.record(w.component, neverInjected && !refusal.StockToo) >= refusalDelay {
+	if r.refusals.record(w.component, stamp, !w.hasSidecar() && !refusal.StockToo) >= refusalDelay {
 		r.refusals.warnings.Set(ctx, w.component.Name, []unserved.Warning{{About: *w.reference(), Reason: reasonInjectionRefused, Message: message}})
 	}
 	return fmt.Errorf("%s: %s", w, message)
 }
 
 // record stores a refusal and returns how long the component's pods have been refused.
-func (r *refusals) record(component fission.Component, skipSidecar bool) time.Duration {
+func (r *refusals) record(component fission.Component, stamp string, skipSidecar bool) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.since == nil {
-		r.since, r.skipSidecar = map[fission.Component]time.Time{}, map[fission.Component]bool{}
+		r.since, r.stockUntil = map[fission.Component]time.Time{}, map[fission.Component]string{}
 	}
 	if _, known := r.since[component]; !known {
 		r.since[component] = time.Now()
 	}
-	r.skipSidecar[component] = skipSidecar
+	delete(r.stockUntil, component)
+	if skipSidecar {
+		r.stockUntil[component] = stamp
+	}
 	return time.Since(r.since[component])
 }
 
@@ -69,12 +72,18 @@ func (r *refusals) clear(ctx context.Context, component fission.Component) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.since, component)
-	delete(r.skipSidecar, component)
+	delete(r.stockUntil, component)
 }
 
 // skipsSidecar tells the webhook to leave the sidecar out, so that Fission can still replace a lost pod.
-func (r *refusals) skipsSidecar(component fission.Component) bool {
+func (r *refusals) skipsSidecar(pod *corev1.Pod) bool {
+	component, _ := inject.HostOf(pod)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.skipSidecar[component]
+	stamp, refused := r.stockUntil[component]
+	return refused && pod.Annotations[rolledAnnotation] != stamp
+}
+
+func (w *workload) hasSidecar() bool {
+	return slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return inject.SidecarOf(pod) != nil })
 }

@@ -37,6 +37,12 @@ func (r roller) sync(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing Fission's workloads: %w", err)
 	}
+	for _, w := range workloads {
+		// Another replica may have rolled a workload that was refused here.
+		if w.hasSidecar() && !r.outdated(w) {
+			r.refusals.clear(ctx, w.component)
+		}
+	}
 	workloads = slices.DeleteFunc(workloads, func(w *workload) bool { return !r.outdated(w) })
 	if len(workloads) == 0 {
 		return nil
@@ -49,7 +55,7 @@ func (r roller) sync(ctx context.Context) error {
 	for _, w := range workloads {
 		// A workload is rolled once for each stamp.
 		stamp := r.config.ShapeOf(w.component) + "/" + installID
-		if err := r.checkAdmission(ctx, w); err != nil {
+		if err := r.checkAdmission(ctx, w, stamp); err != nil {
 			errs = append(errs, err)
 			continue
 		}

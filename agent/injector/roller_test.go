@@ -193,10 +193,34 @@ func TestAWorkloadWhoseNextPodWouldBeRefusedIsNotRolled(t *testing.T) {
 	require.ErrorContains(t, r.sync(t.Context()), "set sidecar.resources.limits.cpu")
 
 	assert.False(t, slices.ContainsFunc(client.Actions(), func(action clienttesting.Action) bool { return action.GetVerb() == "patch" }))
-	assert.True(t, r.refusals.skipsSidecar(fission.Timer))
-	assert.False(t, r.refusals.skipsSidecar(fission.Executor), "it would lose its sidecar")
+	assert.True(t, r.refusals.skipsSidecar(stockPod(fission.Timer)))
+	assert.False(t, r.refusals.skipsSidecar(stockPod(fission.Executor)), "it would lose its sidecar")
 
 	admitAs(client, func(*corev1.Pod) error { return nil })
 	require.NoError(t, r.sync(t.Context()))
-	assert.False(t, r.refusals.skipsSidecar(fission.Timer))
+	assert.False(t, r.refusals.skipsSidecar(stockPod(fission.Timer)))
+}
+
+func TestARollByAnotherReplicaEndsARefusal(t *testing.T) {
+	client := fake.NewSimpleClientset(webhookConfiguration(), replica("a", document), deploymentOf(stockPod(fission.Timer)), stockPod(fission.Timer))
+	admitAs(client, func(pod *corev1.Pod) error {
+		if pod.Labels[inject.OptOutLabel] == "false" {
+			return nil
+		}
+		return apierrors.NewInternalError(errors.New(`failed calling webhook "inject.nswatcher.fission.io"`))
+	})
+	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+	require.Error(t, r.sync(t.Context()))
+
+	require.Len(t, rolled(t, client), 1)
+
+	deployment, err := client.AppsV1().Deployments("faas").Get(t.Context(), fission.Timer.Name, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.False(t, r.refusals.skipsSidecar(inject.PodOf(&deployment.Spec.Template)), "a pod of the roll")
+	assert.True(t, r.refusals.skipsSidecar(stockPod(fission.Timer)), "a pod of the old ReplicaSet")
+
+	_, err = client.CoreV1().Pods("faas").Update(t.Context(), injectedPod(t, fission.Timer, document), metav1.UpdateOptions{})
+	require.NoError(t, err)
+	require.NoError(t, r.sync(t.Context()))
+	assert.False(t, r.refusals.skipsSidecar(stockPod(fission.Timer)), "any pod, once the roll is done")
 }

@@ -67,7 +67,7 @@ func (h webhook) patch(raw []byte, dryRun bool) ([]byte, error) {
 		return nil, err
 	}
 	// A dry run always gets the sidecar, because the roller uses dry runs to detect that such pods are admitted again.
-	if component, _ := inject.HostOf(&pod); !dryRun && h.refusals != nil && h.refusals.skipsSidecar(component) {
+	if !dryRun && h.refusals != nil && h.refusals.skipsSidecar(&pod) {
 		injected = inject.WithoutSidecar(&pod)
 	}
 	before, err := json.Marshal(&pod)

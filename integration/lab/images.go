@@ -53,13 +53,13 @@ func loadNswatcherImage(install Install) (string, error) {
 }
 
 func loadFissionImages(version string) error {
-	tag := ":v" + version + ".0"
+	tag, fetcher := ":v"+version+".0", "ghcr.io/fission/fetcher"
 	if version == "1.20" {
-		tag = ":v1.20.5"
+		tag, fetcher = ":v1.20.5", "docker.io/fission/fetcher"
 	}
 	return errors.Join(
 		loadImage("ghcr.io/fission/fission-bundle"+tag, "", "", fissionFile(version, "fission-bundle"), "/fission-bundle"),
-		loadImage("ghcr.io/fission/fetcher"+tag, "", "", fissionFile(version, "fetcher"), "/fetcher"),
+		loadImage(fetcher+tag, "", "", fissionFile(version, "fetcher"), "/fetcher"),
 		loadBuilderImage(version))
 }
 

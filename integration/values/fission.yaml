@@ -1,4 +1,4 @@
-# Stock Fission as the lab installs it, at either version.
+# Stock Fission as the lab installs it, at any version.
 analytics: false
 routerServiceType: ClusterIP
 additionalFissionNamespaces: [static]
