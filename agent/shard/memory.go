@@ -12,12 +12,13 @@ import (
 
 const (
 	monitorInterval = 500 * time.Millisecond
-	// minCountedMemory is the least that a shard counts against the budget.
-	minCountedMemory = 14 << 20
 	// The sidecar reserves 1/reserveDivisor of the container's memory limit for itself, up to maxReserveBytes.
 	reserveDivisor  = 4
 	maxReserveBytes = 256 << 20
 )
+
+// minCountedMemory is the least that a shard counts against the budget. Tests raise it.
+var minCountedMemory int64 = 14 << 20
 
 func (e *entry) countedMemory() int64 { return max(e.memory, minCountedMemory) }
 

@@ -35,6 +35,8 @@ const (
 // TestMain doubles as the program that the supervisor runs.
 func TestMain(m *testing.M) {
 	if os.Getenv(childEnv) == "" {
+		// Each test shard then counts the same, however large the race detector makes it.
+		minCountedMemory = 40 << 20
 		goleak.VerifyTestMain(m)
 		return
 	}
