@@ -35,7 +35,7 @@ func TestSecurityPolicyFollowsTheValues(t *testing.T) {
 		Args:  []string{"helm", "template", "nswatcher", lab.Path("charts/nswatcher"), "-n", home, "-s", "templates/policy.yaml", "-f", "-"},
 		Stdin: "selector: 'lab.local/tier=functions,lab.local/team='\nprotectedNamespaces: [" + listed + "]\n",
 	}.Run(t)
-	for _, name := range []string{"provisioning", "conditions", "tenants", "leases"} {
+	for _, name := range []string{"provisioning", "conditions", "tenants", "leases", "dry-runs"} {
 		policies = strings.ReplaceAll(policies, "nswatcher-"+name, home+"-"+name)
 	}
 	lab.Apply(t, policies)

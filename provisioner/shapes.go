@@ -116,7 +116,7 @@ func (accountShape) release(account *corev1.ServiceAccount, keepAccounts bool) b
 
 // OpenShift adds this pull secret and annotation to every ServiceAccount for its internal registry, so release ignores them.
 const (
-	openShiftSecretInfix = "-dockercfg-"
+	openShiftSecretInfix = "-dockercfg-" //nolint:gosec // Part of a name, not a credential.
 	openShiftAnnotation  = "openshift.io/internal-registry-pull-secret-ref"
 )
 

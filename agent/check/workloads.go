@@ -62,6 +62,7 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 				withFix("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))
 		case shard.Starting, shard.Serving:
 			findings = append(findings, shardsCheck.pass("%s is %s", which, info.State))
+		case shard.Asleep: // It starts when it is needed.
 		}
 	}
 	return findings

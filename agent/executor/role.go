@@ -144,7 +144,7 @@ func (r *role) Reconcile(ctx context.Context, name string) error {
 	namespace, phase := r.Namespaces.Get(name)
 	r.roster.Observe(name, namespace)
 	mayHaveShard := r.runner != nil && (phase == sidecar.Managed || phase == sidecar.Leaving)
-	if r.runner != nil && !(mayHaveShard && r.holds(namespace)) {
+	if r.runner != nil && (!mayHaveShard || !r.holds(namespace)) {
 		r.runner.stop(name)
 	}
 	if namespace == nil || !r.Lease.Held() {

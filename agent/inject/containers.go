@@ -41,7 +41,7 @@ func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev
 }
 
 // sidecar copies the Fission container's image, environment and mounts, so that shards match the installed Fission.
-func (c Config) sidecar(pod *corev1.Pod, component fission.Component, host *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
+func (c Config) sidecar(component fission.Component, host *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
 	twin := host.DeepCopy()
 	return corev1.Container{
 		Name:            names.Product,

@@ -69,7 +69,7 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	// Older versions of Prometheus do not discover the ports of a native sidecar.
 	host.Ports = append(host.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
 
-	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, host), c.sidecar(pod, component, host, flags, extraEnv))
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, host), c.sidecar(component, host, flags, extraEnv))
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	for _, secret := range c.PullSecrets {
 		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
