@@ -108,7 +108,8 @@ func TestInstallInOtherWays(t *testing.T) {
 		lab.Settle(t)
 
 		installRequireSidecars(t, false)
-		require.NoError(t, lab.Answers(function.Path, http.StatusNotFound, ""))
+		// Fission's DaemonSet stops its one router before it starts the next, and kube-proxy may not have found the new one yet.
+		lab.Eventually(t, "the stock router to answer 404", func() error { return lab.Answers(function.Path, http.StatusNotFound, "") })
 
 		// What remains goes as docs/operate.md says.
 		lab.Run(t, "kubectl", "-n", ns.Name, "delete", "deployments,services,hpa,pods", "-l", "executorType", "--wait=false")
