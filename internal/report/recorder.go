@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// A broadcaster sends one Event at a time and drops Events once a thousand are queued,
-	// so a single one cannot keep up with a burst of onboardings.
+	// A broadcaster sends one Event at a time and drops Events once a thousand are queued. The 16 onboarding workers
+	// need one each: with fewer, BenchmarkBroadcasters shows the backlog growing until Events are lost.
 	broadcasterCount = 16
 	// eventDelay holds Events back, so that they do not compete with an onboarding for the API server. Their timestamps do not change.
 	eventDelay = 100 * time.Millisecond

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 )
 
@@ -43,7 +44,7 @@ func BenchmarkBroadcasters(b *testing.B) {
 						for i := worker; i < namespaces; i += workers {
 							for step := range steps {
 								time.Sleep(roundTrip)
-								recorder.AnnotatedEventf(&corev1.ObjectReference{Namespace: strconv.Itoa(i), Name: "a"}, nil, corev1.EventTypeNormal, fmt.Sprint("Step", step), "done")
+								recorder.AnnotatedEventf(&corev1.ObjectReference{Namespace: strconv.Itoa(i), Name: "a", UID: types.UID(strconv.Itoa(i))}, nil, corev1.EventTypeNormal, fmt.Sprint("Step", step), "done")
 							}
 						}
 					})
