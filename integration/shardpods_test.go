@@ -21,7 +21,7 @@ import (
 func callsTo(t *testing.T, functions ...lab.Endpoint) (requireNoFailure func()) {
 	var traffic []*lab.Traffic
 	for _, function := range functions {
-		traffic = append(traffic, lab.Concurrent(t, function.Path, function.Code, 200*time.Millisecond))
+		traffic = append(traffic, lab.Concurrent(t, function.Path+lab.Linger, function.Code, 200*time.Millisecond))
 	}
 	return func() {
 		t.Helper()
@@ -30,6 +30,23 @@ func callsTo(t *testing.T, functions ...lab.Endpoint) (requireNoFailure func()) 
 			calls.RequireNoFailure(t)
 		}
 	}
+}
+
+// graceful gives a function's pods a grace period that outlasts kube-proxy's delay, as Fission's defaults do.
+// A shard that moves deletes its function pods, and calls reach them until then.
+func graceful(ns *lab.Namespace, f lab.Function) lab.Function {
+	const seconds = 15
+	if f.Executor == fv1.ExecutorTypeContainer {
+		f.Edit = func(function *fv1.Function) { function.Spec.PodSpec.TerminationGracePeriodSeconds = new(int64(seconds)) }
+		return f
+	}
+	f.Environment = ns.Environment("", func(e *fv1.Environment) {
+		e.Spec.TerminationGracePeriod = seconds
+		if f.Executor == fv1.ExecutorTypeNewdeploy {
+			e.Spec.Poolsize = 0
+		}
+	}).Name
+	return f
 }
 
 func holdersOf(tenants []*lab.Namespace) []string {
@@ -43,13 +60,13 @@ func holdersOf(tenants []*lab.Namespace) []string {
 func TestShardPods(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	audit, first := lab.StartAudit(t), lab.Managed(t)
-	tenants, functions := []*lab.Namespace{first}, []lab.Endpoint{first.Serve(lab.Function{})}
+	tenants, functions := []*lab.Namespace{first}, []lab.Endpoint{first.Serve(graceful(first, lab.Function{}))}
 	values := func(replicas int, more string) lab.Install {
 		return lab.Install{Values: fmt.Sprintf("{shardPods: {replicas: %d}, isolate: {network: true}, %s}", replicas, more)}
 	}
 	add := func(f lab.Function) {
 		ns := lab.Managed(t)
-		tenants, functions = append(tenants, ns), append(functions, ns.Deploy(f))
+		tenants, functions = append(tenants, ns), append(functions, ns.Deploy(graceful(ns, f)))
 	}
 	// step stops at the first failure, because each builds on the one before.
 	step := func(name string, run func(t *testing.T)) { require.True(t, t.Run(name, run)) }

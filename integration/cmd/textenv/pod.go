@@ -13,7 +13,7 @@ import (
 var podName, _ = os.Hostname()
 
 // lingerIfAsked stands in for the preStop hook that keeps a real environment serving through its grace period.
-// That hook runs /bin/sleep, which this image lacks.
+// This image's /bin/sleep ends after three seconds.
 func lingerIfAsked(w http.ResponseWriter, r *http.Request) {
 	if strings.HasPrefix(r.URL.RawQuery, "linger") {
 		signal.Ignore(syscall.SIGTERM)
