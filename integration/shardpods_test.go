@@ -37,7 +37,9 @@ func callsTo(t *testing.T, functions ...lab.Endpoint) (requireNoFailure func()) 
 func graceful(ns *lab.Namespace, f lab.Function) lab.Function {
 	const seconds = 15
 	if f.Executor == fv1.ExecutorTypeContainer {
-		f.Edit = func(function *fv1.Function) { function.Spec.PodSpec.TerminationGracePeriodSeconds = new(int64(seconds)) }
+		f.Edit = func(function *fv1.Function) {
+			function.Spec.PodSpec.TerminationGracePeriodSeconds = new(int64(seconds))
+		}
 		return f
 	}
 	f.Environment = ns.Environment("", func(e *fv1.Environment) {
