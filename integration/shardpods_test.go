@@ -32,10 +32,10 @@ func callsTo(t *testing.T, functions ...lab.Endpoint) (requireNoFailure func()) 
 	}
 }
 
-// graceful gives a function's pods a grace period that outlasts kube-proxy's delay, as Fission's defaults do.
+// graceful gives a function's pods a grace period that outlasts the start of a new pod, as Fission's default of six minutes does.
 // A shard that moves deletes its function pods, and calls reach them until then.
 func graceful(ns *lab.Namespace, f lab.Function) lab.Function {
-	const seconds = 15
+	const seconds = 45
 	if f.Executor == fv1.ExecutorTypeContainer {
 		f.Edit = func(function *fv1.Function) {
 			function.Spec.PodSpec.TerminationGracePeriodSeconds = new(int64(seconds))

@@ -116,7 +116,7 @@ func checkStrictTenants(t *testing.T) {
 	awaitConfined(t, ns)
 	awaitConfined(t, unlabelled)
 	assert.Empty(t, claim(t, lab.Static(t), "relativeurl: /anywhere"))
-	assert.Contains(t, applyEnvironment(t, ns, "{podspec: {containers: [], serviceAccountName: default}}").Stderr, "another ServiceAccount")
+	assert.Contains(t, applyEnvironment(t, ns, "{podspec: {containers: [], serviceAccountName: default}}").Stderr, "serviceAccountName override is not allowed", "Fission refuses this itself")
 	lab.Run(t, "kubectl", "wait", "networkpolicy/nswatcher-functions", "-n", ns.Name, "--for", "create")
 	ns.Serve(lab.Function{})
 
