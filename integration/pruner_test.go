@@ -50,7 +50,14 @@ func (c fissionCLI) waitPruned(archive string) {
 
 func TestPrunerKeepsWhatAnyPackageNeeds(t *testing.T) {
 	lab.Parallel(t)
+	unbuilt := newArchiveCLI(t, lab.Managed(t))
+	_, source := unbuilt.createLargeFunction()
+	name := strings.TrimSpace(lab.Run(t, "kubectl", "get", "packages", "-n", unbuilt.Name, "-o", "name"))
+	lab.Run(t, "kubectl", "patch", name, "-n", unbuilt.Name, "--type", "json", "-p", `[{"op":"move","from":"/spec/deployment","path":"/spec/source"}]`)
+
 	checkPruning(t)
+
+	assert.Contains(t, unbuilt.run("archive", "list"), source, "an archive that is only a Package's source")
 }
 
 // checkPruning holds for every supported version of Fission.
