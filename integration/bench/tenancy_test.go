@@ -3,7 +3,6 @@ package bench
 import (
 	"testing"
 
-	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -13,11 +12,9 @@ import (
 // onFission127 measures what nswatcher adds to Fission 1.27's own tenancy.
 func onFission127(t *testing.T, r *result) {
 	ours, peer := r.series("nswatcher on Fission 1.27", "ms"), r.series("Fission 1.27 alone", "ms")
-	static, tenant := newLoad(r, "a static namespace"), newLoad(r, "a tenant")
 	on(t, "tenancy", stockTenancy, func(t *testing.T) { tenancy.watch(t).oneByOne(peer) })
 	on(t, "nswatcher", onTenancy, func(t *testing.T) {
 		nswatcher.watch(t).oneByOne(ours)
-		measureInTurn(t, static.serve(lab.Static(t), fv1.ExecutorTypePoolmgr), tenant.serve(lab.Managed(t), fv1.ExecutorTypePoolmgr))
 		r.series("a burst of 100", "s").add(nswatcher.watch(t).onboard(createNamespaces(t, 100)...).Seconds())
 		warnings, err := lab.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=TenantNotReady"})
 		require.NoError(t, err)
