@@ -1,6 +1,7 @@
 package injector
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,11 +26,16 @@ const (
 type refusals struct {
 	warnings unserved.Warnings
 
-	mu    sync.Mutex
-	since map[fission.Component]time.Time
-	// stockUntil holds the components that have no sidecar yet, and whose pods are admitted without it.
-	// The value is the stamp of the roll that ends this. Another replica may make that roll first.
-	stockUntil map[fission.Component]string
+	mu         sync.Mutex
+	components map[fission.Component]refusedComponent
+}
+
+type refusedComponent struct {
+	since time.Time
+	// skipSidecar is true if the component has no sidecar yet, and its pods are admitted without it.
+	skipSidecar bool
+	// stamp is that of the roll that ends the skipping. Another replica may make that roll first.
+	stamp string
 }
 
 // checkAdmission returns an error unless a dry run shows that the workload's next pod would be admitted.
@@ -54,25 +60,19 @@ func (r roller) checkAdmission(ctx context.Context, w *workload, stamp string) e
 func (r *refusals) record(component fission.Component, stamp string, skipSidecar bool) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.since == nil {
-		r.since, r.stockUntil = map[fission.Component]time.Time{}, map[fission.Component]string{}
+	if r.components == nil {
+		r.components = map[fission.Component]refusedComponent{}
 	}
-	if _, known := r.since[component]; !known {
-		r.since[component] = time.Now()
-	}
-	delete(r.stockUntil, component)
-	if skipSidecar {
-		r.stockUntil[component] = stamp
-	}
-	return time.Since(r.since[component])
+	since := cmp.Or(r.components[component].since, time.Now())
+	r.components[component] = refusedComponent{since: since, skipSidecar: skipSidecar, stamp: stamp}
+	return time.Since(since)
 }
 
 func (r *refusals) clear(ctx context.Context, component fission.Component) {
 	r.warnings.Set(ctx, component.Name, nil)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.since, component)
-	delete(r.stockUntil, component)
+	delete(r.components, component)
 }
 
 // skipsSidecar tells the webhook to leave the sidecar out, so that Fission can still replace a lost pod.
@@ -80,8 +80,8 @@ func (r *refusals) skipsSidecar(pod *corev1.Pod) bool {
 	component, _ := inject.HostOf(pod)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stamp, refused := r.stockUntil[component]
-	return refused && pod.Annotations[rolledAnnotation] != stamp
+	refused := r.components[component]
+	return refused.skipSidecar && pod.Annotations[rolledAnnotation] != refused.stamp
 }
 
 func (w *workload) hasSidecar() bool {
