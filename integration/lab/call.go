@@ -1,12 +1,16 @@
 package lab
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,11 +21,25 @@ import (
 )
 
 // HTTP opens a connection for each request, so that none is retried or pinned to one router. It follows no redirect.
-// A connection that went to a pod that is gone counts as a failed call after 10 s; the kernel would try for two minutes.
 var HTTP = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext},
+	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, DialContext: dial},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	Timeout:       Timeout,
+}
+
+// dial fails after 10 s if a Service sends it to a pod that is gone; the kernel would try for two minutes.
+//
+// The node remembers such a connection for as long, with stock Fission too, and sends any other that draws the same
+// source port to the same dead pod. The call that failed is counted. Its entry is then deleted, so that the fault
+// is not charged to a later test.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	connection, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, network, address)
+	if errors.Is(err, syscall.EHOSTUNREACH) || os.IsTimeout(err) {
+		host, port, _ := net.SplitHostPort(address)
+		// This fails if there is no such entry.
+		_ = run("conntrack", "-D", "-p", "tcp", "--state", "SYN_SENT", "-d", host, "--dport", port)
+	}
+	return connection, err
 }
 
 // routerIP is remembered so that calls go on while the API server is away.
