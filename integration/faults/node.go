@@ -43,7 +43,7 @@ func nodeLost(t *testing.T, s *Scene) {
 	node.Cut()
 	evict(t, executor, builds)
 	if s.Tenant == nil {
-		awaitAnswers(t, 5, s.static)
+		s.keepCalling(t, takeoverLimit) // The node stays away about as long as with nswatcher, since calls to it hang until then.
 		evict(t, timer)
 		node.Heal()
 		awaitGone(t, executor)
