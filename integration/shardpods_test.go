@@ -32,22 +32,12 @@ func callsTo(t *testing.T, functions ...lab.Endpoint) (requireNoFailure func()) 
 	}
 }
 
-// graceful gives a function's pods a grace period that outlasts the start of a new pod, as Fission's default of six minutes does.
-// A shard that moves deletes its function pods, and calls reach them until then.
+// graceful lets a poolmgr function's pod finish its calls when a shard that has moved deletes it, as Fission's default
+// grace period of six minutes does. The pods of other functions are kept.
 func graceful(ns *lab.Namespace, f lab.Function) lab.Function {
-	const seconds = 45
-	if f.Executor == fv1.ExecutorTypeContainer {
-		f.Edit = func(function *fv1.Function) {
-			function.Spec.PodSpec.TerminationGracePeriodSeconds = new(int64(seconds))
-		}
-		return f
+	if f.Executor == "" || f.Executor == fv1.ExecutorTypePoolmgr {
+		f.Environment = ns.Environment("", func(e *fv1.Environment) { e.Spec.TerminationGracePeriod = 15 }).Name
 	}
-	f.Environment = ns.Environment("", func(e *fv1.Environment) {
-		e.Spec.TerminationGracePeriod = seconds
-		if f.Executor == fv1.ExecutorTypeNewdeploy {
-			e.Spec.Poolsize = 0
-		}
-	}).Name
 	return f
 }
 

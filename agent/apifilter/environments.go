@@ -24,8 +24,7 @@ func ShieldReaper(namespace string) Rule {
 				return
 			}
 			if reply := bufferReply(next, r); reply.status == http.StatusOK {
-				maps.Copy(w.Header(), reply.header)
-				_, _ = reply.body.WriteTo(w)
+				reply.sendTo(w)
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
@@ -70,4 +69,10 @@ func (h *bufferedReply) Write(data []byte) (int, error) {
 		return 0, errTooLarge
 	}
 	return h.body.Write(data)
+}
+
+// sendTo passes on a reply whose status is 200.
+func (h *bufferedReply) sendTo(w http.ResponseWriter) {
+	maps.Copy(w.Header(), h.header)
+	_, _ = h.body.WriteTo(w)
 }

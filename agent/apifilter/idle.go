@@ -1,7 +1,6 @@
 package apifilter
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -13,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 const (
@@ -86,13 +84,8 @@ func (f *idleFunctions) createDeployment(ctx context.Context, w http.ResponseWri
 		end()
 	})
 
-	deployment.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
 	deployment.Spec.Replicas = new(int32(0))
-	body, _ := json.Marshal(deployment) // Every API type has a JSON form.
-	r = r.Clone(r.Context())
-	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	r.Header.Set("Content-Type", runtime.ContentTypeJSON)
-	f.next.ServeHTTP(w, r)
+	f.next.ServeHTTP(w, withDeployment(r, deployment))
 }
 
 // createAutoscaler is the last step of a function's set-up.
@@ -116,14 +109,6 @@ func (f *idleFunctions) isFirstGet(deployment string) bool {
 	}
 	s.fetched = true
 	return true
-}
-
-// peekObject decodes a request's body, and leaves it to be read again. It returns nil for one that the API server will refuse.
-func peekObject(r *http.Request) runtime.Object {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	object, _, _ := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
-	return object
 }
 
 func reportAvailable(to io.Writer, from io.Reader) error {

@@ -142,7 +142,7 @@ func (c *cluster) fissionSettings(context.Context) []finding {
 	if serving := c.serving(); serving == fission.ByShards || serving == fission.NotServed {
 		if isTrue(executor.env("ADOPT_EXISTING_RESOURCES")) {
 			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, but shards turn it off because it delays each start by 30 s").
-				withSymptom("when the executor restarts, the function pods of managed namespaces are replaced, not adopted").
+				withSymptom("when the executor restarts, the pods of poolmgr functions in managed namespaces are replaced, not adopted").
 				withFix("none is needed; static namespaces keep the setting"))
 		}
 		if isTrue(executor.env("ENABLE_ISTIO")) {

@@ -69,6 +69,7 @@ func (r *runner) prepareShard(ctx context.Context, instance *shard.Instance) err
 	session, err := r.Filter.Open(ctx, loads,
 		apifilter.ShieldReaper(namespace),
 		apifilter.KeepPools(ctx, namespace, func(deployment string) bool { return r.isCurrentPool(namespace, deployment) }),
+		apifilter.KeepFunctions(ctx, namespace, func(deployment string) int32 { return r.workloads.servingReplicas(namespace, deployment) }),
 		apifilter.LeaveIdle(ctx, namespace, r.wanted.keepIdle(idle)),
 		apifilter.TrimExecutorCaches(namespace),
 		apifilter.SpareWatches(ctx, namespace, &r.changes))
@@ -81,7 +82,7 @@ func (r *runner) prepareShard(ctx context.Context, instance *shard.Instance) err
 
 // isCurrentPool relies on Fission naming a pool after the resourceVersion of its Environment.
 func (r *runner) isCurrentPool(namespace, deployment string) bool {
-	return strings.HasPrefix(deployment, "poolmgr-") && slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool {
+	return isPool(deployment) && slices.ContainsFunc(r.environments.In(namespace), func(e *fission.Environment) bool {
 		return strings.HasSuffix(deployment, "-"+e.ResourceVersion)
 	})
 }

@@ -82,6 +82,18 @@ func (w workloads) exist(namespace string) bool {
 		slices.ContainsFunc(w.deployments.In(namespace), func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
 }
 
+func isPool(deployment string) bool { return strings.HasPrefix(deployment, "poolmgr-") }
+
+// servingReplicas is the scale of a newdeploy or container function's Deployment, or zero if it has no available pod.
+func (w workloads) servingReplicas(namespace, deployment string) int32 {
+	for _, d := range w.deployments.In(namespace) {
+		if d.Name == deployment && !isPool(d.Name) && d.Status.AvailableReplicas > 0 {
+			return ptr.Deref(d.Spec.Replicas, 1)
+		}
+	}
+	return 0
+}
+
 // conditions returns one condition while a function pod cannot be created or its image cannot be pulled. The
 // condition keeps the namespace from being Ready only if no other function can answer.
 func (w workloads) conditions(namespace *corev1.Namespace) []condition.Condition {
