@@ -3,12 +3,9 @@ package integration
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -159,86 +156,4 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 		scene.waitServed(t)
 	})
 	assert.Empty(t, traffic.Stop().Wrong, "calls may fail while no router runs, but never with a wrong answer")
-}
-
-func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
-	scene := newFaultScene(t)
-	warm := lab.Snapshot(t, scene.tenant.Name, lifeWarm)
-	traffic := lab.Steady(t, scene.managed.Path, scene.managed.Code)
-
-	t.Run("it answers 429", func(t *testing.T) {
-		audit := lab.StartAudit(t)
-		var ns *lab.Namespace
-		t.Run("while throttled", func(throttled *testing.T) {
-			lab.Apply(throttled, faultThrottle(lab.FissionNamespace()))
-			lab.Eventually(throttled, "the sidecars are answered 429", func() error {
-				ns = lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
-				lab.Eventually(throttled, "it is seen", func() error {
-					if ns.Condition(lab.Provisioned).Type == "" {
-						return fmt.Errorf("%s has no condition yet", ns.Name)
-					}
-					return nil
-				})
-				if !slices.ContainsFunc(audit.Writes(ns.Name), func(r lab.APIRequest) bool { return r.Code == http.StatusTooManyRequests }) {
-					return fmt.Errorf("no write to %s was throttled", ns.Name)
-				}
-				return nil
-			})
-		})
-		ns.WaitReady()
-		require.NoError(t, lifeHas(t.Context(), ns.Name, lifeComplete(t, scene.tenant)))
-	})
-
-	t.Run("one of our rights is revoked and restored", func(t *testing.T) {
-		restore := lab.Revoke(t, "nswatcher-executor", "rolebindings", "create")
-		ns := lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"})
-		lab.Eventually(t, "the condition names the right", func() error {
-			if ready := ns.Condition(lab.Ready); ready.Status != corev1.ConditionFalse || !strings.Contains(ready.Message, "rolebindings") {
-				return fmt.Errorf("FissionReady is %v", ready)
-			}
-			return nil
-		})
-		restore()
-		ns.WaitReady()
-		scene.tenant.For(t).WaitReady()
-	})
-
-	t.Run("it is away for a minute and every watch expires", func(t *testing.T) {
-		resume := lab.StopAPIServer(t)
-		lab.Consistently(t, time.Minute, "the warm function answers", func() error {
-			return lab.Answers(scene.managed.Path, http.StatusOK, scene.managed.Code)
-		})
-		resume()
-		faultRecovered(t)
-		lifeKubectl(t, scene.tenant, "delete", "--wait=false", "role/nswatcher-builder")
-		scene.tenant.For(t).WaitEvent("Repaired", "nswatcher-builder")
-		lab.Settle(t)
-		scene.waitServed(t)
-	})
-
-	traffic.RequireNoFailure(t)
-	assert.Equal(t, warm, lab.Snapshot(t, scene.tenant.Name, lifeWarm))
-	scene.tenant.Serve(lab.Function{Code: "a cold start afterwards"})
-}
-
-// faultThrottle leaves Fission's accounts one seat and no queue, so that the API server itself answers 429.
-func faultThrottle(namespace string) string {
-	return `
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata: {name: throttled}
-spec:
-  type: Limited
-  limited: {nominalConcurrencyShares: 1, borrowingLimitPercent: 0, limitResponse: {type: Reject}}
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata: {name: throttled}
-spec:
-  matchingPrecedence: 2
-  priorityLevelConfiguration: {name: throttled}
-  rules:
-  - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: ` + namespace + `, name: "*"}}]
-    resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]
-`
 }

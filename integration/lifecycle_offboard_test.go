@@ -161,5 +161,5 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	require.NoError(t, lifeHas(t.Context(), ns.Name, nil))
 	assert.Equal(t, warm, lab.Snapshot(t, ns.Name, lifeWarm), "the host's pods are not ours to remove")
 	ns.Serve(lab.Function{Code: "a cold start by the host"})
-	lab.Upgrade(t, lab.Install{})
+	lab.Dirty(t) // Fission's list names a namespace that is about to go.
 }
