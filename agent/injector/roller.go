@@ -55,12 +55,14 @@ func (r roller) sync(ctx context.Context) error {
 	for _, w := range workloads {
 		// A workload is rolled once for each stamp.
 		stamp := r.config.ShapeOf(w.component) + "/" + installID
-		if err := r.checkAdmission(ctx, w, stamp); err != nil {
-			errs = append(errs, err)
+		refusal := r.checkAdmission(ctx, w, stamp)
+		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
+			// A refusal must not hold this up: the new pod that waits may be what has filled a quota.
+			errs = append(errs, refusal, r.unblockRollout(ctx, w))
 			continue
 		}
-		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
-			errs = append(errs, r.unblockRollout(ctx, w))
+		if refusal != nil {
+			errs = append(errs, refusal)
 			continue
 		}
 		if err := w.roll(ctx, r.client, stamp, unpinPruner); err != nil {

@@ -1,17 +1,21 @@
 package injector
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/record"
 
 	"nswatcher/agent/inject"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/report"
 )
 
 // storageRollout is a rollout for stamp, whose old pod runs on node "a" with Fission's pruner on.
@@ -74,4 +78,16 @@ func TestTheOldStoragePodStopsEarlyOnlyIfItBlocksTheNewOne(t *testing.T) {
 			assert.Equal(t, c.want, oldReplicas(t, uninstall), "at uninstall")
 		})
 	}
+}
+
+func TestTheOldStoragePodStopsEvenIfNoFurtherPodWouldBeAdmitted(t *testing.T) {
+	config := configOf(t, document)
+	client := storageRollout(config.ShapeOf(fission.Storage)+"/"+string(webhookConfiguration().UID), corev1.ReadWriteOnce, onNode("b"))
+	admitAs(client, func(pod *corev1.Pod) error {
+		return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("exceeded quota: pods"))
+	})
+	r := roller{client: client, namespace: "faas", config: config, document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+
+	require.ErrorContains(t, r.sync(t.Context()), "exceeded quota")
+	assert.Zero(t, oldReplicas(t, client))
 }
