@@ -15,10 +15,10 @@ import (
 	"nswatcher/integration/lab"
 )
 
-// Kubernetes' own controllers back off for a minute after this outage. Tests run in the order
-// of their files, and the next one starts no pod, so that minute costs nothing.
 func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
 	scene := newFaultScene(t)
+	// For a minute after the outage Kubernetes' controllers back off, and Fission's own containers panic if they have missed a deletion.
+	lab.Dirty(t)
 	warm := lab.Snapshot(t, scene.tenant.Name, lifeWarm)
 	traffic := lab.Steady(t, scene.managed.Path, scene.managed.Code)
 
