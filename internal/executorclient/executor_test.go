@@ -28,6 +28,8 @@ type executor struct {
 	started  int
 	requests int
 	refused  time.Time
+	// startTakes is how long a new pod takes.
+	startTakes time.Duration
 	// failWith, if set, answers every request for an address.
 	failWith int
 	// resume is nil unless the executor hangs.
@@ -35,7 +37,7 @@ type executor struct {
 }
 
 func newExecutor(concurrency, perPod int) *executor {
-	return &executor{concurrency: concurrency, perPod: perPod, active: map[string]int{}}
+	return &executor{concurrency: concurrency, perPod: perPod, startTakes: coldStart, active: map[string]int{}}
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -115,9 +117,9 @@ func (e *executor) lend(w http.ResponseWriter) {
 	}
 	e.starting++
 	e.started++
-	pod := fmt.Sprint("pod-", e.started)
+	pod, takes := fmt.Sprint("pod-", e.started), e.startTakes
 	e.mu.Unlock()
-	time.Sleep(coldStart)
+	time.Sleep(takes)
 	e.mu.Lock()
 	e.starting--
 	e.active[pod] = 1

@@ -32,6 +32,9 @@ type pods struct {
 	// pending counts the goroutines that will fetch a slot if a call needs one. There is only one for every perPod
 	// waiters, because the executor starts a pod for each request that finds no free one.
 	pending int
+	// hasRoom is true if a slot went back while a fetch was pending. That fetch may be waiting for
+	// a pod to start, so the next call asks for the free slot and does not wait with it.
+	hasRoom bool
 	// contended is true while the function is at its concurrency limit, when an idle slot would starve other replicas.
 	contended bool
 	closed    bool
@@ -152,7 +155,9 @@ func (p *pods) answer(loan Loan, err error) {
 func (p *pods) needsMoreSlots() bool { return len(p.waiters) > p.pending*p.perPod }
 
 func (p *pods) fetchMore(trace func() http.Header) {
-	for p.needsMoreSlots() {
+	p.hasRoom = p.hasRoom && p.pending > 0
+	for p.needsMoreSlots() || (p.hasRoom && len(p.waiters) > 0) {
+		p.hasRoom = false
 		p.pending++
 		go p.fetch(trace())
 	}
@@ -222,6 +227,7 @@ func (p *pods) giveBack(s *slot, works bool) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.pending--
+		p.hasRoom = p.hasRoom || works
 		p.fetchMore(untraced)
 	}()
 }

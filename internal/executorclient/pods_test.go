@@ -68,6 +68,28 @@ func TestCallsThatWaitForAColdStartShareItsPod(t *testing.T) {
 	}
 }
 
+func TestNoCallWaitsForASlowColdStartWhileAWarmPodHasRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newExecutor(500, 1)
+		source := e.source(t, fission.PoolExecutor, false)
+		first, err := source.Borrow(t.Context(), untraced)
+		require.NoError(t, err)
+		e.change(func() { e.startTakes = 50 * time.Second })
+		time.AfterFunc(100*time.Millisecond, first.Return)
+		callFor(t, source, 0) // It asks for a second pod, and then gets the first.
+
+		for range 3 {
+			time.Sleep(3 * exchangeAfter)
+			loan, waited := callFor(t, source, 0)
+			assert.Equal(t, first.Address, loan.Address)
+			assert.Less(t, waited, 100*time.Millisecond)
+		}
+		drain()
+		_, started, _ := e.counts()
+		assert.Equal(t, 2, started)
+	})
+}
+
 func TestAFunctionInUseOutlivesItsExecutorWithoutDialling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newExecutor(500, 1)
