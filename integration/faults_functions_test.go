@@ -20,14 +20,13 @@ import (
 func TestFunctionsBehindAServiceOutliveTheirShard(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
-	kubectl := func(args ...string) string { return lab.Run(t, append([]string{"kubectl", "-n", ns.Name}, args...)...) }
 	scaledUp := ns.Serve(lab.Function{Executor: fv1.ExecutorTypeNewdeploy, Edit: func(f *fv1.Function) { f.Spec.InvokeStrategy.ExecutionStrategy.MaxScale = 2 }})
 	container, relabelled := ns.Serve(lab.Function{Executor: fv1.ExecutorTypeContainer}), ns.Serve(lab.Function{Executor: fv1.ExecutorTypeContainer})
 	kept := fmt.Sprintf("functionName in (%s,%s)", scaledUp.Name, container.Name)
-	kubectl("scale", "deployment", "-l", "functionName="+scaledUp.Name, "--replicas=2")
-	kubectl("rollout", "status", "deployment", "-l", kept, "--timeout=2m")
+	lifeKubectl(t, ns, "scale", "deployment", "-l", "functionName="+scaledUp.Name, "--replicas=2")
+	lifeKubectl(t, ns, "rollout", "status", "deployment", "-l", kept, "--timeout=2m")
 	describe := func(field string) string {
-		return kubectl("get", "deployments,services", "-l", kept, "-o", "jsonpath={.items[*].metadata."+field+"}")
+		return lifeKubectl(t, ns, "get", "deployments,services", "-l", kept, "-o", "jsonpath={.items[*].metadata."+field+"}")
 	}
 	pods, objects, owners := lab.Snapshot(t, ns.Name, kept), describe("uid"), describe("annotations.executorInstanceId")
 	require.Len(t, pods, 3)
@@ -36,7 +35,7 @@ func TestFunctionsBehindAServiceOutliveTheirShard(t *testing.T) {
 	// A Function's labels are part of its Deployment's selector, which cannot be updated. The old shard misses the change.
 	shard := lab.Shards(t, lab.ComponentPod(t, "executor"), ns.Name)[0]
 	shard.Signal(t, syscall.SIGSTOP)
-	kubectl("label", "functions", relabelled.Name, "team=new")
+	lifeKubectl(t, ns, "label", "functions", relabelled.Name, "team=new")
 	shard.Signal(t, syscall.SIGKILL)
 
 	lab.Eventually(t, "the new shard to take the objects over", func() error {

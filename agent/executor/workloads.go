@@ -86,12 +86,11 @@ func isPool(deployment string) bool { return strings.HasPrefix(deployment, "pool
 
 // servingReplicas is the scale of a newdeploy or container function's Deployment, or zero if it has no available pod.
 func (w workloads) servingReplicas(namespace, deployment string) int32 {
-	for _, d := range w.deployments.In(namespace) {
-		if d.Name == deployment && !isPool(d.Name) && d.Status.AvailableReplicas > 0 {
-			return ptr.Deref(d.Spec.Replicas, 1)
-		}
+	d, found := w.deployments.Get(namespace, deployment)
+	if !found || isPool(deployment) || d.Status.AvailableReplicas == 0 {
+		return 0
 	}
-	return 0
+	return ptr.Deref(d.Spec.Replicas, 1)
 }
 
 // conditions returns one condition while a function pod cannot be created or its image cannot be pulled. The
