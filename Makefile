@@ -3,12 +3,14 @@ FISSION ?= 1.22
 BENCH ?=
 # The property tests draw the same cases on every run; 0 draws new ones.
 RAPID_SEED ?= 1
-TEST_ORDER ?= test-unit test-core
+TEST_FLAGS ?=
 export VERSION PLATFORMS DIST RAPID_SEED
 
 cluster := integration/cluster
+# With the lab's compiler flags, the tests reuse what the demo has compiled.
+in_lab := bash -c '. integration/env.sh && eval "$$0"'
 
-.PHONY: help build demo up down test test-all test-unit test-core test-rest test-cluster lint bench dist
+.PHONY: help build demo up down test test-all test-unit test-race test-rest lint bench dist
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -24,24 +26,29 @@ up: ## leave a lab cluster running with Fission and nswatcher [FISSION=1.20|1.27
 	@integration/up '$(FISSION)'
 	@echo
 	@echo "Work in it:   $(cluster) exec kubectl get pods -n fission    (also helm, fission, nswatcher, bash)"
-	@echo "Open Jaeger:  $(cluster) jaeger          then browse to http://127.0.0.1:16680"
+	@echo "Open Jaeger:  $(cluster) forward 16686   then browse to http://127.0.0.1:16686"
 	@echo "Prometheus:   $(cluster) forward 9090    then browse to http://127.0.0.1:9090"
 	@echo "End it:       make down"
 
 down: ## stop the lab cluster and delete its state
 	@$(cluster) down
 
-test: $(TEST_ORDER) ## run the unit tests with the race detector, then the core cluster tests [FISSION=1.20]
+test: ## run the unit tests, and the chart's, the control plane's and the shared install's tests [FISSION=1.20]
+	@integration/preflight
+	@$(MAKE) --no-print-directory test-unit
+	integration/run chart controlplane shared $(TEST_FLAGS)
+	@$(cluster) down
 
-test-all: test-unit test-cluster ## run the unit tests and all cluster tests
+test-all: test test-race test-rest ## run every test
 
 test-unit:
-	CGO_ENABLED=1 go test -race ./...
+	@$(in_lab) 'fast_go test -ldflags="-s -w" -vet=off ./... && fast_go -C integration test ./cmd/... ./setup'
 
-test-cluster: test-core test-rest
+test-race:
+	@$(in_lab) 'CGO_ENABLED=1 fast_go test -race -vet=off ./...'
 
-test-core test-rest:
-	integration/run --$(@:test-%=%) -v || { echo "If the cluster started, it is left for inspection; 'make down' ends it." >&2; exit 1; }
+test-rest:
+	integration/run exclusive shardpods helm fission127 $(TEST_FLAGS)
 	@$(cluster) down
 
 lint: ## run golangci-lint and go vet on every module

@@ -3,10 +3,13 @@ package router
 import (
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestAPodWithoutRoutesNeverSaysThatARouteDoesNotExist(t *testing.T) {
@@ -41,4 +44,26 @@ func TestOnlyAPodWithRoutesCountsAsAPeer(t *testing.T) {
 	assert.True(t, l.peerMayServe(t.Context()))
 	service.Close()
 	assert.False(t, l.peerMayServe(t.Context()))
+}
+
+func TestAPodWithoutRoutesStaysUnreadyForAsLongAsAPeerServes(t *testing.T) {
+	var serves atomic.Bool
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !serves.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer service.Close()
+	synctest.Test(t, func(t *testing.T) {
+		serves.Store(true)
+		l := newLoading(service.URL)
+		go func() { _ = l.watchPeers(t.Context()) }()
+		for range 600 {
+			time.Sleep(time.Second)
+			require.Error(t, l.ready())
+		}
+		serves.Store(false)
+		time.Sleep((aloneAfter + 1) * peerPoll)
+		assert.NoError(t, l.ready())
+	})
 }

@@ -75,7 +75,7 @@ type target struct {
 
 // serve aims a load at a new function, through the router's Service.
 func (l *load) serve(ns *lab.Namespace, executor fv1.ExecutorType) target {
-	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor}).Path)}
+	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor, Edit: manyCallsAtOnce}).Path)}
 }
 
 // startBareProxy runs a plain reverse proxy to the pod, in a process of its own, and returns its URL.
@@ -105,7 +105,7 @@ func warmCalls(t *testing.T, r *result) {
 			measureInTurn(t, peer.serve(lab.Static(t), poolmgr), peerDeployed.serve(lab.Static(t), newdeploy))
 		})
 		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
-			ns, inStatic := lab.Managed(t), lab.Static(t).Serve(lab.Function{})
+			ns, inStatic := lab.Managed(t), lab.Static(t).Serve(lab.Function{Edit: manyCallsAtOnce})
 			pooled := managed.serve(ns, poolmgr)
 			pods := lab.Pods(t, ns.Name, "functionName")
 			require.Len(t, pods, 1)
@@ -181,3 +181,6 @@ func wake(t *testing.T, r *result) {
 	})
 	r.atMost("cost of waking", asleep.Median-warm.Median, 300, "ms")
 }
+
+// manyCallsAtOnce lets one pod take all of wrk's connections, so that the proxy is what is measured.
+func manyCallsAtOnce(f *fv1.Function) { f.Spec.RequestsPerPod = 1000 }

@@ -71,7 +71,7 @@ func TestBench(t *testing.T) {
 // The installs that are compared. nswatcher runs with its chart's defaults.
 var (
 	withNswatcher    = lab.Install{ChartDefaults: true}
-	withRouterShards = lab.Install{ChartDefaults: true, Values: lab.StockEngine}
+	withRouterShards = lab.Install{ChartDefaults: true, Values: "routes: {engine: stock}\n"}
 	stock            = lab.Install{NoNswatcher: true}
 	stockTenancy     = lab.Install{Fission: "1.27", NoNswatcher: true}
 	onTenancy        = lab.Install{Fission: "1.27", ChartDefaults: true}

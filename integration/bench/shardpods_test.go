@@ -79,7 +79,7 @@ func idleShards(t *testing.T, r *result) {
 		return requests, watches
 	}
 	released := withNswatcher
-	released.Released = true
+	released.Release = "7ee9f10"
 	peerRequests, peerWatches := measure("the last release", released)
 	requests, watches := measure("nswatcher", withNswatcher)
 	r.ratioAtMost(requests, peerRequests, 0.2)
@@ -95,7 +95,7 @@ func shardPods(t *testing.T, r *result) {
 	install.Values = "shardPods: {replicas: 3}"
 	on(t, "nswatcher", install, func(t *testing.T) {
 		neighbour := lab.Managed(t)
-		function := neighbour.Serve(lab.Function{})
+		function := neighbour.Serve(lab.Function{Edit: manyCallsAtOnce})
 		nswatcher.watch(t).oneByOne(emptyOnboarding)
 		measureInTurn(t, target{alone, lab.RouterURL(function.Path)})
 

@@ -29,7 +29,7 @@ func apiServerSlow(t *testing.T, s *Scene) {
 		return
 	}
 
-	kubectl(t, "rollout", "restart", "deployment/timer")
+	lab.Kubectl(t, "rollout", "restart", "deployment/timer")
 	var newcomers []*lab.Namespace
 	for range 4 * workers {
 		newcomers = append(newcomers, lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true"}))

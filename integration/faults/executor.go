@@ -59,10 +59,10 @@ func executorSidecarKilled(t *testing.T, s *Scene) {
 func executorImageMissing(t *testing.T, s *Scene) {
 	old := lab.ComponentPod(t, "executor")
 	s.strike(t)
-	kubectl(t, "set", "image", "deployment/executor", "executor=lab.local/absent:1")
+	lab.Kubectl(t, "set", "image", "deployment/executor", "executor=lab.local/absent:1")
 	stuck := awaitSuccessor(t, old, "has an address", func(pod *corev1.Pod) bool { return pod.Status.PodIP != "" })
 	s.keepCalling(t, 5*time.Second)
-	kubectl(t, "set", "image", "deployment/executor", "executor="+old.Spec.Containers[0].Image)
+	lab.Kubectl(t, "set", "image", "deployment/executor", "executor="+old.Spec.Containers[0].Image)
 	awaitGone(t, stuck)
 	assert.Equal(t, old.UID, lab.ComponentPod(t, "executor").UID)
 }

@@ -53,7 +53,7 @@ type Scene struct {
 
 // OnePod makes waiting calls share a cold start. Otherwise stock Fission starts a pod for each of them, one
 // after another, and the calls would time out with or without nswatcher.
-var OnePod = lab.Function{Edit: func(f *fv1.Function) { f.Spec.Concurrency = 1 }}
+var OnePod = lab.Function{Edit: func(f *fv1.Function) { f.Spec.Concurrency, f.Spec.RequestsPerPod = 1, 1000 }}
 
 // NewScene serves a static function and, unless the install is stock Fission, a managed one.
 func NewScene(t *testing.T, install lab.Install) Scene {

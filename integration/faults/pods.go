@@ -15,11 +15,6 @@ import (
 	"nswatcher/integration/lab"
 )
 
-func kubectl(t *testing.T, args ...string) {
-	t.Helper()
-	lab.Run(t, append([]string{"kubectl", "-n", lab.FissionNamespace()}, args...)...)
-}
-
 func evict(t *testing.T, pods ...*corev1.Pod) {
 	t.Helper()
 	for _, pod := range pods {
@@ -31,14 +26,14 @@ func evict(t *testing.T, pods ...*corev1.Pod) {
 func replace(t *testing.T, component string, change ...string) {
 	t.Helper()
 	old := lab.ComponentPod(t, component)
-	kubectl(t, change...)
+	lab.Kubectl(t, change...)
 	awaitGone(t, old)
 	lab.ComponentPod(t, component)
 }
 
 func awaitGone(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
-	kubectl(t, "wait", "--for=delete", "pod/"+pod.Name, "--timeout=2m")
+	lab.Kubectl(t, "wait", "--for=delete", "pod/"+pod.Name, "--timeout=2m")
 }
 
 // signal signals the first process of a container.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,11 +24,20 @@ const (
 	OptIn  = `{"spec":{"template":{"metadata":{"labels":{"nswatcher.fission.io/inject":null}}}}}`
 )
 
-// routerHangs times the recovery from the container's restart, which the kubelet takes most of a minute to reach.
+// routerHangs times the recovery from the container's restart. Once the kubelet has run the preStop hook and asked
+// the container to stop, it would only wait for the grace period to end, so the row kills the container itself.
 func routerHangs(t *testing.T, s *Scene) {
 	pod := lab.ComponentPod(t, "router")
+	router := lab.Processes(t, pod, "router")[0]
 	s.strike(t)
-	signal(t, pod, "router", syscall.SIGSTOP)
+	router.Signal(t, syscall.SIGSTOP)
+	lab.Eventually(t, "the kubelet to stop the container", func() error {
+		if !router.HasPending(syscall.SIGTERM) {
+			return errors.New("it has sent no SIGTERM")
+		}
+		return nil
+	})
+	router.Signal(t, syscall.SIGKILL)
 	awaitRestart(t, pod, "router")
 	s.since = time.Now()
 }
@@ -61,9 +71,10 @@ func newRouterIsBlind(t *testing.T, s *Scene) {
 	old := lab.ComponentPod(t, "router")
 	s.strike(t)
 	restore := blindRouters(t)
-	kubectl(t, "rollout", "restart", "deployment/router")
+	lab.Kubectl(t, "rollout", "restart", "deployment/router")
 	awaitSuccessor(t, old, "runs", hostIsReady)
-	lab.Consistently(t, 35*time.Second, "only the old pod is Ready", func() error {
+	// This is twice as long as a router without a peer takes to become Ready. A unit test waits for ten minutes.
+	lab.Consistently(t, 10*time.Second, "only the old pod is Ready", func() error {
 		for _, pod := range lab.Pods(t, old.Namespace, "svc=router") {
 			if lab.IsReady(&pod) != (pod.UID == old.UID) {
 				return fmt.Errorf("%s has the conditions %v", pod.Name, pod.Status.Conditions)
@@ -107,11 +118,12 @@ func namespaceDeletedUnseen(t *testing.T, s *Scene) {
 
 	old := lab.ComponentPod(t, "router")
 	s.strike(t)
-	kubectl(t, "scale", "deployment/router", "--replicas=0")
+	lab.Kubectl(t, "scale", "deployment/router", "--replicas=0")
 	awaitGone(t, old)
 	doomed.Delete()
 	require.NoError(t, orphan())
-	kubectl(t, "scale", "deployment/router", "--replicas=1")
+	assert.Contains(t, s.Tenant.WaitCondition(lab.Ready, corev1.ConditionUnknown, "SidecarSilent").Message, "Lease of router")
+	lab.Kubectl(t, "scale", "deployment/router", "--replicas=1")
 	lab.Eventually(t, "the Ingress to be removed", func() error {
 		if err := orphan(); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("it is still there"), err)
@@ -119,4 +131,5 @@ func namespaceDeletedUnseen(t *testing.T, s *Scene) {
 		return nil
 	})
 	require.NoError(t, kept())
+	s.Tenant.WaitReady()
 }

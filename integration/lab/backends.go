@@ -95,6 +95,14 @@ var traceID = regexp.MustCompile(`\b[0-9a-f]{32}\b`)
 // TraceID finds a trace id in a message, or returns "".
 func TraceID(message string) string { return traceID.FindString(message) }
 
+// OnboardingTrace is the id of the trace that the namespace's conditions name.
+func (n *Namespace) OnboardingTrace() string {
+	n.t.Helper()
+	id := TraceID(n.Condition(Provisioned).Message)
+	require.NotEmpty(n.t, id, "the condition names no trace")
+	return id
+}
+
 // WaitTrace waits until a trace has spans of all the given names.
 func WaitTrace(t testing.TB, id string, names ...string) Trace {
 	t.Helper()

@@ -94,3 +94,15 @@ func run(args ...string) error {
 func cluster(args ...string) error {
 	return run(append([]string{Path("integration/cluster")}, args...)...)
 }
+
+// Kubectl runs kubectl in Fission's namespace.
+func Kubectl(t testing.TB, args ...string) string {
+	t.Helper()
+	return Run(t, append([]string{"kubectl", "--namespace", FissionNamespace()}, args...)...)
+}
+
+// Kubectl runs kubectl in this namespace.
+func (n *Namespace) Kubectl(args ...string) string {
+	n.t.Helper()
+	return Run(n.t, append([]string{"kubectl", "--namespace", n.Name}, args...)...)
+}

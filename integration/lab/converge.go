@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -64,6 +64,9 @@ func FissionNamespace() string {
 // Converge brings the cluster to an install by the quickest safe way. Tests call Parallel or Use instead.
 func Converge(want Install) error {
 	want = want.withDefaults()
+	if !hasNode() {
+		return convergeWithoutNode(want)
+	}
 	have := readState()
 	if reason := resetReason(have, want); reason != "" {
 		if err := step("Emptying the cluster: "+reason, func() error { return cluster("reset") }); err != nil {
@@ -71,7 +74,7 @@ func Converge(want Install) error {
 		}
 		have = readState()
 	}
-	if err := errors.Join(cluster("start", "jaeger"), removeLeftovers(), loadTestImages()); err != nil {
+	if err := errors.Join(cluster("start", "jaeger"), cluster("start", "collector"), cluster("start", "targets"), removeLeftovers(), loadTestImages()); err != nil {
 		return err
 	}
 	return transition(have, want)
@@ -103,7 +106,7 @@ func transition(have state, want Install) error {
 		next.FissionDigest, err = digest(want.Fission+want.FissionValues, Path("integration/values/fission.yaml"))
 	}
 	if err == nil && !want.NoNswatcher {
-		next.NswatcherDigest, err = digest(fmt.Sprint(want.Values, want.ChartDefaults), Path("integration/values/nswatcher.yaml"), want.chart(), want.binary())
+		next.NswatcherDigest, err = digest(fmt.Sprint(want.Values, want.ChartDefaults), Path("integration/values/nswatcher.yaml"), want.Chart(), want.binary())
 	}
 	if err := cmp.Or(err, markInUse(true)); err != nil {
 		return err
@@ -114,6 +117,9 @@ func transition(have state, want Install) error {
 	}{
 		{"Fission " + want.Fission, want.FissionRelease, have.FissionDigest, next.FissionDigest, installFission},
 		{"nswatcher", "nswatcher", have.NswatcherDigest, next.NswatcherDigest, installNswatcher},
+	}
+	if have.FissionDigest == "" {
+		slices.Reverse(releases) // Fission's first pods then get the sidecar, and need not be replaced.
 	}
 	for _, release := range releases {
 		title, change := "Installing ", release.install
@@ -155,31 +161,31 @@ func step(title string, do func() error) error {
 }
 
 // FissionChart is the directory of the stock chart of a version of Fission, such as "1.22".
-func FissionChart(version string) string { return fissionFile(version, "source/charts/fission-all") }
+func FissionChart(version string) string { return fissionFile(version, "source", "charts/fission-all") }
 
-func fissionFile(version, name string) string { return Built("fission-"+version+".d", name) }
-
-// Built names a file in bin/, and waits for it, because `run --rest` builds some programs while the first tests run.
-// A file that never comes fails whatever uses it.
-func Built(elements ...string) string {
-	path := Path("bin", filepath.Join(elements...))
-	_ = poll(20*time.Minute, path, func() error { _, err := os.Stat(path); return err })
-	return path
+// fissionFile names a file among Fission's programs ("d"), its "source", or the source of its "keda".
+func fissionFile(version, part, name string) string {
+	return Path("bin", "fission-"+version+"."+part, name)
 }
 
-func installFission(install Install) error {
+// prepareFission creates what Fission's chart expects to find.
+func prepareFission(version string) error {
 	_, err := Kube.CoreV1().Namespaces().Create(background, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: StaticNamespace}}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	cli, crds := clusterPath("bin/fission"), fissionFile(install.Fission, "source/crds/v1")
-	keda := fissionFile(install.Fission, "keda/config/crd/bases") + "/keda.sh_"
-	certificate, key, err := webhookCertificate(install.Namespace)
-	err = errors.Join(err, os.RemoveAll(cli), run("cp", "-s", resolve(fissionFile(install.Fission, "fission-cli")), cli),
-		loadFissionImages(install.Fission),
-		run("kubectl", "apply", "--server-side", "--force-conflicts", "-k", crds),
+	keda := fissionFile(version, "keda", "config/crd/bases/keda.sh_")
+	return errors.Join(
+		run("kubectl", "apply", "--server-side", "--force-conflicts", "-k", fissionFile(version, "source", "crds/v1")),
 		run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", keda+"scaledobjects.yaml", "-f", keda+"triggerauthentications.yaml"),
 		run("kubectl", "wait", "--for", "condition=Established", "crd", "--all"))
+}
+
+func installFission(install Install) error {
+	cli := clusterPath("bin/fission")
+	certificate, key, err := webhookCertificate(install.Namespace)
+	err = errors.Join(err, os.RemoveAll(cli), os.Symlink(resolve(fissionFile(install.Fission, "d", "fission-cli")), cli),
+		loadFissionImages(install.Fission), prepareFission(install.Fission))
 	if err != nil {
 		return err
 	}
@@ -207,7 +213,7 @@ func installNswatcher(install Install) error {
 	if err != nil {
 		return err
 	}
-	return helmUpgrade(install.Namespace, "nswatcher", install.chart(), install.Values, flags...)
+	return helmUpgrade(install.Namespace, "nswatcher", install.Chart(), install.Values, flags...)
 }
 
 // chartFlags loads nswatcher's image, and returns Helm's flags for it and for the default values.

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/require"
@@ -46,7 +48,23 @@ const (
 	File = "!file"
 	// Fail answers 500. As source code, it fails the build.
 	Fail = "!fail"
+	// Gate answers "passed". It holds each call with ?wait until a call with ?open has reached the pod.
+	Gate = "!gate"
+	// Exit answers with the pod's name. With ?exit its process ends instead, and the kubelet restarts it without its code.
+	Exit = "!exit"
+	// Mirror starts its reply at once, and sends the request's body back while it reads it.
+	Mirror = "!mirror"
+	// Unread answers with the request's method and URI, keeps the connection, and never reads a body from it.
+	Unread = "!unread"
+	// Broken fails to load, with BrokenError.
+	Broken = "!broken"
 )
+
+// BrokenError is what the environment says when it cannot load Broken.
+const BrokenError = "SyntaxError: this function does not load"
+
+// Slow is code that takes so long to load.
+func Slow(delay time.Duration, code string) string { return fmt.Sprint("!slow ", delay, " ", code) }
 
 // Linger is the start of a query for any function. It has the pod serve on through its grace period once it is
 // deleted, as the pods of real environments do. The reply names the pod in echo.PodHeader.
@@ -107,7 +125,7 @@ func (n *Namespace) sharedEnvironment(poolSize int) string {
 	return n.environments[poolSize]
 }
 
-// Function creates a Function, and a Package of the same name. One pod takes all its calls and stays for ten minutes.
+// Function creates a Function, and a Package of the same name. Its limits are those that Fission's CLI writes by default.
 func (n *Namespace) Function(f Function) *fv1.Function {
 	n.t.Helper()
 	f.Code = cmp.Or(f.Code, "hello from "+n.Name)
@@ -117,7 +135,7 @@ func (n *Namespace) Function(f Function) *fv1.Function {
 			StrategyType:      fv1.StrategyTypeExecution,
 			ExecutionStrategy: fv1.ExecutionStrategy{ExecutorType: f.Executor, MaxScale: 1, SpecializationTimeout: 120},
 		},
-		FunctionTimeout: 60, IdleTimeout: new(600), Concurrency: 500, RequestsPerPod: 1000,
+		FunctionTimeout: 60, IdleTimeout: new(120), Concurrency: 500, RequestsPerPod: 1,
 	}}
 	if f.Executor == fv1.ExecutorTypeContainer {
 		function.Spec.PodSpec = &corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
@@ -236,4 +254,14 @@ func deleteFissionObjects(namespace, selector string) error {
 		}
 	}
 	return errs
+}
+
+// AddRareTimeTrigger gives the timer work in the namespace, with a trigger that will not fire.
+func (n *Namespace) AddRareTimeTrigger() {
+	n.t.Helper()
+	function := n.Deploy(Function{Executor: fv1.ExecutorTypeNewdeploy})
+	trigger := &fv1.TimeTrigger{ObjectMeta: n.Meta("rare"), Spec: fv1.TimeTriggerSpec{Cron: "@every 1000h", FunctionReference: Ref(function.Name)}}
+	_, err := Fission.CoreV1().TimeTriggers(n.Name).Create(background, trigger, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	n.WaitEvent("ComponentsBound", "nswatcher-timer")
 }

@@ -58,8 +58,8 @@ func loadFissionImages(version string) error {
 		tag, fetcher = ":v1.20.5", "docker.io/fission/fetcher"
 	}
 	return errors.Join(
-		loadImage("ghcr.io/fission/fission-bundle"+tag, "", "", fissionFile(version, "fission-bundle"), "/fission-bundle"),
-		loadImage(fetcher+tag, "", "", fissionFile(version, "fetcher"), "/fetcher"),
+		loadImage("ghcr.io/fission/fission-bundle"+tag, "", "", fissionFile(version, "d", "fission-bundle"), "/fission-bundle"),
+		loadImage(fetcher+tag, "", "", fissionFile(version, "d", "fetcher"), "/fetcher"),
 		loadBuilderImage(version))
 }
 
@@ -72,7 +72,7 @@ func loadTestImages() error {
 }
 
 func loadBuilderImage(version string) error {
-	return loadImage(BuilderImage, version, "", fissionFile(version, "builder"), "/builder", Path("bin/textenv"), "/build")
+	return loadImage(BuilderImage, version, "", fissionFile(version, "d", "builder"), "/builder", Path("bin/textenv"), "/build")
 }
 
 // loadImage loads pairs of file and destination, unless the cluster has that revision of the image.

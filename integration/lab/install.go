@@ -19,8 +19,8 @@ type Install struct {
 	// Namespace holds both releases, and FissionRelease names Fission's. Both default to "fission".
 	Namespace, FissionRelease string
 	NoFission, NoNswatcher    bool
-	// Released installs the last release of nswatcher, and not this checkout.
-	Released bool
+	// Release is the commit of a release of nswatcher, to install in place of this checkout.
+	Release string
 	// ChartDefaults leaves integration/values/nswatcher.yaml out.
 	ChartDefaults bool
 }
@@ -33,15 +33,16 @@ func (i Install) withDefaults() Install {
 }
 
 func (i Install) binary() string {
-	if i.Released {
-		return Built("released.d/nswatcher")
+	if i.Release != "" {
+		return Path("bin", "release-"+i.Release+".d", "nswatcher")
 	}
 	return Path("bin/nswatcher")
 }
 
-func (i Install) chart() string {
-	if i.Released {
-		return resolve(Built("released.d/chart"))
+// Chart is the directory of nswatcher's chart.
+func (i Install) Chart() string {
+	if i.Release != "" {
+		return resolve(Path("bin", "release-"+i.Release+".source", "charts/nswatcher"))
 	}
 	return Path("charts/nswatcher")
 }

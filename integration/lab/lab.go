@@ -1,7 +1,7 @@
 // Package lab is the harness of the integration tests. It runs inside the lab cluster's namespaces (integration/run
 // puts it there), treats nswatcher as a black box, and fails the test on any error that it does not return.
 //
-// A test starts with Parallel, if it keeps to namespaces of its own, or else with Use.
+// A test on a cluster starts with Parallel, if it keeps to namespaces of its own, or else with Use.
 package lab
 
 import (
@@ -117,6 +117,14 @@ func Path(elements ...string) string {
 	return filepath.Join(os.Getenv("LAB_ROOT"), filepath.Join(elements...))
 }
 
+// ReadFile returns the text of a file.
+func ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
 func clusterPath(elements ...string) string {
 	return filepath.Join(os.Getenv("CLUSTER_DIR"), filepath.Join(elements...))
 }
@@ -156,4 +164,17 @@ func poll(timeout time.Duration, what string, check func() error) error {
 		}
 		time.Sleep(min(20*time.Millisecond+waited/10, 2*pollInterval))
 	}
+}
+
+// SideBySide returns when all of the checks have ended.
+func SideBySide(t *testing.T, name string, checks map[string]func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		for name, check := range checks {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				check(t)
+			})
+		}
+	})
 }

@@ -2,12 +2,7 @@ package lab
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -84,93 +79,10 @@ func readLog(pod *corev1.Pod, container string) (string, error) {
 	return string(log), err
 }
 
-// Process is a process in a container.
-type Process struct {
-	PID  int
-	Args []string
-	Env  map[string]string
-}
-
-// Processes lists the live processes of a container, as the given Pod object knows it.
-func Processes(t testing.TB, pod *corev1.Pod, container string) []Process {
+// Admin gets a path of the admin port of a component's sidecar.
+func Admin(t testing.TB, component, path string) Response {
 	t.Helper()
-	statuses := containerStatuses(pod)
-	index := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container && s.ContainerID != "" })
-	require.GreaterOrEqual(t, index, 0, "pod %s has no started container %s", pod.Name, container)
-	id := strings.TrimPrefix(statuses[index].ContainerID, "containerd://")
-
-	directories, err := filepath.Glob("/proc/[0-9]*")
+	response, err := Fetch("http://" + ComponentPod(t, component).Status.PodIP + ":8891" + path)
 	require.NoError(t, err)
-	var processes []Process
-	for _, directory := range directories {
-		pid, _ := strconv.Atoi(filepath.Base(directory))
-		process := Process{PID: pid, Env: map[string]string{}}
-		if !strings.Contains(process.read("cgroup"), id) || !process.Alive() {
-			continue
-		}
-		process.Args = strings.Split(strings.TrimSuffix(process.read("cmdline"), "\x00"), "\x00")
-		for variable := range strings.SplitSeq(process.read("environ"), "\x00") {
-			name, value, _ := strings.Cut(variable, "=")
-			process.Env[name] = value
-		}
-		processes = append(processes, process)
-	}
-	return processes
-}
-
-// Shards lists the fission-bundle processes that the pod's sidecar runs for a namespace, or for all with "".
-func Shards(t testing.TB, pod *corev1.Pod, namespace string) []Process {
-	t.Helper()
-	return slices.DeleteFunc(Processes(t, pod, Sidecar), func(p Process) bool {
-		return filepath.Base(p.Args[0]) != "fission-bundle" || namespace != "" && p.Env["FISSION_DEFAULT_NAMESPACE"] != namespace
-	})
-}
-
-// IsAgent tells the sidecar's own process from its shards.
-func (p Process) IsAgent() bool { return slices.Contains(p.Args, "agent") }
-
-// Agent is the sidecar's own process.
-func Agent(t testing.TB, pod *corev1.Pod) Process {
-	t.Helper()
-	processes := Processes(t, pod, Sidecar)
-	index := slices.IndexFunc(processes, Process.IsAgent)
-	require.GreaterOrEqual(t, index, 0, "no agent runs in pod %s", pod.Name)
-	return processes[index]
-}
-
-// read returns nothing for a process that has ended.
-func (p Process) read(file string) string {
-	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID, file))
-	return string(content)
-}
-
-// Alive reports whether the process still runs.
-func (p Process) Alive() bool { return p.read("cmdline") != "" }
-
-// Signal sends the process a signal.
-func (p Process) Signal(t testing.TB, signal syscall.Signal) {
-	t.Helper()
-	require.NoError(t, syscall.Kill(p.PID, signal))
-}
-
-// PSS is the process's memory in bytes, with shared pages divided among their users.
-func (p Process) PSS() int64 { return p.kilobytes("smaps_rollup", "Pss:") << 10 }
-
-// PrivateMemory is the part of PSS that no file backs.
-func (p Process) PrivateMemory() int64 { return p.kilobytes("smaps_rollup", "Pss_Anon:") << 10 }
-
-// RSS is the process's resident memory in bytes.
-func (p Process) RSS() int64 { return p.kilobytes("status", "VmRSS:") << 10 }
-
-// PeakRSS is the most resident memory that the process has had, in bytes.
-func (p Process) PeakRSS() int64 { return p.kilobytes("status", "VmHWM:") << 10 }
-
-func (p Process) kilobytes(file, field string) int64 {
-	for line := range strings.Lines(p.read(file)) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == field {
-			n, _ := strconv.ParseInt(fields[1], 10, 64)
-			return n
-		}
-	}
-	return 0
+	return response
 }

@@ -7,11 +7,17 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
+	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/yaml"
 )
 
 // settingsAreInForce asks each sidecar and injector among the pods whether it has read the ConfigMap's settings.
@@ -56,4 +62,35 @@ func HasSettings(pod *corev1.Pod, document string) error {
 	default:
 		return fmt.Errorf("pod %s has other settings: HTTP %d %q", pod.Name, response.Status, response.Body)
 	}
+}
+
+// Configure lays YAML over the settings in the ConfigMap, as a Helm upgrade of live values would, until
+// restore or the test's end. It returns when every pod has them. It follows Use.
+func Configure(t testing.TB, values string) (restore func()) {
+	t.Helper()
+	configMaps := Kube.CoreV1().ConfigMaps(FissionNamespace())
+	write := func(change func(document []byte) ([]byte, error)) {
+		require.NoError(t, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			configMap, err := configMaps.Get(background, "nswatcher", metav1.GetOptions{})
+			require.NoError(t, err)
+			document, err := change([]byte(configMap.Data["settings.json"]))
+			require.NoError(t, err)
+			configMap.Data["settings.json"] = string(document)
+			_, err = configMaps.Update(background, configMap, metav1.UpdateOptions{FieldManager: "helm"})
+			return err
+		}))
+		Eventually(t, "the settings to be in force", func() error {
+			return settingsAreInForce(FissionNamespace(), slices.DeleteFunc(Pods(t, FissionNamespace(), ""), func(pod corev1.Pod) bool { return !IsReady(&pod) }))
+		})
+	}
+	patch, err := yaml.YAMLToJSON([]byte(values))
+	require.NoError(t, err)
+	var before []byte
+	write(func(document []byte) ([]byte, error) {
+		before = document
+		return jsonpatch.MergePatch(document, patch)
+	})
+	restore = sync.OnceFunc(func() { write(func([]byte) ([]byte, error) { return before, nil }) })
+	t.Cleanup(restore)
+	return restore
 }

@@ -12,7 +12,7 @@ import (
 const usage = `usage: lab install VERSION     install Fission and this checkout's nswatcher
        lab trace NAMESPACE     draw the trace of a namespace's onboarding
        lab targets ADDRESS     serve Prometheus its scrape targets
-       lab jaeger-ui ADDRESS   serve Jaeger to a browser
+       lab collector ADDRESS   take spans over OTLP, and pass them to Jaeger
        lab proxy URL           serve a bare reverse proxy to URL, and print its own URL`
 
 func main() {
@@ -24,7 +24,7 @@ func main() {
 
 func run(args []string) error {
 	commands := map[string]func(string) error{
-		"install": install, "trace": drawOnboarding, "targets": serveTargets, "jaeger-ui": serveJaegerUI, "proxy": serveProxy,
+		"install": install, "trace": drawOnboarding, "targets": serveTargets, "collector": serveCollector, "proxy": serveProxy,
 	}
 	if len(args) != 2 || commands[args[0]] == nil {
 		return errors.New(usage)

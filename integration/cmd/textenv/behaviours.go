@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -31,6 +32,10 @@ var behaviours = map[string]http.HandlerFunc{
 	"!reply":     reply,
 	"!drop":      drop,
 	"!idle":      closeWhenIdle,
+	"!gate":      waitAtGate,
+	"!exit":      exit,
+	"!mirror":    mirror,
+	"!unread":    leaveUnread,
 	"!file":      readFile,
 	"!fail":      func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "failed", http.StatusInternalServerError) },
 }
@@ -87,6 +92,19 @@ func hold(w http.ResponseWriter, r *http.Request) {
 	logCall(describeForLog(r))
 	pause(r, "for")
 	_, _ = io.WriteString(w, podName)
+}
+
+var gate, openGate = context.WithCancel(context.Background())
+
+// waitAtGate holds each call with ?wait until a call with ?open has come.
+func waitAtGate(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has("open") {
+		openGate()
+	}
+	if r.URL.Query().Has("wait") {
+		<-gate.Done()
+	}
+	_, _ = io.WriteString(w, "passed")
 }
 
 // reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.

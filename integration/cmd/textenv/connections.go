@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/textproto"
+	"strings"
 	"time"
 )
 
@@ -46,5 +48,36 @@ func closeWhenIdle(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
+// mirror starts its reply before it has read any of the body, and then sends the body back.
+func mirror(w http.ResponseWriter, r *http.Request) {
+	controller := http.NewResponseController(w)
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if controller.EnableFullDuplex() == nil && controller.Flush() == nil {
+		_, _ = io.Copy(w, r.Body)
+	}
+}
+
+// leaveUnread serves the connection as a hand-written server might. It never reads a body, so on a
+// connection that is used again it takes the last request's body for the start of the next request.
+func leaveUnread(w http.ResponseWriter, r *http.Request) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close() }()
+	reader := textproto.NewReader(buffered.Reader)
+	for line := r.Method + " " + r.RequestURI; ; line = strings.TrimSuffix(line, " HTTP/1.1") {
+		if _, err := fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(line), line); err != nil {
+			return
+		}
+		if line, err = reader.ReadLine(); err != nil {
+			return
+		}
+		if _, err := reader.ReadMIMEHeader(); err != nil {
+			return
+		}
 	}
 }

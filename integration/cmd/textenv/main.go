@@ -31,7 +31,9 @@ func main() {
 	}
 	var env environment
 	if len(os.Args) > 1 {
-		env.load(os.Args[1])
+		if err := env.load(os.Args[1]); err != nil {
+			log.Fatal(err)
+		}
 	}
 	log.Fatal(http.ListenAndServe(":8888", &env))
 }
@@ -41,9 +43,23 @@ type environment struct {
 	function atomic.Pointer[http.HandlerFunc]
 }
 
-func (e *environment) load(text string) {
+// load takes as long as the code says, and fails if the code says so.
+func (e *environment) load(text string) error {
+	if rest, slow := strings.CutPrefix(text, "!slow "); slow {
+		delay, code, _ := strings.Cut(rest, " ")
+		duration, err := time.ParseDuration(delay)
+		if err != nil {
+			return err
+		}
+		time.Sleep(duration)
+		text = code
+	}
+	if strings.TrimSpace(text) == "!broken" {
+		return errors.New("SyntaxError: this function does not load")
+	}
 	function := behaviour(text)
 	e.function.Store(&function)
+	return nil
 }
 
 func (e *environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -51,6 +67,7 @@ func (e *environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		lingerIfAsked(w, r)
 		(*function)(w, r)
 	} else if err := e.specialize(r); err != nil {
+		log.Print(err)
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
 }
@@ -69,10 +86,10 @@ func (e *environment) specialize(r *http.Request) error {
 		return errors.New("not specialized")
 	}
 	text, err := readCode(request.FilePath)
-	if err == nil {
-		e.load(text)
+	if err != nil {
+		return err
 	}
-	return err
+	return e.load(text)
 }
 
 // readCode reads a file, or the first file of an unpacked archive.

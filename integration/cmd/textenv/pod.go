@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"os/signal"
@@ -19,4 +20,12 @@ func lingerIfAsked(w http.ResponseWriter, r *http.Request) {
 		signal.Ignore(syscall.SIGTERM)
 		w.Header().Set(echo.PodHeader, podName)
 	}
+}
+
+// exit answers with the pod's name. With ?exit it ends the process instead.
+func exit(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has("exit") {
+		os.Exit(1)
+	}
+	_, _ = io.WriteString(w, podName)
 }
