@@ -27,13 +27,14 @@ func convergeWithoutNode(want Install) error {
 			return err
 		}
 	}
-	err := errors.Join(
-		state{Install: want}.write(),
+	installChart := func() error {
 		// With no Fission binary, the sidecars must be told its version.
-		helmUpgrade(want.Namespace, "nswatcher", want.Chart(), want.Values, "-f", Path("integration/values/nswatcher.yaml"), "--set", "fissionVersion=1.22.0"),
-		removeWebhooks())
+		return helmUpgrade(want.Namespace, "nswatcher", want.Chart(), want.Values, "-f", Path("integration/values/nswatcher.yaml"), "--set", "fissionVersion=1.22.0")
+	}
+	err := errors.Join(state{Install: want}.write(), installChart())
 	if err == nil && first {
-		err = startSidecars(want)
+		// The injector's webhook is registered again once Fission's pods exist.
+		err = errors.Join(removeWebhooks(), startSidecars(want), installChart())
 	}
 	if err != nil {
 		return err
