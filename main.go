@@ -15,17 +15,17 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As in kubectl.
 
 	"nswatcher/agent"
-	"nswatcher/agent/check"
-	"nswatcher/agent/inject"
-	"nswatcher/agent/injector"
-	"nswatcher/agent/smoke"
-	"nswatcher/agent/status"
-	"nswatcher/agent/unserved"
-	"nswatcher/agent/watchdog"
-	"nswatcher/internal/kubeflags"
-	"nswatcher/internal/logs"
-	"nswatcher/internal/names"
-	"nswatcher/internal/netpolicy"
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/cli/check"
+	"nswatcher/internal/cli/kubeflags"
+	"nswatcher/internal/cli/logs"
+	"nswatcher/internal/cli/smoke"
+	"nswatcher/internal/cli/status"
+	"nswatcher/internal/injection"
+	"nswatcher/internal/injector"
+	"nswatcher/internal/injector/netpolicy"
+	"nswatcher/internal/injector/unserved"
+	"nswatcher/internal/injector/watchdog"
 	"nswatcher/internal/version"
 )
 
@@ -52,7 +52,7 @@ func rootCommand(args []string) *cobra.Command {
 		check.Command(flags),
 		logs.Command(flags),
 		smoke.Command(flags),
-		inject.Command(),
+		injection.Command(),
 		injector.Command(watchdog.Run, unserved.Run, netpolicy.KeepFission, netpolicy.KeepTenants),
 		agent.Command(),
 		&cobra.Command{

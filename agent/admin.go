@@ -17,7 +17,7 @@ import (
 
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
 )
 

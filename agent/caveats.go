@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/unserved"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 )
 
 // The reasons of the Warning Events that concern the whole installation. They are recorded on the executor's pod.

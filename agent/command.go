@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"nswatcher/agent/inject"
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
+	"nswatcher/internal/injection"
 	"nswatcher/internal/settings"
 	"nswatcher/internal/version"
 )
@@ -46,7 +46,7 @@ func Command() *cobra.Command {
 	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Listen on Fission's metrics port, and add the shards' metrics to the Fission container's")
 	command.Flags().BoolVar(&front.archives, "front-archives", false, "Listen on the storage service's port, and refuse to list or delete archives")
 	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no Fission container")
-	command.AddCommand(drainCommand(), copyCommand(), inject.ProbeCommand())
+	command.AddCommand(drainCommand(), copyCommand(), injection.ProbeCommand())
 	return command
 }
 

@@ -4,11 +4,11 @@
 // # One binary, three programs
 //
 //   - The sidecar (nswatcher agent) runs in each Fission pod. agent/sidecar is its controller framework, built on queue
-//     and agent/lease. Its role is agent/executor, router, worker, pruner or, on Fission 1.27, tenancy. agent/shard runs
-//     the shards: stock Fission processes that each serve one namespace and reach the API server through agent/apifilter.
-//   - The injector (nswatcher injector) is the webhook in agent/injector, which adds the sidecar to a pod with
-//     agent/inject. It also runs agent/watchdog, agent/unserved and internal/netpolicy.
-//   - The CLI is agent/status, agent/check, agent/smoke, internal/logs, and the offline command in agent/inject.
+//     and internal/lease. Its role is agent/executor, router, worker, pruner or, on Fission 1.27, tenancy. agent/shard runs
+//     the shards: stock Fission processes that each serve one namespace and reach the API server through agent/shard/apifilter.
+//   - The injector (nswatcher injector) is the webhook in internal/injector, which adds the sidecar to a pod with
+//     internal/injection. It also runs internal/injector/watchdog, internal/injector/unserved and internal/injector/netpolicy.
+//   - The CLI is internal/cli/status, internal/cli/check, internal/cli/smoke, internal/cli/logs, and the offline command in internal/injection.
 //
 // Imports run one way: main, then agent, then queue, provisioner and routerbridge, then internal.
 //
@@ -30,10 +30,10 @@
 //  1. The router's sidecar accepts the request on port 8888 (agent/router/listen.go, routerbridge/server.go).
 //  2. routerbridge/bridge.go matches it against the route table. Unless it is for a managed namespace,
 //     routerbridge/host.go forwards it to the Fission container, and the path ends here.
-//  3. internal/invoker/invoker.go authenticates it and picks the Function, and call.go asks for the function's address.
-//  4. internal/executorclient reuses an address that it has (pods.go for poolmgr, otherwise service.go), and the path
+//  3. routerbridge/invoker/invoker.go authenticates it and picks the Function, and call.go asks for the function's address.
+//  4. routerbridge/executorclient reuses an address that it has (pods.go for poolmgr, otherwise service.go), and the path
 //     continues at step 6. If it has none, client.go calls port 8890 of the pod that runs the executor shard.
 //  5. There, agent/executor/gateway.go gets the shard from agent/shard/supervisor.go, which starts it if it is asleep.
 //     The shard returns the address of a specialized pod or of a Service.
-//  6. internal/invoker/call.go proxies the request to that address.
+//  6. routerbridge/invoker/call.go proxies the request to that address.
 package agent

@@ -15,14 +15,14 @@ import (
 	"nswatcher/agent/pruner"
 	"nswatcher/agent/router"
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/tenancy"
+	"nswatcher/agent/trim"
 	"nswatcher/agent/worker"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
-	"nswatcher/internal/trim"
 	"nswatcher/internal/version"
+	"nswatcher/provisioner/fissiontenant"
 )
 
 // frontedPorts says which of the Fission container's ports the sidecar listens on, apart from the router's.
@@ -123,7 +123,7 @@ func newRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	case s.Component == fission.Router:
 		return router.New(s)
 	case s.Component == fission.Executor && s.Serving == fission.ByTenants:
-		return tenancy.New(s)
+		return fissiontenant.New(s)
 	case s.Component == fission.Executor:
 		return executor.New(s, nil)
 	case s.Component == fission.Storage && s.Serving != fission.NotServed:

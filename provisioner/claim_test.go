@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/report"
 )
 

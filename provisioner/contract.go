@@ -3,9 +3,9 @@ package provisioner
 import (
 	"slices"
 
+	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/heartbeat"
-	"nswatcher/internal/names"
 )
 
 // This file is the RBAC contract. After a change, `go test ./provisioner -update`

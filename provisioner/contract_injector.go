@@ -1,6 +1,6 @@
 package provisioner
 
-import "nswatcher/internal/names"
+import "nswatcher/internal/api/names"
 
 // InjectorFeature is a part of the injector's work that a Helm value can turn off, along with its permissions.
 type InjectorFeature string

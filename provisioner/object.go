@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 )
 

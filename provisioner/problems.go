@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/report"
 )
 

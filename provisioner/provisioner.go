@@ -1,7 +1,7 @@
 // Package provisioner defines the RBAC contract, which lists every permission that nswatcher grants. It creates,
 // repairs and removes the contract's ServiceAccounts, Roles and RoleBindings in each managed namespace.
 // agent/executor calls it when it reconciles a namespace, and it talks to the API server through client-go.
-// agent/check compares a cluster with the same contract, and the chart's roles are generated from it.
+// internal/cli/check compares a cluster with the same contract, and the chart's roles are generated from it.
 package provisioner
 
 import (

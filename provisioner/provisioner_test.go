@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 )

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
 )
 

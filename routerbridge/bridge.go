@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"nswatcher/internal/invoker"
 	"nswatcher/internal/proxying"
+	"nswatcher/routerbridge/invoker"
 )
 
 var (

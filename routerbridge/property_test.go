@@ -18,7 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/invoker"
+	"nswatcher/routerbridge/invoker"
 )
 
 // TestMain fixes rapid's seed, which -rapid.seed overrides.

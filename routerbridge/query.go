@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/invoker"
+	"nswatcher/routerbridge/invoker"
 )
 
 // target is where a request goes. The zero value means the Fission container.

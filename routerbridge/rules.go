@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/settings"
-	"nswatcher/internal/usage"
 )
 
 var (

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/settings"
-	"nswatcher/internal/usage"
 )
 
 func TestPastItsLimitANamespaceIsRefusedAlone(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
-	"nswatcher/internal/placement"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/report"
 	"nswatcher/queue"
 )

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/shard"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/buffers"
-	"nswatcher/internal/executorclient"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
+	"nswatcher/routerbridge/executorclient"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/cache"
 
-	"nswatcher/internal/executorclient"
+	"nswatcher/routerbridge/executorclient"
 )
 
 // contendedFor is how long after its last HTTP 429 a function still counts as being at its concurrency limit.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"nswatcher/internal/executorclient"
+	"nswatcher/routerbridge/executorclient"
 )
 
 func TestASlotIsReturnedOnceWhetherOrNotItsRouterSurvives(t *testing.T) {

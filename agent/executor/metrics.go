@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
-	"nswatcher/internal/usage"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/usage"
 	"nswatcher/provisioner"
 )
 

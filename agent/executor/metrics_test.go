@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/usage"
 	"nswatcher/provisioner"
 )
 

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/report"
 )
 

@@ -11,9 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/heartbeat"
-	"nswatcher/internal/placement"
+	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/report"
 )
 

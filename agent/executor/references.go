@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
-	"nswatcher/agent/unserved"
 	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 	"nswatcher/internal/mirror"
 )
 

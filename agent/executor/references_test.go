@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"nswatcher/agent/unserved"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 )
 
 // tenantObjects is namespace "a". Its Function NAME needs the Environment "env" and the Package NAME-code.

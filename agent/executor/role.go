@@ -15,10 +15,10 @@ import (
 
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/unserved"
 	"nswatcher/agent/worker/demand"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/settings"
 	"nswatcher/provisioner"

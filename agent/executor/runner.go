@@ -12,15 +12,15 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"nswatcher/agent/apifilter"
+	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/shard"
+	"nswatcher/agent/shard/apifilter"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/heartbeat"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
-	"nswatcher/internal/placement"
 )
 
 // runner runs the executor shards of one pod, which is the executor's or a shard pod.

@@ -14,13 +14,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
-	"nswatcher/internal/executorclient"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/heartbeat"
-	"nswatcher/internal/placement"
+	"nswatcher/routerbridge/executorclient"
 )
 
 const (

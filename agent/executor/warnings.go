@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/unserved"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
 )

@@ -19,9 +19,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 )
 

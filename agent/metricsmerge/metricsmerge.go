@@ -23,7 +23,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 )
 
 const (

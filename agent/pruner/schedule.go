@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"time"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
 )
 

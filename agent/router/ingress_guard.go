@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
 	"nswatcher/queue"
 )
 

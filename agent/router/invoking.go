@@ -6,11 +6,11 @@ import (
 	"go.opentelemetry.io/contrib/propagators/autoprop"
 	corev1 "k8s.io/api/core/v1"
 
-	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/invoker"
 	"nswatcher/internal/mirror"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/executorclient"
+	"nswatcher/routerbridge/invoker"
 )
 
 // invokerEngine is the default engine. The bridge calls functions itself, and the sidecar reconciles the Ingresses.

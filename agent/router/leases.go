@@ -5,11 +5,11 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/executorclient"
-	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/placement"
+	"nswatcher/routerbridge/executorclient"
 )
 
 // leases follows the Leases of all components' sidecars.

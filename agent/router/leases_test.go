@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/mirror"
 )
 

@@ -10,10 +10,10 @@ import (
 	"os"
 	"strconv"
 
-	"nswatcher/internal/invoker"
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/invoker"
 )
 
 const featureConfigFile = "/etc/config/config.yaml"

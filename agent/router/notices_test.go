@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"

@@ -10,13 +10,13 @@ import (
 
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
-	"nswatcher/internal/executorclient"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/invoker"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/executorclient"
+	"nswatcher/routerbridge/invoker"
 )
 
 // engine calls managed functions. The setting routes.engine selects the implementation.

@@ -14,10 +14,10 @@ import (
 
 	"nswatcher/agent/router/feed"
 	"nswatcher/agent/shard"
-	"nswatcher/internal/executorclient"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/executorclient"
 )
 
 // shards is the engine for routes.engine: stock. It runs a feed for each router shard process, and finds shards for the bridge.

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"

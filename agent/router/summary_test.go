@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/routerbridge"
 )

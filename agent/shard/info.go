@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"nswatcher/internal/usage"
+	"nswatcher/internal/api/usage"
 )
 
 // State is what a shard is doing.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"sync"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/names"
 )
 
 // lowMemoryEnv saves a quarter of a busy shard's memory for a little CPU. The Fission container's own values win.

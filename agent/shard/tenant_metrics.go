@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"nswatcher/internal/usage"
+	"nswatcher/internal/api/usage"
 )
 
 var tenantMemory = prometheus.NewDesc("nswatcher_tenant_shard_memory_bytes", "Memory of a namespace's shard.", []string{usage.TenantLabel}, nil)

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/api/heartbeat"
 )
 
 // unacknowledgedTimeout closes a connection whose data has gone unacknowledged for this long. Otherwise the kernel would

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
 	"nswatcher/internal/settings"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
-	"nswatcher/internal/condition"
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
 )
 

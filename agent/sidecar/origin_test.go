@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 )
 
 func TestOnlyItsOwnConditionKeepsANamespaceManaged(t *testing.T) {

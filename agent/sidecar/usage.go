@@ -1,6 +1,6 @@
 package sidecar
 
-import "nswatcher/internal/usage"
+import "nswatcher/internal/api/usage"
 
 // Usage reports on the shards and the calls of this sidecar.
 func (s *Sidecar) Usage() usage.Report {

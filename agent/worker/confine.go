@@ -5,7 +5,7 @@ import (
 	"path"
 	"regexp"
 
-	"nswatcher/agent/apifilter"
+	"nswatcher/agent/shard/apifilter"
 )
 
 var namespacedPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/namespaces/([^/]+)/`)

@@ -9,7 +9,7 @@ import (
 	"net/url"
 	"time"
 
-	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/api/heartbeat"
 )
 
 const routerFlag = "--routerUrl"

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"nswatcher/internal/heartbeat"
+	"nswatcher/internal/api/heartbeat"
 )
 
 func TestTheRelayAddsTheTermAndLeavesRetriesToFission(t *testing.T) {

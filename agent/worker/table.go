@@ -3,7 +3,7 @@ package worker
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"nswatcher/agent/apifilter"
+	"nswatcher/agent/shard/apifilter"
 	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/fission"
 )

@@ -12,13 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/metadata"
 
-	"nswatcher/agent/apifilter"
 	"nswatcher/agent/shard"
+	"nswatcher/agent/shard/apifilter"
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/unserved"
 	"nswatcher/agent/worker/demand"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injector/unserved"
 )
 
 type role struct {

@@ -14,7 +14,7 @@ import (
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/worker/demand"
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 )
 
 const inValues = " in nswatcher's Helm values"

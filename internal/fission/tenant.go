@@ -1,6 +1,6 @@
 package fission
 
-import "nswatcher/internal/names"
+import "nswatcher/internal/api/names"
 
 // TenantBinding is one of the RoleBindings that Fission 1.27 creates in the namespace of a FissionTenant.
 type TenantBinding struct {

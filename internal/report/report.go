@@ -17,8 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"nswatcher/internal/condition"
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
 )
 
 var (

@@ -21,7 +21,7 @@ import (
 	clientcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	clienttesting "k8s.io/client-go/testing"
 
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 )
 
 func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {

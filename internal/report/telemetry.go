@@ -19,7 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/klog/v2"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/version"
 )
 

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 
-	"nswatcher/internal/condition"
+	"nswatcher/internal/api/condition"
 )
 
 // NamespaceAttribute is the span attribute for finding the traces of a managed namespace.

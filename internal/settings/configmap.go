@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/mirror"
-	"nswatcher/internal/names"
 )
 
 // LastGoodAnnotation on the ConfigMap holds the last valid document, for a pod that starts while the current one is bad.

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"nswatcher/internal/names"
+	"nswatcher/internal/api/names"
 )
 
 // Annotations on a Namespace that override the install's settings for that tenant.

@@ -1,6 +1,6 @@
 {{- /*
 Fission uses its own permissions to create pods from a tenant's specs. This policy restricts those specs to
-the baseline Pod Security Standard, Fission's ServiceAccounts and the tenant's own namespace. agent/check/podspecs.go has the same rules.
+the baseline Pod Security Standard, Fission's ServiceAccounts and the tenant's own namespace. internal/cli/check/podspecs.go has the same rules.
 */}}
 {{- if include "nswatcher.isolates" (list . "podSpecs") }}
 apiVersion: admissionregistration.k8s.io/v1

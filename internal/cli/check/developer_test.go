@@ -1,0 +1,85 @@
+package check
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/api/condition"
+)
+
+// developerOf sees only the namespace a, which has a working Function f, under a label that is not the default.
+func developerOf(summary string) world {
+	own := managed("a", condition.True(condition.Provisioned, "Provisioned", ""),
+		condition.True(condition.Routed, "TriggerSetRegistered", "Registered."+summary), condition.True(condition.Ready, "Ready", ""))
+	own.Labels = map[string]string{"team": "functions"}
+	return world{only: "a", objects: installedWith(`{"selector": "team=functions"}`, own, managed("b")), fission: map[string]string{
+		"a/functions/f": function("newdeploy", "shared/node", "a/code"), "a/packages/code": "{}",
+	}}
+}
+
+func TestADeveloperIsNotFailedForWhatTheyMayNotRead(t *testing.T) {
+	w := developerOf("")
+	w.fission["a/httptriggers/t"], w.fission["a/timetriggers/tick"] = trigger("/t", "f"), trigger("", "f")
+	for _, o := range []options{{tenants: []string{"a"}}, {hint: "a"}} {
+		r := w.load(t, o).report(t.Context())
+		var text strings.Builder
+		require.NoError(t, r.printText(&text))
+
+		assert.Equal(t, passed, r.Status, text.String())
+		assert.Contains(t, text.String(), "  skipped you may not read Fission's namespace")
+		assert.Contains(t, text.String(), "HTTPTrigger t is routed")
+		assert.Contains(t, text.String(), "TimeTrigger tick has its function\n")
+		assert.Contains(t, text.String(), "0 failed, 0 unknown, 1 skipped\n")
+	}
+}
+
+func TestOnlyANamespaceOfTheirOwnMakesADeveloper(t *testing.T) {
+	for _, named := range [][]string{nil, {"b"}, {"a", "b"}} {
+		assert.Equal(t, unknown, developerOf("").load(t, options{tenants: named}).report(t.Context()).Status, named)
+	}
+	unreported := world{only: "a", objects: installedWith(someSettings, managed("a"))}
+	requireOne(t, "^unknown: .*no condition", reported(t, unreported.load(t, options{tenants: []string{"a"}}), labelCheck))
+}
+
+func TestAForbiddenPartOfTheirOwnNamespaceIsSkipped(t *testing.T) {
+	w := developerOf("")
+	w.objects = append(w.objects, policyFrom(t, "namespace: a, name: deny", "podSelector: {}"))
+	requireOne(t, "^skip: you lack the permissions to tell whether the NetworkPolicies", reported(t, w.load(t, options{hint: "a"}), "network-policy"))
+}
+
+func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
+	warning := func(trigger, reason string) *corev1.Event {
+		return &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: trigger}, InvolvedObject: corev1.ObjectReference{Name: trigger}, Reason: reason, Message: "Move " + trigger + ".",
+		}
+	}
+	const first = " Not served: b (RouteConflict), c (FunctionNotFound), d (RouteOutsideConfinement)"
+	known := []string{
+		"pass: HTTPTrigger a is routed", "fail: HTTPTrigger b is refused: RouteConflict", "fail: HTTPTrigger c is refused: FunctionNotFound",
+		"fail: HTTPTrigger d is refused: RouteOutsideConfinement", "fail: HTTPTrigger e is refused: InvalidRoute",
+	}
+	for summary, rest := range map[string][]string{
+		first + " and 1 more;": {"pass: HTTPTrigger f is routed", "pass: HTTPTrigger g is routed"},
+		first + " and 2 more;": {"fail: the router refuses 1 more of its HTTPTriggers", "warn: HTTPTrigger f may be one of them: its last Warning is RouteConflict"},
+	} {
+		w := developerOf(summary)
+		for _, name := range strings.Split("abdfg", "") {
+			w.fission["a/httptriggers/"+name] = trigger("/"+name, "f")
+		}
+		w.fission["a/httptriggers/c"], w.fission["a/httptriggers/e"] = trigger("/c", "absent"), trigger("/{id:(a|b)}", "f")
+		w.objects = append(w.objects, warning("a", "RouteConflict"), warning("b", "RouteConflict"), warning("f", "RouteConflict"))
+		c := w.load(t, options{hint: "a"})
+
+		assert.Equal(t, append(known, rest...), reported(t, c, triggerCheck))
+		var text strings.Builder
+		require.NoError(t, c.report(t.Context()).printText(&text))
+		for _, fix := range []string{"Move b.", `The function "absent" does not exist`, "see RouteOutsideConfinement in docs/reference/routing.md"} {
+			assert.Contains(t, text.String(), "fix:     "+fix)
+		}
+	}
+}

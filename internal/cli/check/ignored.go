@@ -1,0 +1,83 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"nswatcher/internal/cli/install"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
+	"nswatcher/routerbridge"
+)
+
+const ignoredCheck check = "ignored"
+
+// plannedServing is how the version named by --fission-version would serve namespaces, or else how the installed one does.
+func (c *cluster) plannedServing() fission.Serving {
+	if c.fissionVersion == "" || c.serving() == fission.ByHost {
+		return c.serving()
+	}
+	serving, _ := fission.ServingFor(c.fissionVersion, "dynamic")
+	return serving
+}
+
+// ignoredSettings lists each value and annotation in use that has no effect without shards.
+func (c *cluster) ignoredSettings(ctx context.Context) []finding {
+	serving := c.plannedServing()
+	if serving != fission.ByTenants && serving != fission.ByHost {
+		return nil
+	}
+	const because = "because Fission's own components serve every namespace"
+	verb := "has"
+	isUpgrade := c.serving() == fission.ByShards
+	if isUpgrade {
+		verb = "would have"
+	}
+	var findings []finding
+	for _, value := range c.injected.Settings.OnlyForShards() {
+		findings = append(findings, ignoredCheck.warn("the value %s %s no effect, %s", value, verb, because).withFix("remove it from nswatcher's Helm values"))
+	}
+	namespaces, err := c.namespaces()
+	if err != nil {
+		return append(findings, ignoredCheck.unknown("which annotations are in use", err))
+	}
+	for _, namespace := range namespaces {
+		keys := settings.AnnotationsOnlyForShards(namespace.Annotations)
+		if serving == fission.ByHost {
+			keys = append(keys, slices.DeleteFunc([]string{routerbridge.ConfineAnnotation, routerbridge.HostsAnnotation}, func(key string) bool { return namespace.Annotations[key] == "" })...)
+		}
+		tenantSettings, _ := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
+		for _, key := range keys {
+			f := ignoredCheck.warn("the annotation %s of namespace %s %s no effect, %s", key, namespace.Name, verb, because).withFix("remove it")
+			if key == settings.SuspendedAnnotation && tenantSettings.Suspended {
+				f = f.withSymptom("the namespace's functions answer and its triggers fire").withFix("delete its triggers, and then remove the annotation")
+				if isUpgrade {
+					f.Status = failed
+				}
+			}
+			findings = append(findings, f)
+		}
+	}
+	if isUpgrade && !errors.Is(c.installErr, install.ErrNotInstalled) {
+		findings = append(findings, c.triggersServedAfterUpgrade(ctx)...)
+	}
+	return orPass(findings, ignoredCheck.pass("no value or annotation in use depends on shards"))
+}
+
+// triggersServedAfterUpgrade finds the triggers that the router bridge refuses today. Fission 1.27 would serve them, because
+// the admission policy does not check triggers that already exist.
+func (c *cluster) triggersServedAfterUpgrade(ctx context.Context) []finding {
+	verdicts, err := c.judgeRoutes(ctx)
+	if err != nil {
+		return []finding{ignoredCheck.unknown("which HTTPTriggers are refused today", err)}
+	}
+	var findings []finding
+	for _, v := range verdicts {
+		if v.Reason != "" && v.Reason != routerbridge.ReasonFunctionNotFound {
+			findings = append(findings, ignoredCheck.fail("HTTPTrigger %s/%s is refused today as %s, but Fission %s would serve it", v.Trigger.Namespace, v.Trigger.Name, v.Reason, c.fissionVersion).
+				withSymptom("it may take the requests of another namespace").withFix("correct or delete it before the upgrade. %s", v.Message))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,139 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/shard"
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/cli/podhttp"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/injection"
+)
+
+const shardsCheck check = "shards"
+
+func (t tenant) shards(ctx context.Context) []finding {
+	if t.serving() != fission.ByShards {
+		return nil
+	}
+	pods, err := t.cluster.pods()
+	if err != nil {
+		return []finding{shardsCheck.unknown("the state of its shards", err)}
+	}
+	shardPods, err := t.readyShardPods(ctx)
+	if err != nil {
+		return []finding{shardsCheck.unknown("the state of its shards", err)}
+	}
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		component, _ := injection.HostOf(&pod)
+		return !component.Sharded || injection.SidecarOf(&pod) == nil
+	})
+	findings := slices.Concat(parallelMap(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
+	return orPass(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
+}
+
+func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
+	body, err := podhttp.Get(ctx, t.config, t.fissionNamespace, pod.Name, names.AdminPort, names.ShardsPath)
+	var infos []shard.Info
+	if err == nil {
+		err = json.Unmarshal(body, &infos)
+	}
+	if err != nil {
+		return []finding{shardsCheck.unknown("which shards pod "+pod.Name+" runs", err)}
+	}
+	var findings []finding
+	for _, info := range infos {
+		if info.Namespace != t.Name {
+			continue
+		}
+		which := "its " + info.Component + " shard in pod " + pod.Name
+		switch info.State {
+		case shard.Failing:
+			findings = append(findings, shardsCheck.fail("%s is failing, after %d restarts", which, info.Restarts).withSymptom("that component does not serve this namespace").
+				withFix("see `nswatcher logs %s`", t.Name))
+		case shard.Refused:
+			findings = append(findings, shardsCheck.fail("%s is refused for lack of memory", which).withSymptom("that component does not serve this namespace").
+				withFix("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))
+		case shard.Starting, shard.Serving:
+			findings = append(findings, shardsCheck.pass("%s is %s", which, info.State))
+		case shard.Asleep: // It starts when it is needed.
+		}
+	}
+	return findings
+}
+
+// fissionWorkloads are label selectors for the Deployments and pods that the executor and the builder manager create.
+var fissionWorkloads = []string{"executorType", "owner=buildermgr"}
+
+func (t tenant) pods(ctx context.Context) []finding {
+	const id check = "pods"
+	const symptom = "calls or builds that need the pod time out"
+	var findings []finding
+	for _, selector := range fissionWorkloads {
+		options := metav1.ListOptions{LabelSelector: selector}
+		deployments, err := t.client.AppsV1().Deployments(t.Name).List(ctx, options)
+		if err != nil {
+			return append(findings, id.unknown("whether function pods can be created", err))
+		}
+		for _, deployment := range deployments.Items {
+			if why := cannotCreate(&deployment); why != "" {
+				findings = append(findings, id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).withSymptom(symptom).
+					withFix("relax the quota or policy that this message names; docs/troubleshooting.md has examples"))
+			}
+		}
+		pods, err := t.client.CoreV1().Pods(t.Name).List(ctx, options)
+		if err != nil {
+			return append(findings, id.unknown("whether function pods can start", err))
+		}
+		for _, pod := range pods.Items {
+			if why := cannotStart(&pod); why != "" {
+				findings = append(findings, id.fail("pod %s cannot start: %s", pod.Name, why).withSymptom(symptom).
+					withFix("see `kubectl -n %s describe pod %s`; a private image needs accounts.imagePullSecrets in nswatcher's Helm values", t.Name, pod.Name))
+			}
+		}
+	}
+	return orPass(findings, id.pass("no function or builder pod is blocked from starting"))
+}
+
+func cannotCreate(deployment *appsv1.Deployment) string {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
+			return c.Message
+		}
+	}
+	return ""
+}
+
+func cannotStart(pod *corev1.Pod) string {
+	if pod.DeletionTimestamp != nil {
+		return ""
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
+			return c.Reason + ": " + c.Message
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && isStuck(waiting) {
+			return waiting.Reason + ": " + waiting.Message
+		}
+	}
+	return ""
+}
+
+func (t tenant) podSecurity(context.Context) []finding {
+	const id check = "pod-security"
+	const enforce = "pod-security.kubernetes.io/enforce"
+	if t.Labels[enforce] != "restricted" {
+		return []finding{id.pass("no label enforces the restricted Pod Security level")}
+	}
+	return []finding{id.warn("Pod Security enforces the restricted level, which Fission's fetcher does not meet by default").
+		withSymptom("function pods are refused (FailedCreate), so calls time out").
+		withFix("give each Environment the security contexts shown in docs/troubleshooting.md, or: kubectl label --overwrite namespace %s %s=baseline", t.Name, enforce)}
+}

@@ -1,0 +1,112 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"nswatcher/agent/shard"
+	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/usage"
+)
+
+// row is the status of one namespace. Its JSON form is a public API. A value that the user may not read is null, never zero.
+type row struct {
+	Name    string                 `json:"name"`
+	Ready   corev1.ConditionStatus `json:"ready"`
+	Reason  string                 `json:"reason"`
+	Message string                 `json:"message"`
+	// Since is when the namespace came into this state.
+	Since      metav1.Time           `json:"since"`
+	Trace      string                `json:"trace,omitempty"`
+	Triggers   *int                  `json:"triggers"`
+	Shards     []shardRow            `json:"shards"`
+	Conditions []condition.Condition `json:"conditions"`
+
+	Suspended bool `json:"suspended"`
+	// Calls counts the calls since each router pod started.
+	Calls *usage.Calls `json:"calls"`
+	// MemoryBytes is the memory of the namespace's shards, not of its function pods.
+	MemoryBytes     *int64              `json:"memoryBytes"`
+	RefusedTriggers *condition.Refusals `json:"refusedTriggers"`
+}
+
+type shardRow struct {
+	Component   string      `json:"component"`
+	Pod         string      `json:"pod"`
+	State       shard.State `json:"state"`
+	MemoryBytes int64       `json:"memoryBytes"`
+}
+
+// details holds the data that is not on the Namespace objects, keyed by namespace. A nil field is unknown.
+type details struct {
+	triggers map[string]int
+	shards   map[string][]shardRow
+	calls    map[string]usage.Calls
+	capacity []capacity
+}
+
+// isListed reports whether the namespace has the label, or has lost it and is not yet offboarded.
+func isListed(namespace *corev1.Namespace, selector labels.Set) bool {
+	return selector.AsSelector().Matches(labels.Set(namespace.Labels)) || slices.ContainsFunc(namespace.Status.Conditions, condition.IsOurs)
+}
+
+func rowOf(namespace *corev1.Namespace, more details) row {
+	r := row{Name: namespace.Name, Conditions: []condition.Condition{}}
+	for _, c := range namespace.Status.Conditions {
+		if condition.IsOurs(c) {
+			r.Conditions = append(r.Conditions, c)
+		}
+	}
+	slices.SortFunc(r.Conditions, func(a, b condition.Condition) int { return cmp.Compare(a.Type, b.Type) })
+
+	state := stateOf(namespace)
+	r.Ready, r.Reason, r.Message, r.Since = state.Status, state.Reason, condition.WithoutTrace(state.Message), state.LastTransitionTime
+	if id := condition.TraceOf(namespace); id.IsValid() {
+		r.Trace = id.String()
+	}
+	if more.triggers != nil {
+		r.Triggers = new(more.triggers[namespace.Name])
+	}
+	if more.shards != nil {
+		r.Shards = append([]shardRow{}, more.shards[namespace.Name]...)
+		slices.SortFunc(r.Shards, func(a, b shardRow) int {
+			return cmp.Or(strings.Compare(a.Component, b.Component), strings.Compare(a.Pod, b.Pod))
+		})
+		r.MemoryBytes = new(int64)
+		for _, s := range r.Shards {
+			*r.MemoryBytes += s.MemoryBytes
+		}
+	}
+	if more.calls != nil && !condition.IsRoutedByFission(namespace) {
+		r.Calls = new(more.calls[namespace.Name])
+	}
+	// The condition of a suspended namespace does not list the refused triggers.
+	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended; !r.Suspended {
+		r.RefusedTriggers = new(condition.RefusedTriggers(namespace))
+	}
+	return r
+}
+
+// stateOf returns the Ready condition, or a substitute if the namespace is terminating or has no such condition.
+func stateOf(namespace *corev1.Namespace) condition.Condition {
+	if namespace.DeletionTimestamp != nil {
+		state := condition.False(condition.Ready, "Terminating", "The namespace is being deleted.")
+		state.LastTransitionTime = *namespace.DeletionTimestamp
+		return state
+	}
+	if ready := condition.Find(namespace, condition.Ready); ready.Type != "" {
+		return ready
+	}
+	if blocker, found := condition.Blocker(namespace.Status.Conditions); found {
+		return blocker
+	}
+	state := condition.Unknown(condition.Ready, "Pending", "No sidecar has reported yet. If this persists, run: nswatcher check "+namespace.Name)
+	state.LastTransitionTime = namespace.CreationTimestamp
+	return state
+}

@@ -1,0 +1,114 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/agent/shard"
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/usage"
+	"nswatcher/internal/cli/install"
+	"nswatcher/internal/cli/podhttp"
+	"nswatcher/internal/fission"
+)
+
+// sidecarReport is what one sidecar returns from its admin port.
+type sidecarReport struct {
+	pod       string
+	component fission.Component
+	shards    []shard.Info
+	// usage is nil for a sidecar that is too old to report it.
+	usage *usage.Report
+}
+
+func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
+	pods, err := c.client.CoreV1().Pods(c.fissionNamespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) && !install.IsReadyShardPod(&pod) })
+	reports := make([]sidecarReport, len(running))
+	var asking errgroup.Group
+	for i := range running {
+		r := &reports[i]
+		r.pod = running[i].Name
+		if r.component, _ = fission.ComponentLabelled(running[i].Labels); names.IsShardPod(running[i].Labels) {
+			r.component = fission.Executor
+		}
+		asking.Go(func() error { return ask(ctx, c, r.pod, names.ShardsPath, &r.shards) })
+		asking.Go(func() error {
+			if err := ask(ctx, c, r.pod, names.UsagePath, &r.usage); !apierrors.IsNotFound(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(reports, func(r sidecarReport) bool { return r.usage == nil }) {
+		c.notice("Some sidecars are too old to report calls and capacity. If no upgrade is under way, run: nswatcher check")
+	}
+	return reports, nil
+}
+
+// runsShards reports whether the pod has a running sidecar that can have shards. Shards exit together with their sidecar.
+func runsShards(pod *corev1.Pod) bool {
+	component, _ := fission.ComponentLabelled(pod.Labels)
+	return component.Sharded && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.Name == names.Product && s.Started != nil && *s.Started
+	})
+}
+
+func ask[T any](ctx context.Context, c *cluster, pod, path string, into *T) error {
+	body, err := podhttp.Get(ctx, c.config, c.fissionNamespace, pod, names.AdminPort, path)
+	if err == nil {
+		err = json.Unmarshal(body, into)
+	}
+	if err != nil {
+		return fmt.Errorf("asking pod %s: %w", pod, err)
+	}
+	return nil
+}
+
+func shardsOf(reports []sidecarReport) map[string][]shardRow {
+	shards := map[string][]shardRow{}
+	for _, r := range reports {
+		for _, info := range r.shards {
+			s := shardRow{Component: info.Component, Pod: r.pod, State: info.State}
+			// A refused shard has no process. Its MemoryBytes is what it would need, so it is not counted.
+			if info.State != shard.Refused {
+				s.MemoryBytes = info.MemoryBytes
+			}
+			shards[info.Namespace] = append(shards[info.Namespace], s)
+		}
+	}
+	return shards
+}
+
+// callsOf adds up the calls of all routers. It returns nil unless all of them reported, because a partial sum would look like the total.
+func callsOf(reports []sidecarReport) map[string]usage.Calls {
+	var calls map[string]usage.Calls
+	for _, r := range reports {
+		if r.component != fission.Router {
+			continue
+		}
+		if r.usage == nil {
+			return nil
+		}
+		if calls == nil {
+			calls = map[string]usage.Calls{}
+		}
+		for namespace, counted := range r.usage.Calls {
+			calls[namespace] = calls[namespace].Plus(counted)
+		}
+	}
+	return calls
+}

@@ -1,0 +1,168 @@
+// Package netpolicy reconciles the NetworkPolicies for Fission's pods and for function and builder pods.
+// The leading injector calls KeepFission and KeepTenants. NetworkPolicies are additive, so one of ours
+// could allow traffic that another policy blocks. Ours therefore yield on pods that another policy isolates.
+package netpolicy
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
+)
+
+// The names of the policies in a tenant's namespace. The chart's network.yaml lists all names.
+const (
+	Functions = names.Product + "-functions"
+	Builders  = names.Product + "-builders"
+)
+
+// shardPodsPolicy names the shard pods' policy. It stays when they are scaled to zero, since they may still be draining.
+const shardPodsPolicy = names.Product + "-ingress-shards"
+
+// injectorPolicy names the policy that lets the API server reach the webhook when another policy isolates its pods.
+const injectorPolicy = names.Product + "-ingress-injector"
+
+// Guarded are the components that may get a policy.
+var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
+
+// NameOf names a component's policy.
+func NameOf(c fission.Component) string { return names.Product + "-ingress-" + c.Svc }
+
+const lastPort = 65535
+
+// specs holds the policies of one namespace by name.
+type specs map[string]networkingv1.NetworkPolicySpec
+
+// forFission returns the policies that block the ports through which a caller could bypass the sidecars.
+func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) specs {
+	isolated, wanted := s.Isolated(), specs{}
+	for _, component := range Guarded {
+		closed, forPeers := []int32{names.GatewayPort}, []int32(nil)
+		switch component {
+		case fission.Executor:
+			forPeers = []int32{names.GatewayPort}
+			if isolated.Network {
+				closed, forPeers = append(closed, names.FissionPort), append(forPeers, names.FissionPort)
+			}
+		case fission.Router:
+			if isolated.FunctionPaths {
+				closed = append(closed, names.MovedRouterPort)
+			}
+		default:
+			if !isolated.Archives {
+				continue
+			}
+			closed = append(closed, names.MovedStoragePort)
+		}
+
+		wanted.addPolicy(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
+	}
+	gateway, injector := []int32{names.GatewayPort}, names.InjectorLabels()
+	wanted.addPolicy(shardPodsPolicy, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
+	if isIsolated([]labels.Set{injector}, others) {
+		// Allow any source: no selector matches the API server, and no Fission pod can be created unless it reaches the webhook.
+		wanted[injectorPolicy] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
+	}
+	return wanted
+}
+
+// addPolicy adds the policy for one kind of pod, unless it would have no rules.
+func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers bool) {
+	var rules []networkingv1.NetworkPolicyIngressRule
+	if isolatedByOthers {
+		// Allow only the gateway port. Only nswatcher's sidecars use it, and no function can be served without it.
+		forPeers = slices.DeleteFunc(slices.Clone(forPeers), func(port int32) bool { return port != names.GatewayPort })
+	} else {
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
+	}
+	if len(forPeers) > 0 {
+		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
+			Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}, {PodSelector: shardPods()}},
+		})
+	}
+	if len(rules) > 0 {
+		wanted[name] = ingressOnly(metav1.LabelSelector{MatchLabels: pods}, rules)
+	}
+}
+
+// forTenant lets only the namespace itself, and the components that need to, reach function and builder pods.
+func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
+	exclusions, possible := exclusionsFor(others)
+	if !possible {
+		return nil
+	}
+	policy := func(pods metav1.LabelSelectorRequirement, callers ...*metav1.LabelSelector) networkingv1.NetworkPolicySpec {
+		from := []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}
+		for _, caller := range callers {
+			from = append(from, networkingv1.NetworkPolicyPeer{
+				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: caller,
+			})
+		}
+		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, exclusions...)},
+			[]networkingv1.NetworkPolicyIngressRule{{From: from}})
+	}
+	return specs{
+		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), shardPods()),
+		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, podsOf(fission.BuilderMgr)),
+	}
+}
+
+func shardPods() *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: names.ShardPodLabels()}
+}
+
+func ingressOnly(pods metav1.LabelSelector, rules []networkingv1.NetworkPolicyIngressRule) networkingv1.NetworkPolicySpec {
+	return networkingv1.NetworkPolicySpec{PodSelector: pods, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: rules}
+}
+
+func podsOf(components ...fission.Component) *metav1.LabelSelector {
+	var services []string
+	for _, c := range components {
+		services = append(services, c.Svc)
+	}
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: fission.SvcLabel, Operator: metav1.LabelSelectorOpIn, Values: services}}}
+}
+
+// allPortsBut lists every port except closed and the shards' ports. A policy cannot deny a port, and a mesh's proxy may listen on any.
+func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
+	// Known ports are also listed singly, for network plugins that ignore endPort.
+	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, internalRouterPort, names.AdminPort}
+	ports := tcpPorts(slices.DeleteFunc(known, func(port int32) bool { return slices.Contains(closed, port) })...)
+	span := func(first, last int32) {
+		if first > last {
+			return
+		}
+		port := tcpPorts(first)[0]
+		if first < last {
+			port.EndPort = &last
+		}
+		ports = append(ports, port)
+	}
+	first := int32(1)
+	for _, port := range slices.Sorted(slices.Values(closed)) {
+		span(first, port-1)
+		first = port + 1
+	}
+	span(first, names.FirstShardPort-1)
+	span(names.LastShardPort+1, lastPort)
+	return ports
+}
+
+func tcpPorts(numbers ...int32) []networkingv1.NetworkPolicyPort {
+	var ports []networkingv1.NetworkPolicyPort
+	for _, number := range numbers {
+		ports = append(ports, networkingv1.NetworkPolicyPort{Protocol: ptr.To(corev1.ProtocolTCP), Port: ptr.To(intstr.FromInt32(number))})
+	}
+	return ports
+}
+
+// internalRouterPort is where the router of Fission 1.27 takes calls from the other components.
+const internalRouterPort = 8889

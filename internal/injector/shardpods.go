@@ -1,0 +1,112 @@
+package injector
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+	"nswatcher/internal/injection"
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/settings"
+)
+
+// shardShapeAnnotation on the shard pods' Deployment holds the hash from injection.Config.ShardPod.
+const shardShapeAnnotation = names.AnnotationPrefix + "shard-pod-shape"
+
+// keepShardPods is the Duty that derives the shard pods' Deployment from the executor's, so that it follows Fission's
+// upgrades. Its owner is a Role that the chart renders only while shard pods are enabled, so disabling them deletes it.
+func (i *injector) keepShardPods(ctx context.Context, _ *rest.Config, home string, s settings.Settings) error {
+	if s.ShardPods.Replicas == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	config, l := i.config, newLoop()
+	config.Settings = s
+	deployments := mirror.New(mirror.Select(i.client.AppsV1().RESTClient(), "deployments", home, "", ""), &appsv1.Deployment{}, nil)
+	wakeOn(ctx, l, deployments)
+	if mirror.AwaitSync(ctx, deployments) {
+		l.run(ctx, time.Minute, func(ctx context.Context) error { return syncShardPods(ctx, i.client, config, deployments.All()) })
+	}
+	return nil
+}
+
+func syncShardPods(ctx context.Context, client kubernetes.Interface, config injection.Config, deployments []*appsv1.Deployment) error {
+	executor := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool {
+		component, host := injection.HostOf(injection.PodOf(&d.Spec.Template))
+		return host != nil && component == fission.Executor
+	})
+	var present *appsv1.Deployment
+	if position := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Name == names.ShardPods }); position >= 0 {
+		present = deployments[position]
+	}
+	var template *corev1.PodTemplateSpec
+	var shape string
+	if executor >= 0 {
+		var err error
+		if template, shape, err = config.ShardPod(&deployments[executor].Spec.Template); err != nil {
+			return err
+		}
+	}
+
+	replicas := config.Settings.ShardPods.Replicas
+	switch {
+	case template == nil && present == nil:
+		return nil
+	case template == nil:
+		if err := client.AppsV1().Deployments(present.Namespace).Delete(ctx, names.ShardPods, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	case present == nil || present.Annotations[shardShapeAnnotation] != shape:
+		return applyShardPods(ctx, client, deployments[executor].Namespace, replicas, template, shape)
+	case *present.Spec.Replicas != replicas:
+		// Patch only the replicas. The template holds the pods' initial settings, and updating those would restart the pods.
+		_, err := client.AppsV1().Deployments(present.Namespace).Patch(ctx, names.ShardPods, types.MergePatchType,
+			fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas), metav1.PatchOptions{FieldManager: names.Product})
+		return err
+	default:
+		return nil
+	}
+}
+
+// applyShardPods uses server-side apply, because RBAC resourceNames cannot restrict a plain create.
+func applyShardPods(ctx context.Context, client kubernetes.Interface, home string, replicas int32, template *corev1.PodTemplateSpec, shape string) error {
+	owner, err := client.RbacV1().Roles(home).Get(ctx, names.ShardPods, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(appsv1.Deployment{
+		TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: home, Name: names.ShardPods, Labels: names.ShardPodLabels(), Annotations: map[string]string{shardShapeAnnotation: shape},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role", Name: owner.Name, UID: owner.UID}},
+		},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: names.ShardPodLabels()}, Template: *template,
+			// An old pod stops only once a new one can take over its namespaces.
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+				MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0)),
+			}},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	_, err = client.AppsV1().Deployments(home).Patch(ctx, names.ShardPods, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: names.Product, Force: new(true)})
+	return err
+}

@@ -1,0 +1,66 @@
+package injector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"nswatcher/internal/cli/install"
+	"nswatcher/internal/injection"
+)
+
+// hookTimeout is shorter than Helm's default timeout, so that the hook can log what it was waiting for.
+const hookTimeout = 4 * time.Minute
+
+func (i *injector) verify(ctx context.Context) error {
+	err := retryUntilTimeout(ctx, func() error {
+		workloads, err := listWorkloads(ctx, i.client, i.namespace)
+		if err != nil {
+			return err
+		}
+		return verifyWorkloads(i.config, i.namespace, workloads)
+	})
+	if err == nil {
+		slog.Info("all of Fission's pods are ready, with the current sidecar")
+	}
+	return err
+}
+
+func verifyWorkloads(config injection.Config, namespace string, workloads []*workload) error {
+	if len(workloads) == 0 {
+		return fmt.Errorf("namespace %s holds no Fission: install Fission there, or nswatcher in Fission's namespace", namespace)
+	}
+	var errs []error
+	for _, w := range workloads {
+		if !slices.ContainsFunc(w.pods, install.IsReady) {
+			errs = append(errs, fmt.Errorf("%s has no ready pod: see kubectl -n %s events", w, namespace))
+		}
+		for _, pod := range w.pods {
+			switch state := config.StateOf(pod); {
+			case state == injection.OptedOut:
+				errs = append(errs, fmt.Errorf("pod %s has opted out of injection: remove the label %s from the pod template of %s", pod.Name, injection.OptOutLabel, w))
+			case state.Outdated():
+				errs = append(errs, fmt.Errorf("the sidecar of pod %s is %s: if no rollout is under way, run nswatcher check, and then kubectl -n %s rollout restart %s", pod.Name, state, namespace, w))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// retryUntilTimeout retries attempt for up to hookTimeout, and logs the error whenever it changes.
+func retryUntilTimeout(ctx context.Context, attempt func() error) error {
+	intervals := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond),
+		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(hookTimeout))
+	var last string
+	return backoff.RetryNotify(attempt, backoff.WithContext(intervals, ctx), func(err error, _ time.Duration) {
+		if err.Error() != last {
+			last = err.Error()
+			slog.Info("waiting", "because", last)
+		}
+	})
+}

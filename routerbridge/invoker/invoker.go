@@ -1,0 +1,187 @@
+// Package invoker calls the functions of managed namespaces as Fission's router would. Package routerbridge gives it a
+// request and its matched trigger, and it gets the function's address from executorclient. It handles authentication,
+// headers, the path, timeouts, retries, metrics and spans. Differential tests compare it with the stock router.
+package invoker
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatcher/internal/fission"
+	"nswatcher/routerbridge/executorclient"
+)
+
+const stopTimeout = 2 * time.Second
+
+var errFunctionGone = errors.New("the function has been deleted")
+
+// Route is what a request has matched.
+type Route struct {
+	Namespace string
+	// Trigger is nil for a call to a function's own path, and Function is set only then.
+	Trigger  *fission.HTTPTrigger
+	Function string
+	// Template is the path as Fission's metrics name it, and Variables are its values in this request.
+	Template  string
+	Variables map[string]string
+}
+
+// Options is what an Invoker works with.
+type Options struct {
+	Config   Config
+	Executor *executorclient.Client
+	// Function finds the latest version of a Function.
+	Function func(namespace, name string) (*fission.WholeFunction, bool)
+	Tracing  Tracing
+}
+
+// Invoker is safe for concurrent use.
+type Invoker struct {
+	Options
+	metrics *metrics
+
+	mu sync.RWMutex
+	// functions caches the Functions that have been called since they last changed.
+	functions map[types.NamespacedName]*function
+}
+
+// function is one version of a Function, with what is kept between its calls.
+type function struct {
+	*fission.WholeFunction
+	spec        fission.InvocationSpec
+	source      executorclient.Source
+	connections connections
+}
+
+// New makes an Invoker.
+func New(options Options) *Invoker {
+	return &Invoker{Options: options, metrics: newMetrics(), functions: map[types.NamespacedName]*function{}}
+}
+
+// Metrics returns the same metrics that Fission's router exports.
+func (i *Invoker) Metrics() prometheus.Gatherer { return i.metrics.registry }
+
+// Invoke answers a request.
+func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) {
+	c := &call{Invoker: i, route: route, request: r}
+	c.startSpan()
+	defer c.endSpan()
+	if !isWebSocket(r) {
+		defer i.metrics.beginRequest(route, r.Method).end(&c.status)
+	}
+
+	if status, err := i.Config.authenticate(r); err != nil {
+		c.status = status
+		http.Error(w, err.Error(), status)
+		return
+	}
+	var err error
+	switch c.function, err = i.find(route.Namespace, pickFunction(route)); {
+	case errors.Is(err, errFunctionGone):
+		c.status = http.StatusNotFound
+		http.NotFound(w, r)
+	case err != nil:
+		c.status = http.StatusInternalServerError
+		http.Error(w, "nswatcher: "+err.Error(), c.status)
+	default:
+		c.proxy(w)
+	}
+}
+
+// pickFunction returns the function to call, chosen at random by weight if the trigger has weights.
+func pickFunction(route Route) string {
+	if route.Trigger == nil {
+		return route.Function
+	}
+	reference := route.Trigger.Spec.Function
+	if reference.Type != fission.ByWeights {
+		return reference.Name
+	}
+	var picked string
+	var total float64
+	for name, weight := range reference.Weights {
+		total += float64(weight)
+		if total == 0 || rand.Float64()*total < float64(weight) { //nolint:gosec // It only spreads load.
+			picked = name
+		}
+	}
+	return picked
+}
+
+func (i *Invoker) find(namespace, name string) (*function, error) {
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	i.mu.RLock()
+	f := i.functions[key]
+	i.mu.RUnlock()
+	if f != nil {
+		return f, nil
+	}
+
+	// Reading under the lock keeps an old version from being stored after FunctionChanged has dropped it.
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if f = i.functions[key]; f != nil {
+		return f, nil
+	}
+	object, found := i.Function(namespace, name)
+	if !found {
+		return nil, errFunctionGone
+	}
+	spec, err := fission.InvocationOf(object)
+	if err != nil {
+		return nil, err
+	}
+	source, err := i.Executor.NewSource(object, spec)
+	if err != nil {
+		return nil, err
+	}
+	i.functions[key] = &function{WholeFunction: object, spec: spec, source: source}
+	return i.functions[key], nil
+}
+
+// FunctionChanged sends further calls to the Function's new version. after is nil if it was deleted.
+func (i *Invoker) FunctionChanged(before, after *fission.WholeFunction) {
+	if after != nil && after.ResourceVersion == before.ResourceVersion {
+		return // A relist also reports unchanged objects.
+	}
+	key := types.NamespacedName{Namespace: before.Namespace, Name: before.Name}
+	i.mu.Lock()
+	f := i.functions[key]
+	delete(i.functions, key)
+	i.mu.Unlock()
+	if f != nil {
+		f.source.Close()
+	}
+	if after == nil {
+		i.metrics.dropFunction(before.Namespace, before.Name)
+	}
+}
+
+// TriggerChanged drops the series of a path that the trigger no longer has. after is nil if it was deleted.
+func (i *Invoker) TriggerChanged(before, after *fission.HTTPTrigger) {
+	if after == nil || after.Spec.Path() != before.Spec.Path() {
+		i.metrics.dropPath(before.Namespace, before.Spec.Path())
+	}
+}
+
+// NamespaceRemoved drops the series of a namespace that is no longer served.
+func (i *Invoker) NamespaceRemoved(namespace string) { i.metrics.dropNamespace(namespace) }
+
+// Stop returns all slots to the executor, which would otherwise count their pods as busy. Call it after the last Invoke.
+func (i *Invoker) Stop(ctx context.Context) {
+	i.mu.Lock()
+	for _, f := range i.functions {
+		f.source.Close()
+	}
+	i.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	i.Executor.AwaitReturns(ctx)
+}
