@@ -21,20 +21,49 @@ linters:
     - wastedassign
   settings:
     depguard:
-      # Imports run one way: main → agent → queue, provisioner, routerbridge → internal.
       rules:
         product:
           files: ["$all", "!**/integration/**"]
           deny:
             - {pkg: github.com/fission/fission, desc: the product reads Fission's objects through internal/fission}
             - {pkg: k8s.io/client-go/informers, desc: it links in every informer; use internal/mirror}
-        middle:
-          files: ["**/queue/**", "**/provisioner/**", "**/routerbridge/**", "**/internal/**"]
+        # The three programs never import each other.
+        sidecar:
+          files: ["**/agent/**"]
           deny:
-            - {pkg: nswatcher/agent, desc: imports run one way}
-            - {pkg: nswatcher/queue, desc: imports run one way}
-            - {pkg: nswatcher/provisioner, desc: imports run one way}
-            - {pkg: nswatcher/routerbridge, desc: imports run one way}
+            - &injector {pkg: nswatcher/internal/injector, desc: only main imports the injector}
+            - &cli {pkg: nswatcher/internal/cli, desc: only main imports the commands}
+        injector:
+          files: ["**/internal/injector/**"]
+          deny:
+            - &sidecar {pkg: nswatcher/agent, desc: only main imports the sidecar}
+            - *cli
+        cli:
+          files: ["**/internal/cli/**"]
+          deny: [*sidecar, *injector]
+        # queue, provisioner and routerbridge import only the shared libraries, and those import only each other.
+        queue:
+          files: ["**/queue/**"]
+          deny:
+            - *sidecar
+            - *injector
+            - *cli
+            - &provisioner {pkg: nswatcher/provisioner, desc: only the programs import the provisioner}
+            - &routerbridge {pkg: nswatcher/routerbridge, desc: only the programs import the bridge}
+        provisioner:
+          files: ["**/provisioner/**"]
+          deny:
+            - *sidecar
+            - *injector
+            - *cli
+            - *routerbridge
+            - &queue {pkg: nswatcher/queue, desc: only the programs import the queue}
+        routerbridge:
+          files: ["**/routerbridge/**"]
+          deny: [*sidecar, *injector, *cli, *provisioner, *queue]
+        shared:
+          files: ["**/internal/**", "!**/internal/injector/**", "!**/internal/cli/**"]
+          deny: [*sidecar, *injector, *cli, *provisioner, *routerbridge, *queue]
     exhaustive:
       default-signifies-exhaustive: true
   exclusions:

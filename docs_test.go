@@ -33,8 +33,8 @@ func matches(t *testing.T, suffix, pattern string, found func(file, match string
 func TestEveryReasonIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("docs/reference/events.md")
 	require.NoError(t, err)
-	matches(t, ".go", `\b[Rr]eason\w*\s+= "([A-Z]\w+)"`, func(file, reason string) {
-		assert.True(t, strings.Contains(string(page), "`"+reason+"`"), "docs/reference/events.md lacks %s, from %s", reason, file)
+	matches(t, "reasons.go", `= "(\w+)"`, func(_, reason string) {
+		assert.True(t, strings.Contains(string(page), "`"+reason+"`"), "docs/reference/events.md lacks %s", reason)
 	})
 }
 

@@ -17,15 +17,12 @@ import (
 	"nswatcher/agent"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/cli/check"
+	"nswatcher/internal/cli/inject"
 	"nswatcher/internal/cli/kubeflags"
 	"nswatcher/internal/cli/logs"
 	"nswatcher/internal/cli/smoke"
 	"nswatcher/internal/cli/status"
-	"nswatcher/internal/injection"
 	"nswatcher/internal/injector"
-	"nswatcher/internal/injector/netpolicy"
-	"nswatcher/internal/injector/unserved"
-	"nswatcher/internal/injector/watchdog"
 	"nswatcher/internal/version"
 )
 
@@ -52,8 +49,8 @@ func rootCommand(args []string) *cobra.Command {
 		check.Command(flags),
 		logs.Command(flags),
 		smoke.Command(flags),
-		injection.Command(),
-		injector.Command(watchdog.Run, unserved.Run, netpolicy.KeepFission, netpolicy.KeepTenants),
+		inject.Command(),
+		injector.Command(),
 		agent.Command(),
 		&cobra.Command{
 			Use:   "version",

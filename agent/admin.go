@@ -15,9 +15,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
-	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/settings"
 )
 
@@ -30,40 +30,50 @@ func serveAdmin(s *sidecar.Sidecar, role sidecar.Role) error {
 	admin.Handle("GET "+names.MetricsPath, promhttp.Handler())
 	admin.HandleFunc("GET "+names.LivePath, func(http.ResponseWriter, *http.Request) {})
 	admin.HandleFunc("GET "+names.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
-		if gate, ok := role.(sidecar.Gate); ok {
-			if err := gate.Ready(); err != nil {
+		if role.Ready != nil {
+			if err := role.Ready(); err != nil {
 				http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			}
 		}
 	})
 	admin.HandleFunc("GET "+names.ShardsPath, func(w http.ResponseWriter, _ *http.Request) {
-		infos := []shard.Info{}
-		if s.Shards != nil {
-			infos = s.Shards.Infos()
+		infos := []usage.Shard{}
+		if s.Shards() != nil {
+			infos = s.Shards().Infos()
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(infos)
 	})
 	admin.HandleFunc("GET "+names.UsagePath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(s.Usage())
+		_ = json.NewEncoder(w).Encode(usageOf(s, role))
 	})
 	admin.Handle("GET "+names.SettingsPath, s.Live)
 	serveProfiles(admin, s.Live)
-	if err := s.Serve("tcp", fmt.Sprintf(":%d", names.AdminPort), admin); err != nil {
+	if err := s.Tasks.ServePort(names.AdminPort, admin); err != nil {
 		return err
 	}
 
-	drainer, drains := role.(sidecar.HostDrainer)
-	if !drains {
+	if role.DrainFissionContainer == nil {
 		return nil
 	}
 	if err := os.Remove(names.ControlSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("removing the previous sidecar's socket: %w", err)
 	}
 	control := http.NewServeMux()
-	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { drainer.DrainHost(r.Context()) })
-	return s.Serve("unix", names.ControlSocket, control)
+	control.HandleFunc("POST "+drainPath, func(_ http.ResponseWriter, r *http.Request) { role.DrainFissionContainer(r.Context()) })
+	_, err := s.Tasks.Serve("unix", names.ControlSocket, control)
+	return err
+}
+
+func usageOf(s *sidecar.Sidecar, role sidecar.Role) (report usage.Report) {
+	if s.Shards() != nil && s.Lease.IsLeader() {
+		report.Capacity = new(s.Shards().Capacity())
+	}
+	if role.Calls != nil {
+		report.Calls = role.Calls()
+	}
+	return report
 }
 
 // serveProfiles answers 404 while profiling is off. The heap profile covers the time since it was turned on.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,13 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
-	"nswatcher/provisioner"
-)
-
-// The reasons of the Events on the sidecar's own pod.
-const (
-	ReasonMissingRight   = "MissingRight"
-	ReasonRightsRestored = "RightsRestored"
+	"nswatcher/internal/api/reasons"
+	"nswatcher/internal/report"
+	"nswatcher/provisioner/contract"
 )
 
 const (
@@ -41,8 +36,9 @@ func auditPermissions(ctx context.Context, s *sidecar.Sidecar) error {
 	pod := podReference(s)
 	var reported []string
 	var last time.Time
+	warnings := report.Warnings{Reporter: s.Reporter}
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		if s.Dormant() && len(reported) == 0 && time.Since(last) < dormantInterval {
+		if s.Tasks.Dormant() && len(reported) == 0 && time.Since(last) < dormantInterval {
 			return
 		}
 		missing, err := findMissingPermissions(ctx, s)
@@ -59,26 +55,24 @@ func auditPermissions(ctx context.Context, s *sidecar.Sidecar) error {
 		if len(missing) > maxFaults {
 			faults = append(faults, fmt.Sprintf("%d more permissions of %s are missing.", len(missing)-maxFaults, s.Component.Account()))
 		}
-		if slices.Equal(faults, reported) {
-			return
+		s.SetFaults(faults)
+		if len(faults) > 0 {
+			warnings.Set(ctx, s.Pod.Name, report.Warning{About: *pod, Reason: reasons.MissingRight, Message: strings.Join(faults, " ") + " Run nswatcher check --fix."})
+		} else if len(reported) > 0 {
+			warnings.Set(ctx, s.Pod.Name)
+			s.Reporter.Normal(ctx, pod, reasons.RightsRestored, "The ServiceAccount has all required permissions again.")
+			s.Namespaces.Resync()
 		}
 		reported = faults
-		s.SetFaults(faults)
-		if len(faults) == 0 {
-			s.Reporter.Normal(ctx, pod, ReasonRightsRestored, "The ServiceAccount has all required permissions again.")
-			s.ReconcileAll()
-			return
-		}
-		s.Reporter.Warning(ctx, pod, ReasonMissingRight, strings.Join(faults, " ")+" Run nswatcher check --fix.")
 	}, auditInterval, 0.2, true)
 	return nil
 }
 
 // findMissingPermissions checks twice before it reports anything, because Helm may be in the middle of an upgrade.
-func findMissingPermissions(ctx context.Context, s *sidecar.Sidecar) ([]provisioner.Missing, error) {
+func findMissingPermissions(ctx context.Context, s *sidecar.Sidecar) ([]contract.Missing, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*auditInterval)
 	defer cancel()
-	missing, err := provisioner.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
+	missing, err := contract.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
 	if err != nil || len(missing) == 0 {
 		return missing, err
 	}
@@ -86,5 +80,5 @@ func findMissingPermissions(ctx context.Context, s *sidecar.Sidecar) ([]provisio
 	case <-time.After(time.Second):
 	case <-ctx.Done():
 	}
-	return provisioner.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
+	return contract.Audit(ctx, s.Unfenced, s.Component, s.Serving, s.Pod.Namespace)
 }

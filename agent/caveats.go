@@ -11,14 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/injector/unserved"
-)
-
-// The reasons of the Warning Events that concern the whole installation. They are recorded on the executor's pod.
-const (
-	reasonUntestedFission = "UntestedFission"
-	reasonSettingsIgnored = "SettingsIgnored"
+	"nswatcher/internal/report"
 )
 
 const caveatInterval = 2 * time.Second
@@ -29,18 +24,18 @@ func podReference(s *sidecar.Sidecar) *corev1.ObjectReference {
 
 // warnOfCaveats reports an untested version of Fission, and each setting that has no effect with the installed one.
 func warnOfCaveats(ctx context.Context, s *sidecar.Sidecar, untested string) {
-	warnings := unserved.Warnings{Reporter: s.Reporter}
+	warnings := report.Warnings{Reporter: s.Reporter}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		var current []unserved.Warning
+		var current []report.Warning
 		if untested != "" {
-			current = append(current, unserved.Warning{About: *podReference(s), Reason: reasonUntestedFission, Message: untested + "."})
+			current = append(current, report.Warning{About: *podReference(s), Reason: reasons.UntestedFission, Message: untested + "."})
 		}
 		if s.Serving != fission.ByShards {
 			if ignored := s.Live.Get().OnlyForShards(); len(ignored) > 0 {
-				current = append(current, unserved.Warning{About: *podReference(s), Reason: reasonSettingsIgnored, Message: fmt.Sprintf(
+				current = append(current, report.Warning{About: *podReference(s), Reason: reasons.SettingsIgnored, Message: fmt.Sprintf(
 					"These Helm values have no effect, because Fission's own components serve every namespace in this install: %s. Remove them.", strings.Join(ignored, ", "))})
 			}
 		}
-		warnings.Set(ctx, s.Pod.Namespace, current)
+		warnings.Set(ctx, s.Pod.Name, current...)
 	}, caveatInterval)
 }

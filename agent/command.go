@@ -14,7 +14,6 @@ import (
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/injection"
 	"nswatcher/internal/settings"
 	"nswatcher/internal/version"
 )
@@ -25,10 +24,10 @@ const savedSettings = names.SharedDir + "/" + settings.ConfigMapKey
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
-	var frontRoutes, shardPod bool
-	var front frontedPorts
+	var shardPod bool
+	var front fronting
 	command := &cobra.Command{
-		Use:   "agent --component NAME -- HOST_COMMAND [ARG...]",
+		Use:   "agent --component NAME -- FISSION_COMMAND [ARG...]",
 		Short: "Run the sidecar of a Fission pod",
 		Long:  "Run the sidecar of a Fission pod. Injection writes this command line. Do not run it by hand.",
 		Args:  cobra.MinimumNArgs(1),
@@ -37,16 +36,17 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.FrontRoutes, options.IsShardPod = frontRoutes, shardPod
+			options.IsShardPod = shardPod
 			return run(command.Context(), options, front)
 		},
 	}
 	command.Flags().StringVar(&component, "component", "", "The Fission component that runs in this pod")
-	command.Flags().BoolVar(&frontRoutes, "front-routes", false, "Listen on the router's port, and forward to the Fission container's new port")
+	command.Flags().BoolVar(&front.routes, "front-routes", false, "Listen on the router's port, and forward to the Fission container's new port")
 	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Listen on Fission's metrics port, and add the shards' metrics to the Fission container's")
-	command.Flags().BoolVar(&front.archives, "front-archives", false, "Listen on the storage service's port, and refuse to list or delete archives")
+	command.Flags().BoolVar(&front.archives, "front-archives", false, "Listen on the storage service's port, and guard its archives")
+	command.Flags().BoolVar(&front.api, "front-api", false, "Serve the API server to the Fission container, without the namespaces that it must not serve")
 	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no Fission container")
-	command.AddCommand(drainCommand(), copyCommand(), injection.ProbeCommand())
+	command.AddCommand(drainCommand(), copyCommand(), probeCommand())
 	return command
 }
 
@@ -79,6 +79,6 @@ func readOptions(componentName string, fissionCommand []string) (sidecar.Options
 	return sidecar.Options{
 		MemoryLimit: memoryLimit,
 		Component:   component, Settings: settings.Restore(savedSettings, s), Pod: pod, Config: config, Dir: names.SharedDir,
-		Host: sidecar.Host{Command: fissionCommand, Env: fissionEnv},
+		Fission: sidecar.FissionContainer{Command: fissionCommand, Env: fissionEnv},
 	}, nil
 }

@@ -8,18 +8,23 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"nswatcher/agent/shard/apifilter"
+	"nswatcher/agent/tenancy"
+	"nswatcher/internal/api/names"
 )
 
 func copyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "copy DESTINATION",
-		Short: "Copy this binary to a volume, so that the sidecar can run it in Fission's image (the init container)",
+		Short: "Put this binary and a kubeconfig on the volume that the pod's containers share (the init container)",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := copySelf(args[0]); err != nil {
 				return fmt.Errorf("copying nswatcher to %s: %w", args[0], err)
 			}
-			return nil
+			_, err := apifilter.WriteKubeconfig(filepath.Join(filepath.Dir(args[0]), filepath.Base(names.SharedKubeconfig)), tenancy.FilterAddress)
+			return err
 		},
 	}
 }

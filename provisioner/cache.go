@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"context"
 	"maps"
 	"sync"
 	"time"
@@ -11,14 +12,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/mirror"
+	"nswatcher/internal/notify"
 )
 
-// Standing is the state of an object that has a name from the contract: who owns it, and whether it is correct.
-type Standing uint8
+// ObjectState is the state of an object that has a name from the contract: who owns it, and whether it is correct.
+type ObjectState uint8
 
 // The possible states.
 const (
-	Absent Standing = iota
+	Absent ObjectState = iota
 	// Sound means that nswatcher owns the object and that it matches the contract.
 	Sound
 	// Drifted means that nswatcher owns the object and must repair it.
@@ -29,12 +31,12 @@ const (
 	Conflicting
 )
 
-func (s Standing) isUsable() bool { return s == Sound || s == Borrowed }
-func (s Standing) isOurs() bool   { return s == Sound || s == Drifted }
+func (s ObjectState) isUsable() bool { return s == Sound || s == Borrowed }
+func (s ObjectState) isOurs() bool   { return s == Sound || s == Drifted }
 
 // entry is all that is cached of an object. It is small, so that ten thousand namespaces cost only a few megabytes.
 type entry struct {
-	state   Standing
+	state   ObjectState
 	version mirror.Version
 	created int64
 	// madeFor is the namespace UID from the object's annotation. It is interned, so a namespace's entries share one string.
@@ -55,7 +57,7 @@ type summary struct {
 // requests update it. The newer resourceVersion wins, so a lagging watch does not cause a second write.
 type objectCache struct {
 	name     string
-	classify func(metav1.Object) Standing
+	classify func(metav1.Object) ObjectState
 	changed  func(namespace string)
 	// relist asks for a new list, because the desired state has changed and every object must be classified again.
 	relist chan struct{}
@@ -64,6 +66,7 @@ type objectCache struct {
 	entries map[string]entry
 	watched mirror.Version
 	synced  bool
+	listed  notify.Signal
 }
 
 var _ cache.TransformingStore = (*objectCache)(nil)
@@ -82,7 +85,7 @@ func (c *objectCache) requestRelist() {
 }
 
 // observe stores an object from an API response, unless the cache has already seen a newer resourceVersion.
-func (c *objectCache) observe(object metav1.Object) Standing {
+func (c *objectCache) observe(object metav1.Object) ObjectState {
 	seen := c.summarize(object)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -128,6 +131,9 @@ func (c *objectCache) HasSynced() bool {
 	defer c.mu.RUnlock()
 	return c.synced
 }
+
+// AwaitSync waits until HasSynced is true.
+func (c *objectCache) AwaitSync(ctx context.Context) bool { return c.listed.Await(ctx, c.HasSynced) }
 
 // The exported methods below are called by cache.Reflector.
 
@@ -181,6 +187,7 @@ func (c *objectCache) Replace(items []any, resourceVersion string) error {
 	old := c.entries
 	c.entries, c.watched, c.synced = maps.Clone(fresh), mirror.VersionOf(resourceVersion), true
 	c.mu.Unlock()
+	c.listed.Broadcast()
 
 	for namespace, before := range old {
 		if needsReconcile(before, fresh[namespace]) {

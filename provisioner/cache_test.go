@@ -13,14 +13,14 @@ import (
 func TestCacheConvergesOnTheLatestState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		store := &objectCache{name: "it", entries: map[string]entry{}, changed: func(string) {},
-			classify: func(o metav1.Object) Standing { return Standing(o.GetGeneration()) }}
+			classify: func(o metav1.Object) ObjectState { return ObjectState(o.GetGeneration()) }}
 		var (
-			truth     Standing
+			truth     ObjectState
 			version   int
 			events    []*metav1.ObjectMeta
 			responses []*metav1.ObjectMeta
 		)
-		write := func(state Standing) *metav1.ObjectMeta {
+		write := func(state ObjectState) *metav1.ObjectMeta {
 			truth, version = state, version+1
 			object := &metav1.ObjectMeta{Namespace: "a", Name: "it", ResourceVersion: strconv.Itoa(version), Generation: int64(state)}
 			events = append(events, object)
@@ -31,7 +31,7 @@ func TestCacheConvergesOnTheLatestState(t *testing.T) {
 				return
 			}
 			handleEvent := store.Update
-			if Standing(events[0].Generation) == Absent {
+			if ObjectState(events[0].Generation) == Absent {
 				handleEvent = store.Delete
 			}
 			require.NoError(t, handleEvent(events[0]))
@@ -47,10 +47,12 @@ func TestCacheConvergesOnTheLatestState(t *testing.T) {
 			responses = nil
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"we write":     func(*rapid.T) { responses = append(responses, write(Sound)) },
-			"others write": func(t *rapid.T) { write(rapid.SampledFrom([]Standing{Absent, Drifted, Borrowed}).Draw(t, "standing")) },
-			"watch":        func(*rapid.T) { watchOne() },
-			"response":     func(*rapid.T) { respond() },
+			"we write": func(*rapid.T) { responses = append(responses, write(Sound)) },
+			"others write": func(t *rapid.T) {
+				write(rapid.SampledFrom([]ObjectState{Absent, Drifted, Borrowed}).Draw(t, "standing"))
+			},
+			"watch":    func(*rapid.T) { watchOne() },
+			"response": func(*rapid.T) { respond() },
 		})
 		for len(events) > 0 {
 			watchOne()
@@ -63,8 +65,8 @@ func TestCacheConvergesOnTheLatestState(t *testing.T) {
 func TestCacheReportsChangesFoundByARelist(t *testing.T) {
 	var changed []string
 	store := &objectCache{name: "it", entries: map[string]entry{}, changed: func(namespace string) { changed = append(changed, namespace) },
-		classify: func(o metav1.Object) Standing { return Standing(o.GetGeneration()) }}
-	in := func(namespace string, state Standing) *metav1.ObjectMeta {
+		classify: func(o metav1.Object) ObjectState { return ObjectState(o.GetGeneration()) }}
+	in := func(namespace string, state ObjectState) *metav1.ObjectMeta {
 		return &metav1.ObjectMeta{Namespace: namespace, Name: "it", Generation: int64(state)}
 	}
 	require.NoError(t, store.Replace([]any{in("kept", Sound), in("edited", Sound), in("deleted", Sound)}, "1"))

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/report"
 )
 
@@ -27,9 +28,9 @@ func (p *Provisioner) Claim(ctx context.Context, ns *corev1.Namespace) error {
 		if isNamespaceDeleted(err) {
 			return nil
 		}
-		err = explain("annotate "+m.String(), err)
+		err = Explain("annotate "+m.String(), err)
 		// A denial counts too: some controllers protect their copies with a webhook, which would deny every retry.
-		if err == nil || report.ReasonOf(err, "") == ReasonAdmissionDenied {
+		if err == nil || report.ReasonOf(err, "") == reasons.AdmissionDenied {
 			p.claims.count(ns, m)
 		}
 		return err

@@ -13,7 +13,9 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/report"
+	"nswatcher/provisioner/contract"
 )
 
 // inTenant starts with a provisioned namespace whose UID is "here".
@@ -57,17 +59,17 @@ func TestAnObjectWithoutAUIDServesAndIsClaimedOnce(t *testing.T) {
 
 func TestASuccessorOwnsNothingOfItsPredecessorUntilItIsClaimed(t *testing.T) {
 	inTenant(t, func(f *fixture) {
-		require.True(f.t, f.HoldsOwn(f.ns))
+		require.True(f.t, f.HasOwnObjects(f.ns))
 		f.ns.UID = "successor"
-		assert.False(f.t, f.HoldsOwn(f.ns))
+		assert.False(f.t, f.HasOwnObjects(f.ns))
 		require.NoError(f.t, f.Remove(f.t.Context(), f.ns, false))
 		writes, _ := f.count()
 		assert.Zero(f.t, writes, "copies are not ours to remove")
 
 		assert.Equal(f.t, 8, f.claim())
-		assert.True(f.t, f.HoldsOwn(f.ns))
+		assert.True(f.t, f.HasOwnObjects(f.ns))
 		require.NoError(f.t, f.Remove(f.t.Context(), f.ns, false))
-		assert.False(f.t, f.Holds(tenant))
+		assert.False(f.t, f.HasOurObjects(tenant))
 	})
 }
 
@@ -101,7 +103,7 @@ func TestACopyThatKeepsComingBackIsAConflictIfItDoesNotFit(t *testing.T) {
 		}
 		copyBinding()
 		_, err := f.Ensure(f.t.Context(), f.ns, installed)
-		assert.Equal(f.t, ReasonConflict, report.ReasonOf(err, ""))
+		assert.Equal(f.t, reasons.ObjectConflict, report.ReasonOf(err, ""))
 		assert.Equal(f.t, "source", f.binding().Subjects[0].Namespace)
 	})
 }
@@ -135,7 +137,7 @@ func TestWhichBindingsLeak(t *testing.T) {
 		"a copy that fits a tenant":           {uid: "elsewhere", subject: tenant, labelled: true},
 		"a copy for another tenant's account": {uid: "elsewhere", subject: "source", labelled: true, leaks: true},
 	} {
-		binding := &rbacv1.RoleBinding{RoleRef: rbacv1.RoleRef{Kind: "Role"}, Subjects: []rbacv1.Subject{Account{Namespace: c.subject}.Subject()}}
+		binding := &rbacv1.RoleBinding{RoleRef: rbacv1.RoleRef{Kind: "Role"}, Subjects: []rbacv1.Subject{contract.Account{Namespace: c.subject}.Subject()}}
 		if !c.unmarked {
 			binding.Annotations = map[string]string{names.OwnedAnnotation: "true", names.NamespaceUIDAnnotation: c.uid}
 		}

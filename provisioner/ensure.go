@@ -11,15 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
-)
-
-// The reasons of the provisioner's Events.
-const (
-	ReasonComponentsBound = "ComponentsBound"
-	ReasonAccountsEnsured = "AccountsEnsured"
-	ReasonRepaired        = "Repaired"
 )
 
 // Result lists what Ensure wrote, as "Kind/name".
@@ -37,13 +31,13 @@ type Result struct {
 // then verifies that every RoleBinding is effective. It writes only what is missing or wrong.
 // An error is a report.Problem, and the Result then lists what was written before the failure.
 func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, components []fission.Component) (Result, error) {
-	r := ensureRun{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.Holds(ns.Name)}
+	r := ensureRun{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.HasOurObjects(ns.Name)}
 	err := r.steps(ctx, p.bindingsOf(components))
 	if isNamespaceDeleted(err) {
 		return Result{Terminating: true}, nil
 	}
 	if len(r.result.Repaired) > 0 {
-		p.options.Reporter.Normal(ctx, report.About(ns), ReasonRepaired,
+		p.options.Reporter.Normal(ctx, report.About(ns), reasons.Repaired,
 			"Restored "+strings.Join(r.result.Repaired, ", ")+", found missing or changed.")
 	}
 	return r.result, err
@@ -59,13 +53,13 @@ type ensureRun struct {
 
 func (r *ensureRun) steps(ctx context.Context, components []binding) error {
 	err := report.Step(ctx, "bind components", func(ctx context.Context) error {
-		return r.ensureAll(ctx, objectsOf(components), ReasonComponentsBound, "Bound Fission's components")
+		return r.ensureAll(ctx, objectsOf(components), reasons.ComponentsBound, "Bound Fission's components")
 	})
 	if err != nil {
 		return err
 	}
 	err = report.Step(ctx, "ensure accounts", func(ctx context.Context) error {
-		return r.ensureAll(ctx, r.delegated, ReasonAccountsEnsured, "Ensured the ServiceAccounts of function and builder pods")
+		return r.ensureAll(ctx, r.delegated, reasons.AccountsEnsured, "Ensured the ServiceAccounts of function and builder pods")
 	})
 	if err != nil {
 		return err
@@ -80,7 +74,7 @@ func (r *ensureRun) ensureAll(ctx context.Context, objects []managedObject, reas
 	outcomes := make([]outcome, len(pending))
 	err := inParallel(pending, func(i int, m managedObject) error {
 		return report.Step(ctx, "ensure", func(ctx context.Context) error {
-			return explain("ensure "+m.String(), retry(ctx, func(ctx context.Context) error {
+			return Explain("ensure "+m.String(), retry(ctx, func(ctx context.Context) error {
 				did, err := m.ensure(ctx, r.ns)
 				if err == nil {
 					outcomes[i] = did
@@ -131,7 +125,7 @@ func (r *ensureRun) review(ctx context.Context, b binding) error {
 		Spec:       account.Review(b.probe.Questions(r.ns.Name)[0]),
 	}
 	return report.Step(ctx, "review", func(ctx context.Context) error {
-		return explain("verify "+b.String(), retry(ctx, func(ctx context.Context) error {
+		return Explain("verify "+b.String(), retry(ctx, func(ctx context.Context) error {
 			answer, err := r.client.AuthorizationV1().LocalSubjectAccessReviews(r.ns.Name).Create(ctx, question, metav1.CreateOptions{})
 			if err != nil || answer.Status.Allowed {
 				return err

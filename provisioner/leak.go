@@ -6,18 +6,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/provisioner/contract"
 )
 
 // BindingNames lists the names of the RoleBindings that a managed namespace may have.
 func BindingNames() []string {
 	var bindings []string
 	for _, c := range fission.Components {
-		if IsBound(c) {
-			bindings = append(bindings, RoleName(c))
+		if contract.IsBound(c) {
+			bindings = append(bindings, contract.RoleName(c))
 		}
 	}
-	for _, d := range Delegates {
+	for _, d := range contract.Delegates {
 		bindings = append(bindings, d.Role)
 	}
 	return bindings
@@ -27,7 +29,7 @@ func BindingNames() []string {
 // never opted in to. labelled means that the namespace has the label. leaving means that it has lost the label
 // and is not offboarded yet.
 func IsLeakingCopy(binding *rbacv1.RoleBinding, ns *corev1.Namespace, labelled, leaving bool) bool {
-	if !isOurs(binding) || madeFor(binding) == ns.UID {
+	if !names.IsMarked(binding) || madeFor(binding) == ns.UID {
 		return false
 	}
 	// Offboarding will remove a RoleBinding without a UID annotation, which an earlier version created, but not a known copy.

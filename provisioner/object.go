@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/report"
 )
@@ -23,8 +24,8 @@ type managedObject interface {
 	mirror.Source
 	fmt.Stringer
 	get(namespace string) entry
-	cached(namespace string) Standing
-	inspect(ctx context.Context, namespace string) (Standing, error)
+	cached(namespace string) ObjectState
+	inspect(ctx context.Context, namespace string) (ObjectState, error)
 	ensure(ctx context.Context, ns *corev1.Namespace) (outcome, error)
 	claim(ctx context.Context, ns *corev1.Namespace) error
 	remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error
@@ -71,12 +72,12 @@ type typedObject[T mirror.Object, List runtime.Object] struct {
 }
 
 func newManagedObject[T mirror.Object, List runtime.Object](p *Provisioner, kind, name string, desired shape[T], in func(string) typedClient[T, List]) *typedObject[T, List] {
-	classify := func(untyped metav1.Object) Standing {
+	classify := func(untyped metav1.Object) ObjectState {
 		object, _ := untyped.(T)
 		switch {
-		case isOurs(object) && hasLabelAndAnnotation(object) && desired.conforms(object):
+		case names.IsMarked(object) && hasLabelAndAnnotation(object) && desired.conforms(object):
 			return Sound
-		case isOurs(object):
+		case names.IsMarked(object):
 			return Drifted
 		case desired.isUsable(object):
 			return Borrowed
@@ -116,14 +117,14 @@ func (m *typedObject[T, List]) Run(ctx context.Context) {
 	}
 }
 
-func (m *typedObject[T, List]) cached(namespace string) Standing { return m.get(namespace).state }
+func (m *typedObject[T, List]) cached(namespace string) ObjectState { return m.get(namespace).state }
 
-func (m *typedObject[T, List]) inspect(ctx context.Context, namespace string) (Standing, error) {
+func (m *typedObject[T, List]) inspect(ctx context.Context, namespace string) (ObjectState, error) {
 	_, state, err := m.read(ctx, namespace)
 	return state, err
 }
 
-func (m *typedObject[T, List]) read(ctx context.Context, namespace string) (T, Standing, error) {
+func (m *typedObject[T, List]) read(ctx context.Context, namespace string) (T, ObjectState, error) {
 	known := m.get(namespace)
 	live, err := m.in(namespace).Get(ctx, m.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -150,12 +151,12 @@ func (m *typedObject[T, List]) ensure(ctx context.Context, ns *corev1.Namespace)
 	case state == Absent:
 		return created, m.create(ctx, ns, m.shape.blank())
 	case state == Conflicting:
-		return untouched, report.Problemf(ReasonConflict,
+		return untouched, report.Problemf(reasons.ObjectConflict,
 			"%s belongs to someone else and does not grant what Fission needs; nswatcher will not overwrite it. Delete or rename it.", m)
 	case !isCopy(live, ns):
 		return corrected, m.correct(ctx, ns, live)
 	case m.claims.exhausted(ns, m):
-		return untouched, report.Problemf(ReasonConflict,
+		return untouched, report.Problemf(reasons.ObjectConflict,
 			"%s is a copy from another namespace, does not fit this one, and is copied again after each repair. "+
 				"Have the controller that copies it skip objects with the annotation %s, and then delete it.", m, names.OwnedAnnotation)
 	}

@@ -12,18 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/report"
-)
-
-// The reasons of the Problems that the provisioner returns.
-const (
-	ReasonQuotaExceeded   = "QuotaExceeded"
-	ReasonAdmissionDenied = "AdmissionDenied"
-	ReasonWebhookFailed   = "WebhookFailed"
-	ReasonMissingRight    = "MissingRight"
-	ReasonConflict        = "ObjectConflict"
-	ReasonNotInForce      = "BindingNotInForce"
-	ReasonAPIError        = "APIError"
 )
 
 const (
@@ -86,23 +76,23 @@ func isNamespaceDeleted(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
-// explain turns an error into a report.Problem with a reason and a fix. doing is a phrase such as "ensure Role/nswatcher-fetcher".
-func explain(doing string, err error) error {
+// Explain turns an error into a report.Problem with a reason and a fix. doing is a phrase such as "ensure Role/nswatcher-fetcher".
+func Explain(doing string, err error) error {
 	if err == nil || report.ReasonOf(err, "") != "" {
 		return err
 	}
-	reason, fix := ReasonAPIError, "It will be tried again."
+	reason, fix := reasons.APIError, "It will be tried again."
 	switch {
 	case errors.Is(err, errNotEffective):
-		reason, fix = ReasonNotInForce, "Run `nswatcher check` to see what the chart's roles lack."
+		reason, fix = reasons.BindingNotInForce, "Run `nswatcher check` to see what the chart's roles lack."
 	case mentions(err, "exceeded quota") || mentions(err, "status unknown for quota"):
-		reason, fix = ReasonQuotaExceeded, "Raise the ResourceQuota; onboarding then continues automatically."
+		reason, fix = reasons.QuotaExceeded, "Raise the ResourceQuota; onboarding then continues automatically."
 	case mentions(err, "failed calling webhook"):
-		reason, fix = ReasonWebhookFailed, "Repair that webhook or exempt this namespace from it; onboarding then continues automatically."
+		reason, fix = reasons.WebhookFailed, "Repair that webhook or exempt this namespace from it; onboarding then continues automatically."
 	case mentions(err, "denied the request") || mentions(err, "denied request"):
-		reason, fix = ReasonAdmissionDenied, "Have that webhook or policy allow the object; onboarding then continues automatically."
+		reason, fix = reasons.AdmissionDenied, "Have that webhook or policy allow the object; onboarding then continues automatically."
 	case lacksPermission(err):
-		reason, fix = ReasonMissingRight, "`nswatcher check --fix` prints the fix."
+		reason, fix = reasons.MissingRight, "`nswatcher check --fix` prints the fix."
 	case errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err):
 		fix = "The API server is overloaded, or an admission webhook hangs. It will be tried again."
 	}

@@ -1,7 +1,5 @@
-// Package provisioner defines the RBAC contract, which lists every permission that nswatcher grants. It creates,
-// repairs and removes the contract's ServiceAccounts, Roles and RoleBindings in each managed namespace.
-// agent/executor calls it when it reconciles a namespace, and it talks to the API server through client-go.
-// internal/cli/check compares a cluster with the same contract, and the chart's roles are generated from it.
+// Package provisioner creates, repairs and removes the ServiceAccounts, Roles and RoleBindings that package contract lists
+// for a managed namespace. agent/onboarding calls it when it reconciles a namespace.
 package provisioner
 
 import (
@@ -22,6 +20,7 @@ import (
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
+	"nswatcher/provisioner/contract"
 )
 
 // Options configures a Provisioner.
@@ -56,7 +55,7 @@ type Provisioner struct {
 type binding struct {
 	managedObject
 	shape bindingShape
-	probe Right
+	probe contract.Permission
 }
 
 // New makes a Provisioner. Every method except Inspect needs the Mirrors to be running and synced.
@@ -64,22 +63,22 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 	p := &Provisioner{client: client, options: o, components: map[fission.Component]binding{}, accounts: map[string]*objectCache{}}
 	p.accountSettings.Store(&o.Accounts)
 	for _, c := range fission.Components {
-		if IsBound(c) {
-			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: TenantRoleName(c)}
-			p.components[c] = p.newBinding(RoleName(c), role, Account{Namespace: o.FissionNamespace, Name: c.Account()}, Contract(c))
+		if contract.IsBound(c) {
+			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: contract.TenantRoleName(c)}
+			p.components[c] = p.newBinding(contract.RoleName(c), role, contract.Account{Namespace: o.FissionNamespace, Name: c.Account()}, contract.Of(c))
 			p.all = append(p.all, p.components[c].managedObject)
 		}
 	}
-	for _, d := range Delegates {
+	for _, d := range contract.Delegates {
 		account := newManagedObject(p, "ServiceAccount", d.Account, accountShape{&p.accountSettings},
 			func(namespace string) typedClient[*corev1.ServiceAccount, *corev1.ServiceAccountList] {
 				return client.CoreV1().ServiceAccounts(namespace)
 			})
-		role := newManagedObject(p, "Role", d.Role, roleShape{d.Grants.Rules()},
+		role := newManagedObject(p, "Role", d.Role, roleShape{d.Rules.PolicyRules()},
 			func(namespace string) typedClient[*rbacv1.Role, *rbacv1.RoleList] {
 				return client.RbacV1().Roles(namespace)
 			})
-		bound := p.newBinding(d.Role, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, Account{Name: d.Account}, d.Grants)
+		bound := p.newBinding(d.Role, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, contract.Account{Name: d.Account}, d.Rules)
 		p.accounts[d.Account] = account.objectCache
 		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.managedObject), append(p.delegateBindings, bound)
 	}
@@ -87,12 +86,12 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 	return p
 }
 
-func (p *Provisioner) newBinding(name string, role rbacv1.RoleRef, account Account, grants Grants) binding {
+func (p *Provisioner) newBinding(name string, role rbacv1.RoleRef, account contract.Account, rules contract.Rules) binding {
 	wanted := bindingShape{role: role, account: account}
 	in := func(namespace string) typedClient[*rbacv1.RoleBinding, *rbacv1.RoleBindingList] {
 		return p.client.RbacV1().RoleBindings(namespace)
 	}
-	return binding{managedObject: newManagedObject(p, "RoleBinding", name, wanted, in), shape: wanted, probe: grants.In(Tenant).Rights()[0]}
+	return binding{managedObject: newManagedObject(p, "RoleBinding", name, wanted, in), shape: wanted, probe: rules.In(contract.Tenant).Permissions()[0]}
 }
 
 // SetAccounts changes Options.Accounts. Changed is then called for each namespace whose ServiceAccounts need an update.
@@ -145,15 +144,15 @@ func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Compone
 	return !slices.ContainsFunc(p.wanted(components), func(m managedObject) bool { return !m.cached(ns.Name).isUsable() })
 }
 
-// Holds reports, from the caches, whether the namespace has any object with nswatcher's label or annotation.
+// HasOurObjects reports, from the caches, whether the namespace has any object with nswatcher's label or annotation.
 // That object may be a copy from another namespace.
-func (p *Provisioner) Holds(namespace string) bool {
+func (p *Provisioner) HasOurObjects(namespace string) bool {
 	return slices.ContainsFunc(p.all, func(m managedObject) bool { return m.cached(namespace).isOurs() })
 }
 
-// HoldsOwn reports, from the caches, whether any object was created for a namespace with this UID.
+// HasOwnObjects reports, from the caches, whether any object was created for a namespace with this UID.
 // If so, the namespace has been labelled at some time.
-func (p *Provisioner) HoldsOwn(ns *corev1.Namespace) bool {
+func (p *Provisioner) HasOwnObjects(ns *corev1.Namespace) bool {
 	return slices.ContainsFunc(p.all, func(m managedObject) bool { return m.get(ns.Name).isMadeFor(ns.UID) })
 }
 
@@ -174,9 +173,9 @@ func (p *Provisioner) AccountCreated(namespace, account string) time.Time {
 // Inspection is the state of one object of the contract, or why it could not be read.
 type Inspection struct {
 	// Object is "Kind/name".
-	Object   string
-	Standing Standing
-	Err      error
+	Object      string
+	ObjectState ObjectState
+	Err         error
 }
 
 // Inspect reads each object that the namespace should have from the API server, and changes nothing.
@@ -184,7 +183,7 @@ func (p *Provisioner) Inspect(ctx context.Context, namespace string, components 
 	var found []Inspection
 	for _, m := range p.wanted(components) {
 		state, err := m.inspect(ctx, namespace)
-		found = append(found, Inspection{Object: m.String(), Standing: state, Err: err})
+		found = append(found, Inspection{Object: m.String(), ObjectState: state, Err: err})
 	}
 	return found
 }
@@ -200,7 +199,7 @@ func (p *Provisioner) Remove(ctx context.Context, ns *corev1.Namespace, keepAcco
 				if isNamespaceDeleted(err) {
 					return nil
 				}
-				return explain("remove "+m.String(), err)
+				return Explain("remove "+m.String(), err)
 			}, objectAttribute(m))
 		})
 	})

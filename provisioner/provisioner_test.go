@@ -16,9 +16,11 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
+	"nswatcher/provisioner/contract"
 )
 
 func TestSecondRunWritesNothingThoughTheWatchLags(t *testing.T) {
@@ -29,7 +31,7 @@ func TestSecondRunWritesNothingThoughTheWatchLags(t *testing.T) {
 		assert.Equal(f.t, []int{8, 4}, []int{writes, reviews})
 		assert.Len(f.t, result.Created, 8)
 		assert.Equal(f.t, []string{names.FetcherAccount, names.BuilderAccount}, result.NewAccounts)
-		assert.Equal(f.t, []string{ReasonComponentsBound, ReasonAccountsEnsured}, f.reasons())
+		assert.Equal(f.t, []string{reasons.ComponentsBound, reasons.AccountsEnsured}, f.reasons())
 
 		assert.Zero(f.t, f.ensure())
 		writes, _ = f.count()
@@ -54,7 +56,7 @@ func TestALaterBindingIsNoRepair(t *testing.T) {
 		result, err := f.Ensure(f.t.Context(), f.ns, []fission.Component{fission.KEDA})
 		require.NoError(f.t, err)
 		assert.Equal(f.t, Result{Created: []string{"RoleBinding/nswatcher-keda"}}, result)
-		assert.Equal(f.t, []string{ReasonComponentsBound}, f.reasons())
+		assert.Equal(f.t, []string{reasons.ComponentsBound}, f.reasons())
 		assert.True(f.t, f.HasBound(tenant, fission.KEDA))
 	})
 }
@@ -85,7 +87,7 @@ func TestDriftIsRepaired(t *testing.T) {
 				require.EqualValues(f.t, 1, f.changes.Load())
 
 				assert.Len(f.t, f.ensure().Repaired, 1)
-				assert.Equal(f.t, []string{ReasonRepaired}, f.reasons())
+				assert.Equal(f.t, []string{reasons.Repaired}, f.reasons())
 				assert.Equal(f.t, wantedRole, f.role())
 				assert.Equal(f.t, wantedBinding, f.binding())
 				assert.Equal(f.t, name == "another roleRef", slices.ContainsFunc(f.client.Actions(), func(a clienttesting.Action) bool { return a.GetVerb() == "delete" }))
@@ -112,7 +114,7 @@ func TestOthersAccountIsUsedAndLeftAlone(t *testing.T) {
 		f.configure(settings.Accounts{ImagePullSecrets: []string{"ours"}})
 		assert.Equal(f.t, []string{names.BuilderAccount}, f.ensure().NewAccounts)
 		require.NoError(f.t, f.Remove(f.t.Context(), f.ns, false))
-		assert.False(f.t, f.Holds(tenant))
+		assert.False(f.t, f.HasOurObjects(tenant))
 		left, err := f.client.CoreV1().ServiceAccounts(tenant).List(f.t.Context(), metav1.ListOptions{})
 		require.NoError(f.t, err)
 		assert.Equal(f.t, []corev1.ServiceAccount{*theirs}, left.Items)
@@ -124,11 +126,11 @@ func TestOthersRoleThatDoesNotServeIsAConflict(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.watch()
 		result, err := f.Ensure(f.t.Context(), f.ns, installed)
-		assert.Equal(f.t, ReasonConflict, report.ReasonOf(err, ""))
+		assert.Equal(f.t, reasons.ObjectConflict, report.ReasonOf(err, ""))
 		assert.Len(f.t, result.Created, 7)
 		assert.Equal(f.t, theirs, f.role())
 
-		theirs.Rules = Delegates[0].Grants.Rules()
+		theirs.Rules = contract.Delegates[0].Rules.PolicyRules()
 		f.store(theirs)
 		assert.Zero(f.t, f.ensure())
 	}, theirs)
@@ -162,7 +164,7 @@ func TestKeptAccountsKeepTheirPullSecrets(t *testing.T) {
 		f.configure(settings.Accounts{ImagePullSecrets: []string{"ours"}})
 		f.ensure()
 		require.NoError(f.t, f.Remove(f.t.Context(), f.ns, true))
-		assert.False(f.t, f.Holds(tenant))
+		assert.False(f.t, f.HasOurObjects(tenant))
 		assert.Len(f.t, f.fetcher().ImagePullSecrets, 1)
 	})
 }
@@ -185,18 +187,18 @@ func TestRefusalsCarryTheRealReason(t *testing.T) {
 		err     error
 		retried bool
 	}{
-		ReasonQuotaExceeded:   {err: forbidden("exceeded quota: small")},
-		ReasonAdmissionDenied: {err: forbidden(`admission webhook "strict" denied the request`)},
-		ReasonWebhookFailed:   {err: apierrors.NewInternalError(errors.New(`failed calling webhook "slow": context deadline exceeded`))},
-		ReasonMissingRight:    {err: forbidden(`User "executor" cannot create resource`), retried: true},
-		ReasonAPIError:        {err: apierrors.NewServiceUnavailable("away")},
+		reasons.QuotaExceeded:   {err: forbidden("exceeded quota: small")},
+		reasons.AdmissionDenied: {err: forbidden(`admission webhook "strict" denied the request`)},
+		reasons.WebhookFailed:   {err: apierrors.NewInternalError(errors.New(`failed calling webhook "slow": context deadline exceeded`))},
+		reasons.MissingRight:    {err: forbidden(`User "executor" cannot create resource`), retried: true},
+		reasons.APIError:        {err: apierrors.NewServiceUnavailable("away")},
 	} {
 		inBubble(t, func(f *fixture) {
 			tries := f.refuseAccounts(c.err)
 			_, err := f.Ensure(f.t.Context(), f.ns, installed)
 			require.ErrorContains(f.t, err, c.err.Error())
 			assert.Equal(f.t, reason, report.ReasonOf(err, ""))
-			assert.Equal(f.t, c.retried, int(tries.Load()) > len(Delegates), reason)
+			assert.Equal(f.t, c.retried, int(tries.Load()) > len(contract.Delegates), reason)
 		})
 	}
 }
@@ -222,7 +224,7 @@ func TestVerificationWaitsBriefly(t *testing.T) {
 
 		f.answerReviews(func() bool { return false })
 		_, err := f.Ensure(f.t.Context(), f.ns, installed)
-		assert.Equal(f.t, ReasonNotInForce, report.ReasonOf(err, ""))
+		assert.Equal(f.t, reasons.BindingNotInForce, report.ReasonOf(err, ""))
 	})
 }
 

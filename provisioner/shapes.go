@@ -16,6 +16,7 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
+	"nswatcher/provisioner/contract"
 )
 
 const ownedValue = "true"
@@ -26,7 +27,6 @@ func hasAnnotation(o metav1.Object) bool {
 	return o.GetAnnotations()[names.OwnedAnnotation] == ownedValue
 }
 
-func isOurs(o metav1.Object) bool                { return hasLabel(o) || hasAnnotation(o) }
 func hasLabelAndAnnotation(o metav1.Object) bool { return hasLabel(o) && hasAnnotation(o) }
 
 // madeFor returns the UID of the namespace that the object was created for. It is empty if an earlier version created it.
@@ -139,16 +139,16 @@ func (r roleShape) isUsable(role *rbacv1.Role) bool {
 type bindingShape struct {
 	role rbacv1.RoleRef
 	// account has an empty namespace if the ServiceAccount is in the same namespace as the RoleBinding.
-	account Account
+	account contract.Account
 }
 
 func (bindingShape) blank() *rbacv1.RoleBinding                 { return &rbacv1.RoleBinding{} }
 func (bindingShape) release(*rbacv1.RoleBinding, bool) bool     { return false }
 func (b bindingShape) mutable(binding *rbacv1.RoleBinding) bool { return binding.RoleRef == b.role }
 
-func (b bindingShape) accountIn(namespace string) Account {
+func (b bindingShape) accountIn(namespace string) contract.Account {
 	if b.account.Namespace == "" {
-		return Account{Namespace: namespace, Name: b.account.Name}
+		return contract.Account{Namespace: namespace, Name: b.account.Name}
 	}
 	return b.account
 }

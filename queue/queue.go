@@ -1,4 +1,4 @@
-// Package queue is a workqueue of namespace names in which new work never waits behind retries. It has two lanes,
+// Package queue is the work loop of the sidecars and the injector: a workqueue of names in which new work never waits behind retries. It has two lanes,
 // each a client-go workqueue with its own workers. A sidecar's watches call Add, and the workers call the Handler
 // that package sidecar passes to Run, which reconciles the namespace.
 package queue
@@ -36,6 +36,7 @@ type Handler func(ctx context.Context, item Item) error
 // Queue has two lanes, each with its own workers: one for new names, and one for names that
 // are failing. Two workers never process the same name at once.
 type Queue struct {
+	name    string
 	fresh   workqueue.TypedDelayingInterface[string]
 	retries workqueue.TypedRateLimitingInterface[string]
 	pools   [2]*workerPool
@@ -53,6 +54,7 @@ func New(name string) *Queue {
 		&workqueue.TypedBucketRateLimiter[string]{Limiter: rate.NewLimiter(20, 100)},
 	)
 	return &Queue{
+		name:    name,
 		fresh:   workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: name, MetricsProvider: metrics{}}),
 		retries: workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[string]{Name: name + "_retry", MetricsProvider: metrics{}}),
 		pools:   [2]*workerPool{newWorkerPool(), newWorkerPool()},
@@ -123,7 +125,7 @@ func (q *Queue) process(ctx context.Context, name string, handle Handler) {
 	if err == nil {
 		q.retries.Forget(name)
 	} else if ctx.Err() == nil {
-		slog.Warn("reconcile failed, and will be retried", "namespace", name, "failures", item.Failures+1, "error", err)
+		slog.Warn("reconcile failed, and will be retried", "queue", q.name, "name", name, "failures", item.Failures+1, "error", err)
 		q.retries.AddRateLimited(name)
 	}
 	if q.release(name) {

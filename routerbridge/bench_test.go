@@ -11,7 +11,7 @@ func crowdedTable(triggers int) *Table {
 	table := newTable(defaultRules())
 	for i := range triggers / 10 {
 		name := fmt.Sprint("team-", i)
-		table.SetNamespace(name, Namespace{Standing: Managed})
+		table.SetNamespace(name, Namespace{State: Managed})
 		table.SetFunction(name, "fn", "1")
 		for j, s := range []spec{
 			{RelativeURL: "/" + name + "/hello"}, {RelativeURL: "/" + name + "/hello", Method: "POST"}, {RelativeURL: "/api/v1/" + name},
@@ -44,7 +44,7 @@ func BenchmarkMatch(b *testing.B) {
 	forEachSize(b, func(b *testing.B, table *Table) {
 		for i := 0; b.Loop(); i++ {
 			r := requests[i%len(requests)]
-			if table.match(http.MethodGet, r.host, r.path).namespace != r.namespace {
+			if table.Match(http.MethodGet, r.host, r.path).namespace != r.namespace {
 				b.Fatal("wrong namespace for", r.path)
 			}
 		}

@@ -1,170 +1,117 @@
+// Package routerbridge is the reverse proxy in front of Fission's router. It asks package routes which namespace a request
+// belongs to, applies the limits, and passes the request to the Fission container or to package invoker.
 package routerbridge
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"nswatcher/internal/proxying"
+	"nswatcher/internal/proxy"
+	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/invoker"
+	"nswatcher/routerbridge/routes"
 )
 
 var (
 	requestsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_requests_total",
-		Help: "Requests that the bridge has passed on: to the host, or for a managed namespace (shard).",
+		Help: "Requests that the bridge has passed on: to the Fission container (host), or for a managed namespace (shard).",
 	}, []string{"to"})
-	staticRequests, shardRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
+	staticRequests, managedRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
 
 	failuresTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_request_failures_total",
-		Help: "Requests that the bridge itself has answered with 502 or 503.",
+		Help: "Requests that the bridge itself has answered with a status of 500 or above.",
 	}, []string{"cause"})
-	holdsFull, holdsExpired = failuresTotal.WithLabelValues("hold_full"), failuresTotal.WithLabelValues("hold_timeout")
-	connectionsFailed       = failuresTotal.WithLabelValues("connection")
+	connectionsFailed = failuresTotal.WithLabelValues("connection")
+	failuresByOutcome = map[invoker.Outcome]prometheus.Counter{
+		invoker.Refused:     failuresTotal.WithLabelValues("executor"),
+		invoker.Unreachable: connectionsFailed,
+		invoker.CannotRun:   failuresTotal.WithLabelValues("cold_start"),
+		invoker.Unanswered:  failuresTotal.WithLabelValues("function"),
+	}
 
 	heldRequests = promauto.NewGauge(prometheus.GaugeOpts{
 		Name: "nswatcher_held_requests",
-		Help: "Requests that are waiting for a router shard or for Fission's own router.",
-	})
-	holdSeconds = promauto.NewHistogram(prometheus.HistogramOpts{
-		Name:    "nswatcher_hold_duration_seconds",
-		Help:    "Time for which requests were held.",
-		Buckets: prometheus.ExponentialBuckets(0.01, 2.5, 9),
+		Help: "Requests that are waiting for Fission's own router, or until a queue's connector is served again.",
 	})
 )
 
-// redialPause is the pause before redialing a shard that has died, until the sidecar notices that it has.
-const redialPause = 20 * time.Millisecond
-
-// Shards finds the router shard of a namespace.
-type Shards interface {
-	// Serving returns the shard if it has loaded the revision. It never waits.
-	Serving(namespace string, revision Revision) (Shard, bool)
-	// Await wakes the shard and waits for it to load the revision. The error is sent to the HTTP client.
-	Await(ctx context.Context, namespace string, revision Revision) (Shard, error)
-}
-
-// Shard is a router shard, which is kept awake until Release is called.
-type Shard struct {
-	Address string
-	Release func()
+// Invoker calls the functions of managed namespaces.
+type Invoker interface {
+	Invoke(w http.ResponseWriter, r *http.Request, route invoker.Route) invoker.Outcome
 }
 
 // Bridge is the handler on the router's port. It passes static namespaces' requests to the Fission container,
-// and managed namespaces' requests either to the invoker or to router shards.
+// and managed namespaces' requests to the invoker.
 type Bridge struct {
-	table     *Table
-	invoker   *invoker.Invoker
-	shards    Shards
+	table     *routes.Table
+	invoker   Invoker
 	container fissionContainer
 	forwarder *forwarder
+	calls     callCounts
 
 	mu   sync.Mutex
 	held map[string]int
 }
 
-// New makes a bridge that uses router shards. Requests that match no managed namespace go to containerAddress.
-func New(table *Table, shards Shards, containerAddress string) *Bridge {
-	return &Bridge{table: table, shards: shards, container: fissionContainer{address: containerAddress}, forwarder: newForwarder(), held: map[string]int{}}
-}
-
-// NewInvoking makes a bridge that calls managed functions itself, and needs no router shards.
-func NewInvoking(table *Table, functions *invoker.Invoker, containerAddress string) *Bridge {
-	b := New(table, nil, containerAddress)
-	b.invoker = functions
-	return b
+// New makes a bridge. Requests that match no managed namespace go to containerAddress.
+func New(table *routes.Table, functions Invoker, containerAddress string) *Bridge {
+	return &Bridge{
+		table: table, invoker: functions, container: fissionContainer{address: containerAddress}, forwarder: newForwarder(), held: map[string]int{},
+		calls: callCounts{called: map[string]*tenantCounts{}},
+	}
 }
 
 func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch to := b.table.match(r.Method, r.Host, r.URL.Path); {
-	case to.wrongMethod:
-		// Fission's router would send the same empty 405, so there is no need to wake a shard.
+	if namespace, isRelayed := delivery.Receive(r); isRelayed {
+		b.serveRelayed(w, r, namespace)
+		return
+	}
+	switch to := b.match(r); {
+	case to.WrongMethod:
 		w.WriteHeader(http.StatusMethodNotAllowed)
-	case to.namespace == "":
+	case to.Namespace == "":
 		staticRequests.Inc()
 		b.serveStatic(w, r)
+	case to.Function != "" && delivery.IsFromConnector(r):
+		b.serveConnector(w, r, to)
 	default:
-		call, accepted := b.table.admitCall(w, to.namespace)
-		if !accepted {
-			return
-		}
-		defer call.end()
-		shardRequests.Inc()
-		if b.invoker != nil {
-			b.invoker.Invoke(call, r, to.invocation(r))
-		} else {
-			b.serveManaged(call, r, to)
-		}
+		b.serveManaged(w, r, to, nil)
 	}
 }
 
-func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to target) {
-	deadline := time.Now().Add(b.table.rules.Load().Routes.HoldTimeout.Duration)
-	shard, serving := b.shards.Serving(to.namespace, to.revision)
-	for pause := time.Duration(0); ; pause, serving = redialPause, false {
-		if !serving {
-			var err error
-			if shard, err = b.hold(r.Context(), to, pause, deadline); err != nil {
-				w.Header().Set("Retry-After", "1")
-				http.Error(w, "nswatcher: "+err.Error(), http.StatusServiceUnavailable)
-				return
-			}
+// serveManaged calls the function, unless the namespace is suspended or at its limit. See invoker.Route for before.
+func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.Target, before func(invoker.Outcome) bool) {
+	counts := b.calls.of(to.Namespace)
+	if refusal := counts.admit(to.Tenant, b.table.Settings().MaxInFlight); refusal != nil {
+		if before == nil || before(invoker.Refused) {
+			refusal.ServeHTTP(w, r)
 		}
-		err := b.forwardTo(shard, w, r)
-		if err == nil {
-			return
-		}
-		if !neverSent(err) {
-			badGateway(w, r, err)
-			return
-		}
+		return
 	}
-}
-
-func (b *Bridge) forwardTo(shard Shard, w http.ResponseWriter, r *http.Request) error {
-	defer shard.Release() // Deferred, because the proxy panics to abort an interrupted response.
-	return b.forwarder.forward(w, r, shard.Address)
-}
-
-// hold waits until the namespace's shard serves the target. At most routes.maxHeld requests wait per namespace.
-func (b *Bridge) hold(ctx context.Context, to target, pause time.Duration, deadline time.Time) (Shard, error) {
-	limits := b.table.rules.Load().Routes
-	if !b.startHolding(to.namespace) {
-		holdsFull.Inc()
-		return Shard{}, fmt.Errorf("%d requests are already waiting for this namespace's router shard", limits.MaxHeld)
+	managedRequests.Inc()
+	reply, route := &statusWriter{ResponseWriter: w}, invocationOf(to, r)
+	route.BeforeReply = before
+	defer func() { counts.end(reply.status) }() // It is deferred because the proxy panics to abort an interrupted reply.
+	outcome := b.invoker.Invoke(reply, r, route)
+	if reply.status == 0 && outcome != invoker.Answered {
+		reply.status = http.StatusServiceUnavailable // The caller is held, and this attempt has failed.
 	}
-	defer b.stopHolding(to.namespace)
-	defer prometheus.NewTimer(holdSeconds).ObserveDuration()
-
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	time.Sleep(pause)
-	shard, err := Shard{}, errors.New("it refuses connections")
-	if ctx.Err() == nil {
-		shard, err = b.shards.Await(ctx, to.namespace, to.revision)
+	if failures := failuresByOutcome[outcome]; failures != nil && reply.status >= http.StatusInternalServerError {
+		failures.Inc()
 	}
-	if err == nil {
-		return shard, nil
-	}
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		holdsExpired.Inc()
-	}
-	return Shard{}, fmt.Errorf("this namespace's router shard is not serving the route: %w", err)
 }
 
 func (b *Bridge) startHolding(namespace string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.held[namespace] >= b.table.rules.Load().Routes.MaxHeld {
+	if b.held[namespace] >= b.table.Settings().MaxHeld {
 		return false
 	}
 	b.held[namespace]++
@@ -183,8 +130,8 @@ func (b *Bridge) stopHolding(namespace string) {
 
 func badGateway(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		w.WriteHeader(proxying.StatusClientClosed)
-		_, _ = io.WriteString(w, proxying.ClientClosedText)
+		w.WriteHeader(proxy.StatusClientClosed)
+		_, _ = io.WriteString(w, proxy.ClientClosedText)
 		return
 	}
 	connectionsFailed.Inc()

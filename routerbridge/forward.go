@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"nswatcher/internal/buffers"
-	"nswatcher/internal/proxying"
+	"nswatcher/internal/proxy"
 )
 
 var errConnectionLost = errors.New("the connection broke after the request was sent")
@@ -21,17 +20,17 @@ type forwarder struct {
 	proxy httputil.ReverseProxy
 }
 
-// delivery is the state of one request, shared by the proxy and its transport.
-type delivery struct {
+// forwarding is the state of one request, shared by the proxy and its transport.
+type forwarding struct {
 	address  string
 	attempts int
 	err      error
 }
 
-type deliveryKey struct{}
+type forwardingKey struct{}
 
-func deliveryOf(r *http.Request) *delivery {
-	d, _ := r.Context().Value(deliveryKey{}).(*delivery)
+func forwardingOf(r *http.Request) *forwarding {
+	d, _ := r.Context().Value(forwardingKey{}).(*forwarding)
 	return d
 }
 
@@ -46,17 +45,17 @@ func newForwarder() *forwarder {
 			ExpectContinueTimeout: time.Second,
 			DisableCompression:    true,
 		},
-		BufferPool:   &buffers.Pool{Size: 32 << 10},
-		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { deliveryOf(r).err = err },
-		ErrorLog:     proxying.DebugLog(),
+		BufferPool:   &proxy.Buffers{Size: 32 << 10},
+		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { forwardingOf(r).err = err },
+		ErrorLog:     proxy.DebugLog(),
 	}}
 }
 
 // forward returns an error only if nothing has been written to the client.
 func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, address string) error {
-	d := &delivery{address: address}
-	out := r.WithContext(context.WithValue(r.Context(), deliveryKey{}, d))
-	out.Body = proxying.Lend(r.Body)
+	d := &forwarding{address: address}
+	out := r.WithContext(context.WithValue(r.Context(), forwardingKey{}, d))
+	out.Body = proxy.Lend(r.Body)
 	// A nil value keeps the server from guessing a type that the router did not send.
 	w.Header()["Content-Type"] = nil
 	f.proxy.ServeHTTP(w, out)
@@ -72,7 +71,7 @@ func neverSent(err error) bool {
 // refuseReplay is the transport's Proxy function, which runs before each attempt. It fails any second attempt, because
 // the transport would otherwise resend a GET when a connection breaks, and call the function twice.
 func refuseReplay(r *http.Request) (*url.URL, error) {
-	d := deliveryOf(r)
+	d := forwardingOf(r)
 	if d.attempts++; d.attempts > 1 {
 		return nil, errConnectionLost
 	}
@@ -80,11 +79,11 @@ func refuseReplay(r *http.Request) (*url.URL, error) {
 }
 
 func rewrite(r *httputil.ProxyRequest) {
-	r.Out.URL.Scheme, r.Out.URL.Host = "http", deliveryOf(r.In).address
+	r.Out.URL.Scheme, r.Out.URL.Host = "http", forwardingOf(r.In).address
 	if r.In.URL.IsAbs() {
 		// The router shows a function the request's target in X-Fission-Full-Url, so it must stay as it was sent.
 		r.Out.URL.Opaque, _, _ = strings.Cut(r.In.RequestURI, "?")
 	}
 	// The router's peer is now the bridge, so the caller's address has to travel in the header.
-	proxying.Forward(r)
+	proxy.Forward(r)
 }

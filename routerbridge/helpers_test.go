@@ -29,16 +29,16 @@ func defaultRules() Rules { return Rules{Routes: settings.Default().Routes, Logi
 // newTable has the namespace "static" and the managed ones, each with a function "fn".
 func newTable(rules Rules, managed ...string) *Table {
 	table := NewTable(rules, func(string) {})
-	table.SetNamespace("static", Namespace{Standing: Static})
+	table.SetNamespace("static", Namespace{State: Static})
 	table.SetFunction("static", "fn", "1")
 	for _, name := range managed {
-		table.SetNamespace(name, Namespace{Standing: Managed})
+		table.SetNamespace(name, Namespace{State: Managed})
 		table.SetFunction(name, "fn", "1")
 	}
 	return table
 }
 
-func (t *Table) get(path string) string { return t.match(http.MethodGet, "router", path).namespace }
+func (t *Table) get(path string) string { return t.Match(http.MethodGet, "router", path).namespace }
 
 func (t *Table) reasons(namespace string) map[string]string {
 	reasons := map[string]string{}

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"nswatcher/internal/notify"
 	"nswatcher/internal/settings"
 )
 
 const (
-	drainPoll = 20 * time.Millisecond
 	// resumeAfter is how long after a drain the server re-enables keep-alives, if the sidecar has not been told to stop.
 	resumeAfter = 10 * time.Second
 )
@@ -29,6 +29,7 @@ type Server struct {
 	drainBegan atomic.Pointer[time.Time]
 	// inFlight also counts WebSockets, which http.Server does not track.
 	inFlight atomic.Int64
+	idle     notify.Signal
 }
 
 // NewServer limits only the time for a request's header. Like Fission's router, it lets a body or a reply take any time.
@@ -39,7 +40,7 @@ func NewServer(handler http.Handler, limits settings.Routes) *Server {
 	s.server.ErrorLog = slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn)
 	s.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.inFlight.Add(1)
-		defer s.inFlight.Add(-1)
+		defer s.finishRequest()
 		if s.draining.Load() && r.Header.Get("Upgrade") == "" {
 			w.Header().Set("Connection", "close")
 		}
@@ -102,12 +103,13 @@ func (s *Server) drain(ctx context.Context, began time.Time, closeIdle func(cont
 	ctx, cancel := context.WithDeadline(ctx, delayEnds.Add(s.limits.Load().DrainTimeout.Duration))
 	defer cancel()
 	closeIdle(ctx)
-	for s.inFlight.Load() > 0 {
-		select {
-		case <-time.After(drainPoll):
-		case <-ctx.Done():
-			slog.WarnContext(ctx, "requests did not finish within routes.drainTimeout and will be aborted", "requests", s.inFlight.Load())
-			return
-		}
+	if !s.idle.Await(ctx, func() bool { return s.inFlight.Load() == 0 }) {
+		slog.WarnContext(ctx, "requests did not finish within routes.drainTimeout and will be aborted", "requests", s.inFlight.Load())
+	}
+}
+
+func (s *Server) finishRequest() {
+	if s.inFlight.Add(-1) == 0 && s.draining.Load() {
+		s.idle.Broadcast()
 	}
 }

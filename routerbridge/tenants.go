@@ -12,13 +12,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"nswatcher/internal/api/usage"
+	"nswatcher/internal/proxy"
 	"nswatcher/internal/settings"
 )
 
 var (
 	tenantCalls = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_tenant_calls_total",
-		Help: "Calls to a managed namespace's functions, by result: ok, error, limited or suspended.",
+		Help: "Calls to a managed namespace's functions, by result: ok, error, abandoned, limited or suspended.",
 	}, []string{usage.TenantLabel, "result"})
 	tenantInFlight = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "nswatcher_tenant_calls_in_flight",
@@ -26,10 +27,9 @@ var (
 	}, []string{usage.TenantLabel})
 )
 
-// callLimits holds the limits and the counts of managed namespaces.
-type callLimits struct {
-	mu        sync.RWMutex
-	overrides map[string]settings.Tenant
+// callCounts holds the counts of managed namespaces.
+type callCounts struct {
+	mu sync.RWMutex
 	// called holds only the namespaces that have received a call, usually a small share of all.
 	called map[string]*tenantCounts
 	// named counts the namespaces that have their own metric series.
@@ -40,30 +40,15 @@ type tenantCounts struct {
 	label                            string
 	total, errors, refused, inFlight atomic.Int64
 
-	ok, failed, limited, suspended prometheus.Counter
-	gauge                          prometheus.Gauge
+	ok, failed, abandoned, limited, suspended prometheus.Counter
+	gauge                                     prometheus.Gauge
 }
 
-func newCallLimits() *callLimits {
-	return &callLimits{overrides: map[string]settings.Tenant{}, called: map[string]*tenantCounts{}}
-}
-
-// SetTenant applies the overrides from a namespace's annotations. They last until the namespace is no longer Managed.
-func (t *Table) SetTenant(name string, overrides settings.Tenant) {
-	t.calls.mu.Lock()
-	defer t.calls.mu.Unlock()
-	if overrides == (settings.Tenant{}) {
-		delete(t.calls.overrides, name)
-	} else {
-		t.calls.overrides[name] = overrides
-	}
-}
-
-// forget removes a namespace's overrides, counts and metric series.
-func (l *callLimits) forget(name string) {
+// Forget removes a namespace's counts and metric series.
+func (b *Bridge) Forget(name string) {
+	l := &b.calls
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.overrides, name)
 	if t := l.called[name]; t != nil && t.label == name {
 		l.named--
 		tenantCalls.DeletePartialMatch(prometheus.Labels{usage.TenantLabel: name})
@@ -72,12 +57,12 @@ func (l *callLimits) forget(name string) {
 	delete(l.called, name)
 }
 
-func (l *callLimits) get(name string) (*tenantCounts, settings.Tenant) {
+func (l *callCounts) of(name string) *tenantCounts {
 	l.mu.RLock()
-	t, overrides := l.called[name], l.overrides[name]
+	t := l.called[name]
 	l.mu.RUnlock()
 	if t != nil {
-		return t, overrides
+		return t
 	}
 
 	l.mu.Lock()
@@ -90,39 +75,21 @@ func (l *callLimits) get(name string) (*tenantCounts, settings.Tenant) {
 		result := func(result string) prometheus.Counter { return tenantCalls.WithLabelValues(label, result) }
 		l.called[name] = &tenantCounts{
 			label: label, gauge: tenantInFlight.WithLabelValues(label),
-			ok: result("ok"), failed: result("error"), limited: result("limited"), suspended: result("suspended"),
+			ok: result("ok"), failed: result("error"), abandoned: result("abandoned"), limited: result("limited"), suspended: result("suspended"),
 		}
 	}
-	return l.called[name], overrides
+	return l.called[name]
 }
 
 // Calls counts the calls of each managed namespace that has had any.
-func (t *Table) Calls() map[string]usage.Calls {
-	t.calls.mu.RLock()
-	defer t.calls.mu.RUnlock()
-	calls := make(map[string]usage.Calls, len(t.calls.called))
-	for name, c := range t.calls.called {
+func (b *Bridge) Calls() map[string]usage.Calls {
+	b.calls.mu.RLock()
+	defer b.calls.mu.RUnlock()
+	calls := make(map[string]usage.Calls, len(b.calls.called))
+	for name, c := range b.calls.called {
 		calls[name] = usage.Calls{Total: c.total.Load(), Errors: c.errors.Load(), Refused: c.refused.Load(), InFlight: c.inFlight.Load()}
 	}
 	return calls
-}
-
-// admitCall rejects the call if the namespace is suspended or at its limit. Otherwise the caller must call end on the result.
-func (t *Table) admitCall(w http.ResponseWriter, namespace string) (*acceptedCall, bool) {
-	counts, overrides := t.calls.get(namespace)
-	if overrides.Suspended {
-		counts.refuse(counts.suspended)
-		http.Error(w, "nswatcher: "+overrides.Suspension(), http.StatusServiceUnavailable)
-		return nil, false
-	}
-	if limit := cmp.Or(overrides.MaxInFlight, t.rules.Load().Routes.MaxInFlight, math.MaxInt); !counts.tryStart(int64(limit)) {
-		counts.refuse(counts.limited)
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, fmt.Sprintf("nswatcher: this namespace has %d calls in flight, which is its limit", limit), http.StatusTooManyRequests)
-		return nil, false
-	}
-	counts.gauge.Inc()
-	return &acceptedCall{ResponseWriter: w, counts: counts}, true
 }
 
 func (t *tenantCounts) tryStart(limit int64) bool {
@@ -141,29 +108,50 @@ func (t *tenantCounts) refuse(cause prometheus.Counter) {
 	cause.Inc()
 }
 
-// acceptedCall notes the status of the reply.
-type acceptedCall struct {
+// admit starts a call, which the caller must end. If the namespace is suspended or at its limit, it returns the refusal instead.
+func (t *tenantCounts) admit(tenant settings.Tenant, usualLimit int) http.HandlerFunc {
+	if tenant.Suspended {
+		t.refuse(t.suspended)
+		return func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "nswatcher: "+tenant.Suspension(), http.StatusServiceUnavailable)
+		}
+	}
+	if limit := cmp.Or(tenant.MaxInFlight, usualLimit, math.MaxInt); !t.tryStart(int64(limit)) {
+		t.refuse(t.limited)
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, fmt.Sprintf("nswatcher: this namespace has %d calls in flight, which is its limit", limit), http.StatusTooManyRequests)
+		}
+	}
+	t.gauge.Inc()
+	return nil
+}
+
+func (t *tenantCounts) end(status int) {
+	t.inFlight.Add(-1)
+	t.gauge.Dec()
+	t.total.Add(1)
+	switch {
+	case status == proxy.StatusClientClosed:
+		t.abandoned.Inc()
+	case status < http.StatusInternalServerError:
+		t.ok.Inc()
+	default:
+		t.errors.Add(1)
+		t.failed.Inc()
+	}
+}
+
+// statusWriter notes the status of the reply.
+type statusWriter struct {
 	http.ResponseWriter
-	counts *tenantCounts
 	status int
 }
 
-func (c *acceptedCall) WriteHeader(status int) {
-	c.status = status
-	c.ResponseWriter.WriteHeader(status)
+func (w *statusWriter) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
 }
 
 // Unwrap lets the proxy flush and hijack.
-func (c *acceptedCall) Unwrap() http.ResponseWriter { return c.ResponseWriter }
-
-func (c *acceptedCall) end() {
-	c.counts.inFlight.Add(-1)
-	c.counts.gauge.Dec()
-	c.counts.total.Add(1)
-	if c.status < http.StatusInternalServerError {
-		c.counts.ok.Inc()
-		return
-	}
-	c.counts.errors.Add(1)
-	c.counts.failed.Inc()
-}
+func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -6,14 +6,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"nswatcher/agent/shard"
-	"nswatcher/internal/api/names"
-	"nswatcher/internal/buffers"
+	"nswatcher/internal/proxy"
 	"nswatcher/internal/report"
 	"nswatcher/routerbridge/executorclient"
 )
@@ -38,10 +34,8 @@ var (
 	errHeldElsewhere = errors.New("another pod holds it")
 )
 
-// location says where a namespace's calls go. The zero value means this pod's own shard.
+// location says whether this pod takes a namespace's calls. The zero value means that it does.
 type location struct {
-	// gateway is the address of another pod's gateway.
-	gateway string
 	refusal error
 	// pending asks the caller to look again in a moment.
 	pending bool
@@ -51,22 +45,14 @@ type locator interface {
 	locate(namespace string) location
 }
 
-type leadership interface {
-	Held() bool
-	HolderIP() string
-}
-
 type shardPool interface {
 	TryAcquire(namespace string) (*shard.Instance, bool)
 	Acquire(ctx context.Context, namespace string) (*shard.Instance, error)
 }
 
 // gateway listens on port 8890, and forwards a router's call at /ns/NAME/… to the executor shard of namespace NAME.
-// Older routers connect through a Service and may reach any executor pod, so their calls are forwarded to the Lease
-// holder. The holder forwards a call again if the namespace is on a shard pod.
 type gateway struct {
 	podUID string
-	lease  leadership
 	shards shardPool
 	locator
 	loans     *loans
@@ -75,8 +61,8 @@ type gateway struct {
 	buffers   httputil.BufferPool
 }
 
-func newGateway(podUID string, lease leadership, shards shardPool, places locator, wanted *wantedFunctions) http.Handler {
-	g := &gateway{podUID: podUID, lease: lease, shards: shards, locator: places, wanted: wanted, buffers: &buffers.Pool{Size: replyBytes}, transport: &http.Transport{
+func newGateway(podUID string, shards shardPool, places locator, wanted *wantedFunctions) http.Handler {
+	g := &gateway{podUID: podUID, shards: shards, locator: places, wanted: wanted, buffers: &proxy.Buffers{Size: replyBytes}, transport: &http.Transport{
 		DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute,
@@ -97,17 +83,12 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	instance, ready := g.shards.TryAcquire(namespace)
 	if !ready {
-		var holder string
 		var err error
-		if instance, holder, err = g.await(r, namespace); err != nil {
+		if instance, err = g.await(r, namespace); err != nil {
 			if shard.IsRefusedForMemory(err) {
 				w.Header().Set(executorclient.FinalHeader, report.ReasonOf(err, ""))
 			}
 			http.Error(w, "no executor serves this namespace: "+err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		if holder != "" {
-			g.forwardToPod(w, r, namespace, holder)
 			return
 		}
 	}
@@ -118,37 +99,24 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.forward(w, r, instance.Addr, "/v2/"+r.PathValue("call"), g.loans.observe)
 }
 
-// await returns either this pod's shard or the gateway of the pod that has it.
-func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Instance, holder string, err error) {
+// await waits for the namespace's shard in this pod.
+func (g *gateway) await(r *http.Request, namespace string) (instance *shard.Instance, err error) {
 	ctx, cancel := context.WithTimeout(r.Context(), gatewayTimeout)
 	defer cancel()
 	for err = errNoHolder; ctx.Err() == nil; {
-		switch at := g.find(r, namespace); {
+		switch at := g.locate(namespace); {
 		case at.pending:
 			time.Sleep(placementPoll)
 		case at != location{}:
-			return nil, at.gateway, at.refusal
+			return nil, at.refusal
 		default:
 			instance, err = g.acquireBriefly(ctx, namespace)
-			if err == nil || (shard.IsRefusedForMemory(err) && g.find(r, namespace) == location{}) {
-				return instance, "", err
+			if err == nil || (shard.IsRefusedForMemory(err) && g.locate(namespace) == location{}) {
+				return instance, err
 			}
 		}
 	}
-	return nil, "", err
-}
-
-func (g *gateway) find(r *http.Request, namespace string) location {
-	switch {
-	case g.lease.Held():
-		return g.locate(namespace)
-	case r.Header.Get(executorclient.DirectHeader) != "":
-		return location{refusal: errNoHolder}
-	case g.lease.HolderIP() != "":
-		return location{gateway: net.JoinHostPort(g.lease.HolderIP(), strconv.Itoa(names.GatewayPort))}
-	default:
-		return location{pending: true}
-	}
+	return nil, err
 }
 
 // acquireBriefly times out quickly, because the namespace may move to another pod while its shard starts.
@@ -158,21 +126,8 @@ func (g *gateway) acquireBriefly(ctx context.Context, namespace string) (*shard.
 	return g.shards.Acquire(ctx, namespace)
 }
 
-// forwardToPod cancels the call if the other pod loses the namespace, because a pod on a lost node would never answer.
-func (g *gateway) forwardToPod(w http.ResponseWriter, r *http.Request, namespace, holder string) {
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	go func() {
-		defer cancel()
-		_ = wait.PollUntilContextCancel(ctx, handoverPoll, false, func(context.Context) (bool, error) { return g.find(r, namespace).gateway != holder, nil })
-	}()
-	passed := r.Clone(ctx)
-	passed.Header.Set(executorclient.DirectHeader, "true")
-	g.forward(w, passed, holder, r.URL.Path, nil)
-}
-
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path string, observe func(*http.Response) error) {
-	proxy := httputil.ReverseProxy{
+	forwarder := httputil.ReverseProxy{
 		Transport:      g.transport,
 		BufferPool:     g.buffers,
 		ModifyResponse: observe,
@@ -184,5 +139,5 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, addr, path str
 			http.Error(w, "the executor shard did not answer: "+err.Error(), http.StatusBadGateway)
 		},
 	}
-	proxy.ServeHTTP(w, r)
+	forwarder.ServeHTTP(w, r)
 }

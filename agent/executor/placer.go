@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/agent/executor/placement"
-	"nswatcher/agent/sidecar"
+	"nswatcher/agent/shard"
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/report"
 )
 
 const (
-	reasonShardMoved = "ShardMoved"
 	// rescueDelay gives the executor's sidecar time to reassign a lost pod's namespaces before the shard pods all try to.
 	rescueDelay = 2 * time.Second
 )
@@ -39,18 +39,20 @@ var (
 
 // placer moves namespaces between the executor's sidecar and the shard pods.
 type placer struct {
-	*sidecar.Sidecar
+	Dependencies
+	// shards is nil in a pod that runs none.
+	shards *shard.Supervisor
 	leases *placement.Leases
 	roster *placement.Roster
 }
 
-func newPlacer(s *sidecar.Sidecar) placer {
-	p := placer{Sidecar: s, leases: placement.WatchLeases(s.Client, s.Pod.Namespace)}
+func newPlacer(s Dependencies) placer {
+	p := placer{Dependencies: s, leases: placement.WatchLeases(s.Client, s.Pod.Namespace)}
 	p.roster = placement.NewRoster(placement.Options{
-		Client: s.Client, Leases: p.leases, Home: s.Pod.Namespace, SteadySince: s.Lease.SteadySince, Orphaned: s.Queue.Add,
+		Client: s.Client, Leases: p.leases, FissionNamespace: s.Pod.Namespace, SteadySince: s.Lease.SteadySince, Orphaned: s.Queue.Add,
 	})
-	s.Watch(p.leases)
-	s.Go(func(ctx context.Context) error { p.roster.Run(ctx); return nil })
+	s.Tasks.Watch(p.leases)
+	s.Tasks.Go(func(ctx context.Context) error { p.roster.Run(ctx); return nil })
 	for _, c := range []moveCause{podIsFull, podIsDrained, podIsLost} {
 		movesTotal.WithLabelValues(c.label)
 	}
@@ -65,12 +67,12 @@ func (p placer) self() heartbeat.Term {
 	return placement.Sidecar
 }
 
-func (p placer) holds(namespace *corev1.Namespace) bool {
-	return namespace != nil && p.Lease.Held() && placement.Of(namespace) == p.self()
+func (p placer) isAssignedHere(namespace *corev1.Namespace) bool {
+	return namespace != nil && p.Lease.IsLeader() && placement.Of(namespace) == p.self()
 }
 
-// confirmHold asks the API server before a shard starts, because a cache may not show the last move yet.
-func (p placer) confirmHold(ctx context.Context, name string) error {
+// confirmAssignment asks the API server before a shard starts, because a cache may not show the last move yet.
+func (p placer) confirmAssignment(ctx context.Context, name string) error {
 	if !p.IsShardPod && !p.roster.InUse() {
 		return nil
 	}
@@ -78,7 +80,7 @@ func (p placer) confirmHold(ctx context.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("reading which pod holds the namespace: %w", err)
 	}
-	if len(found.Items) == 0 || !p.holds(&found.Items[0]) {
+	if len(found.Items) == 0 || !p.isAssignedHere(&found.Items[0]) {
 		return fmt.Errorf("pod %s no longer holds the namespace", p.Pod.Name)
 	}
 	return nil
@@ -86,10 +88,10 @@ func (p placer) confirmHold(ctx context.Context, name string) error {
 
 // move stops the shard, if it runs here, before it assigns the namespace to another pod.
 func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartbeat.Term, why moveCause) error {
-	if p.Shards != nil {
-		p.Shards.Stop(namespace.Name)
+	if p.shards != nil {
+		p.shards.Stop(namespace.Name)
 	}
-	written, err := placement.Assign(ctx, p.Client.CoreV1().Namespaces(), p.Name(), namespace, to)
+	written, err := placement.Assign(ctx, p.Client.CoreV1().Namespaces(), p.Conditions.Manager, namespace, to)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil // The watch will report the change, which triggers another reconcile.
 	}
@@ -103,7 +105,7 @@ func (p placer) move(ctx context.Context, namespace *corev1.Namespace, to heartb
 			destination = "the executor's pod"
 		}
 		movesTotal.WithLabelValues(why.label).Inc()
-		p.Reporter.Normal(ctx, report.About(namespace), reasonShardMoved, fmt.Sprintf("The executor shard moves to %s, because %s.", destination, why.words))
+		p.Reporter.Normal(ctx, report.About(namespace), reasons.ShardMoved, fmt.Sprintf("The executor shard moves to %s, because %s.", destination, why.words))
 	}
 	return nil
 }
@@ -121,7 +123,7 @@ func (p placer) evacuate(ctx context.Context, namespace *corev1.Namespace, needs
 // rescue evacuates a namespace if its pod has lost its Lease, and reports whether that is the case.
 func (p placer) rescue(ctx context.Context, namespace *corev1.Namespace, needsShard func() bool) (orphaned bool, _ error) {
 	ended := p.roster.EndedAt(placement.Of(namespace))
-	if ended.IsZero() || !p.Lease.Held() {
+	if ended.IsZero() || !p.Lease.IsLeader() {
 		return false, nil
 	}
 	if wait := rescueDelay - time.Since(ended); p.IsShardPod && wait > 0 {

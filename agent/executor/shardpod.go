@@ -12,14 +12,17 @@ import (
 	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"nswatcher/agent/executor/placement"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
+	"nswatcher/internal/notify"
+	"nswatcher/queue"
 	"nswatcher/routerbridge/executorclient"
 )
 
@@ -28,7 +31,6 @@ const (
 	drainWidth = 3
 	// moveTimeout ends a drain that cannot write, as after an uninstall. It also bounds the wait for a moved shard.
 	moveTimeout = 15 * time.Second
-	movePoll    = 10 * time.Millisecond
 )
 
 // shardPod is the role of a pod that only runs executor shards.
@@ -38,23 +40,28 @@ type shardPod struct {
 	draining  atomic.Bool
 	// movingNow holds the names of the namespaces that the drain has started to move.
 	movingNow sync.Map
+	moved     notify.Signal
 }
 
 // NewShardPod makes the role of a shard pod.
-func NewShardPod(s *sidecar.Sidecar) (sidecar.Role, error) {
-	runner, err := newRunner(newPlacer(s), watchFunctionWorkloads(s))
+func NewShardPod(d Dependencies) (sidecar.Role, error) {
+	watches, err := newWatches(d)
 	if err != nil {
-		return nil, err
+		return sidecar.Role{}, err
+	}
+	runner, err := newRunner(newPlacer(d), watches)
+	if err != nil {
+		return sidecar.Role{}, err
 	}
 	p := &shardPod{runner: runner, executors: executorclient.New()}
-	placement.Route(p.executors, p.leases, s.Namespaces.Find)
-	s.Room = p.room
+	placement.Route(p.executors, p.leases, d.Namespaces.Find)
+	d.Namespaces.OnChange(func(string) { p.moved.Broadcast() })
 	p.leases.OnChange(func(before, after *coordinationv1.Lease) {
 		if before != nil && after != nil && heartbeat.Read(before).Places != heartbeat.Read(after).Places {
 			p.reconcileOwn()
 		}
 	})
-	return p, nil
+	return sidecar.Role{Reconcile: p.reconcile, Ready: p.ready, Drain: p.drain, Room: p.room}, nil
 }
 
 func (p *shardPod) room() *heartbeat.Room {
@@ -64,9 +71,9 @@ func (p *shardPod) room() *heartbeat.Room {
 	return p.runner.room()
 }
 
-// Ready keeps a rollout from stopping an old pod before this one can take its namespaces.
-func (p *shardPod) Ready() error {
-	if room := p.Lease.LastBeat().Room; room == nil || !p.Lease.Held() {
+// ready keeps a rollout from stopping an old pod before this one can take its namespaces.
+func (p *shardPod) ready() error {
+	if room := p.Lease.LastBeat().Room; room == nil || !p.Lease.IsLeader() {
 		return errors.New("this pod takes no namespaces: it is starting or stopping, or its Fission has no shards")
 	}
 	return nil
@@ -78,11 +85,12 @@ func (p *shardPod) reconcileOwn() {
 	}
 }
 
-func (p *shardPod) Reconcile(ctx context.Context, name string) error {
+func (p *shardPod) reconcile(ctx context.Context, item queue.Item) error {
+	name := item.Name
 	namespace, phase := p.Namespaces.Get(name)
 	p.roster.Observe(name, namespace)
-	needsShard := func() bool { return phase == sidecar.Managed && p.shardDemand(name) == shard.Always }
-	if !p.holds(namespace) {
+	needsShard := func() bool { return phase == lifecycle.Managed && p.runPolicy(name) == shard.Always }
+	if !p.isAssignedHere(namespace) {
 		p.stop(name)
 		_, err := p.rescue(ctx, namespace, needsShard)
 		return err
@@ -90,32 +98,32 @@ func (p *shardPod) Reconcile(ctx context.Context, name string) error {
 
 	_, isMovingNow := p.movingNow.Load(name)
 	switch {
-	case (phase != sidecar.Managed && phase != sidecar.Leaving) || !p.roster.IsRespected():
+	case (phase != lifecycle.Managed && phase != lifecycle.Leaving) || !p.roster.IsRespected():
 		return p.move(ctx, namespace, placement.Sidecar, moveCause{})
-	case p.draining.Load() && (isMovingNow || p.Shards.StateOf(name) != shard.Serving):
+	case p.draining.Load() && (isMovingNow || p.shards.StateOf(name) != usage.Serving):
 		return p.evacuate(ctx, namespace, needsShard(), podIsDrained)
-	case phase == sidecar.Leaving:
+	case phase == lifecycle.Leaving:
 		return p.write(ctx, namespace, nil)
 	case condition.IsTrue(namespace, condition.Provisioned):
 		if moved, err := p.allowOrMoveShard(ctx, namespace); moved {
 			return err
 		}
 	}
-	return p.write(ctx, namespace, p.ShardConditions(name))
+	return p.write(ctx, namespace, p.shards.Conditions(name))
 }
 
 func (p *shardPod) write(ctx context.Context, namespace *corev1.Namespace, conditions []condition.Condition) error {
-	changed, err := p.Writer().Write(ctx, namespace, conditions...)
+	changed, err := p.Conditions.Write(ctx, namespace, conditions...)
 	p.Reporter.Conditions(ctx, namespace, changed)
 	return err
 }
 
-// Drain moves the running shards a few at a time, and all other namespaces at once.
-func (p *shardPod) Drain(ctx context.Context) {
+// drain moves the running shards a few at a time, and all other namespaces at once.
+func (p *shardPod) drain(ctx context.Context) {
 	p.draining.Store(true)
 	p.Lease.RenewSoon()
 	p.reconcileOwn()
-	for held := p.roster.HeldBy(p.self()); len(held) > 0 && p.Lease.Held(); held = p.roster.HeldBy(p.self()) {
+	for held := p.roster.HeldBy(p.self()); len(held) > 0 && p.Lease.IsLeader(); held = p.roster.HeldBy(p.self()) {
 		moving, ctx := errgroup.WithContext(ctx)
 		moving.SetLimit(drainWidth)
 		for _, name := range held {
@@ -134,11 +142,10 @@ func (p *shardPod) handOver(ctx context.Context, name string) error {
 	defer cancel()
 	p.movingNow.Store(name, true)
 	p.Queue.Add(name)
-	err := wait.PollUntilContextCancel(ctx, movePoll, false, func(context.Context) (bool, error) { return !p.holds(p.Namespaces.Find(name)), nil })
-	if err != nil {
-		return fmt.Errorf("moving namespace %s: %w", name, err)
+	if !p.moved.Await(ctx, func() bool { return !p.isAssignedHere(p.Namespaces.Find(name)) }) {
+		return fmt.Errorf("moving namespace %s: %w", name, ctx.Err())
 	}
-	if p.shardDemand(name) == shard.Always {
+	if p.runPolicy(name) == shard.Always {
 		_ = p.executors.Ping(ctx, name) // A shard that fails on the new pod must not block the other moves.
 	}
 	return nil

@@ -40,17 +40,12 @@ var shardFailures = promauto.NewCounter(prometheus.CounterOpts{
 // A scrape is rare, and an idle connection for each shard is not worth its memory.
 var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 
-// Handler serves all metrics of the Fission container at host, plus each shard's Fission metrics. Addresses are
-// host:port, and shards maps a namespace to one. A shard that fails is left out. If the Fission container
-// fails, so does the scrape, so that "up" keeps its meaning.
-func Handler(host string, shards func() map[string]string) http.Handler {
-	return Sources{Host: host, Shards: shards}
-}
-
-// Sources is Handler with more to merge. Every field is optional.
+// Sources serves all metrics of the Fission container, plus the Fission metrics of the others. Addresses are host:port, and
+// every field is optional. A shard that fails is left out. If the Fission container fails, so does the scrape,
+// so that "up" keeps its meaning.
 type Sources struct {
-	Host   string
-	Shards func() map[string]string
+	FissionContainer string
+	Shards           func() map[string]string
 	// ShardPods maps a pod's name to the address at which it serves the metrics of its own shards.
 	ShardPods func() map[string]string
 	Own       prometheus.Gatherer
@@ -64,9 +59,9 @@ func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	go func() { fromPods <- scrapeAll(shardCtx, s.ShardPods, "pod", func([]*dto.MetricFamily, string) {}) }()
 
 	var fromFission []*dto.MetricFamily
-	if s.Host != "" {
+	if s.FissionContainer != "" {
 		var err error
-		if fromFission, err = scrape(r.Context(), s.Host, math.MaxInt64); err != nil {
+		if fromFission, err = scrape(r.Context(), s.FissionContainer, math.MaxInt64); err != nil {
 			http.Error(w, "reading the metrics of Fission's container: "+err.Error(), http.StatusBadGateway)
 			return
 		}

@@ -22,7 +22,7 @@ func TestTheGuardPassesOnlyUploadsAndDownloadsByID(t *testing.T) {
 	defer storage.Close()
 	address, err := url.Parse(storage.URL)
 	require.NoError(t, err)
-	guard := Guard(sidecar.Host{Command: []string{"/fission-bundle", "--storageServicePort", address.Port()}})
+	guard := Guard(sidecar.FissionContainer{Command: []string{"/fission-bundle", "--storageServicePort", address.Port()}})
 
 	const name = "0b9f3c1e-5a7d-4e2b-9c41-7d6e8f0a1b2c"
 	const byID, inEarlierFolder = "/v1/archive?id=%2Ffission%2Ffission-functions%2F" + name, "/v1/archive?id=earlier%2F" + name

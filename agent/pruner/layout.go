@@ -28,19 +28,19 @@ type layout struct {
 }
 
 // layoutOf reads the Fission container's arguments and variables as the storage service does.
-func layoutOf(host sidecar.Host) layout {
-	folder := path.Join("/fission", cmp.Or(host.Getenv("SUBDIR"), "fission-functions"))
-	if fission.Flag(host.Command, "--storageType") == "s3" {
-		folder = host.Getenv("STORAGE_S3_SUB_DIR")
+func layoutOf(container sidecar.FissionContainer) layout {
+	folder := path.Join("/fission", cmp.Or(container.Getenv("SUBDIR"), "fission-functions"))
+	if fission.Flag(container.Command, "--storageType") == "s3" {
+		folder = container.Getenv("STORAGE_S3_SUB_DIR")
 	}
 	// Join a dummy name to clean the path as an upload does, even if the folder is "", "." or "/".
 	prefix, _ := path.Split(path.Join(folder, "name"))
-	installed, err := version.ParseGeneric(host.Version)
+	installed, err := version.ParseGeneric(container.Version)
 	return layout{prefix: prefix, hasTenants: err == nil && installed.AtLeast(version.MajorMinor(1, 27))}
 }
 
 // nameOf extracts the archive's name. It returns false for an id that this install could not have written.
-func (l layout) nameOf(id string) (archiveName, bool) {
+func (l layout) nameOf(id string) (fission.ArchiveName, bool) {
 	name, inside := strings.CutPrefix(id, l.prefix)
 	if !inside {
 		// Some S3 servers drop the leading slash of a key, and of the prefix that they list by.
@@ -51,5 +51,5 @@ func (l layout) nameOf(id string) (archiveName, bool) {
 		namespace, name, _ = strings.Cut(scoped, "/")
 		inside = inside && len(validation.IsDNS1123Label(namespace)) == 0
 	}
-	return archiveName(name), inside && uploadPattern.MatchString(name)
+	return fission.ArchiveName(name), inside && uploadPattern.MatchString(name)
 }

@@ -22,11 +22,11 @@ func TestMain(m *testing.M) {
 }
 
 func onS3(version, subDir string) layout {
-	return layoutOf(sidecar.Host{Version: version, Command: []string{"/fission-bundle", "--storageType", "s3"}, Env: []string{"STORAGE_S3_SUB_DIR=" + subDir}})
+	return layoutOf(sidecar.FissionContainer{Version: version, Command: []string{"/fission-bundle", "--storageType", "s3"}, Env: []string{"STORAGE_S3_SUB_DIR=" + subDir}})
 }
 
 func onDisk(version string, env ...string) layout {
-	return layoutOf(sidecar.Host{Version: version, Command: []string{"/fission-bundle", "--storageType", "local"}, Env: env})
+	return layoutOf(sidecar.FissionContainer{Version: version, Command: []string{"/fission-bundle", "--storageType", "local"}, Env: env})
 }
 
 func TestOnlyWhatThisInstallWritesIsAnArchive(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package pruner is the sidecar's role in the storage service's pod. It deletes the archives that no Package in
 // the cluster refers to, through the storage service's HTTP API. It replaces Fission's own pruner, which deletes
-// the archives of every namespace that is not on its list. Guard isolates the tenants' archives from each other.
+// the archives of every namespace that is not on its list. It also guards that API, which has no authentication before Fission 1.23.
 package pruner
 
 import (
@@ -13,10 +13,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lease"
 	"nswatcher/internal/settings"
+	"nswatcher/queue"
 )
 
 var roundsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
@@ -24,54 +28,69 @@ var roundsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 	Help: "Pruning rounds. One that cannot list all archives and all Packages deletes nothing.",
 }, []string{"result"})
 
-type role struct{}
+// Dependencies are what the role works with.
+type Dependencies struct {
+	Fission sidecar.FissionContainer
+	Serving fission.Serving
+	// FrontArchives is set if the sidecar has the storage service's port.
+	FrontArchives bool
 
-// Reconcile has nothing to do: archives belong to no namespace.
-func (role) Reconcile(context.Context, string) error { return nil }
+	Live   *settings.Live
+	Config *rest.Config
+	Lease  *lease.Lease
+	Tasks  *sidecar.Tasks
+}
 
-// New makes the role, which idles if pruning is off.
-func New(s *sidecar.Sidecar) (sidecar.Role, error) {
-	s.StartDormant()
-	storage, err := newStorageService(storageAddress(s.Host.Command), s.Host.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
-	if err != nil {
-		return nil, err
+// New makes the role. It stays dormant, because archives belong to no namespace.
+func New(d Dependencies) (sidecar.Role, error) {
+	d.Tasks.StartDormant()
+	role, address := sidecar.Role{Reconcile: func(context.Context, queue.Item) error { return nil }}, storageAddress(d.Fission.Command)
+	if d.FrontArchives {
+		isIsolated := func() bool { return d.Live.Get().Isolated().Archives }
+		if err := d.Tasks.ServePort(names.StoragePort, guard(forwardTo(address), isIsolated)); err != nil {
+			return role, err
+		}
 	}
-	s.Go(func(ctx context.Context) error {
-		settings.While(ctx, s.Live, func(now settings.Settings) settings.Pruner { return now.Pruner }, func(ctx context.Context, chosen settings.Pruner) {
-			if err := prune(ctx, s, storage, chosen); err != nil {
+	storage, err := newStorageService(address, d.Fission.Getenv("FISSION_INTERNAL_AUTH_SECRET"))
+	if err != nil || d.Serving == fission.NotServed {
+		return role, err
+	}
+	d.Tasks.Go(func(ctx context.Context) error {
+		settings.While(ctx, d.Live, func(now settings.Settings) settings.Pruner { return now.Pruner }, func(ctx context.Context, chosen settings.Pruner) {
+			if err := prune(ctx, d, storage, chosen); err != nil {
 				slog.Error("archives are not pruned", "error", err)
 			}
 		})
 		return nil
 	})
-	return role{}, nil
+	return role, nil
 }
 
 // prune runs pruning rounds until ctx ends.
-func prune(ctx context.Context, s *sidecar.Sidecar, storage store, chosen settings.Pruner) error {
-	interval, enabled := schedule(chosen, s.Host.Getenv)
-	if !enabled {
-		slog.Info("archives are not pruned: set pruner.enabled=true in nswatcher's Helm values to have them pruned")
+func prune(ctx context.Context, d Dependencies, storage store, chosen settings.Pruner) error {
+	interval := intervalOf(chosen, d.Fission.Getenv)
+	if !chosen.Enabled {
+		slog.Info("archives are not pruned, because pruner.enabled is false in nswatcher's Helm values")
 		return nil
 	}
-	client, err := packages.Client(s.Config)
+	client, err := fission.PackageArchives.Client(d.Config)
 	if err != nil {
 		return err
 	}
-	changes, err := packages.Mirror(s.Config)
+	changes, err := fission.PackageArchives.Mirror(d.Config)
 	if err != nil {
 		return err
 	}
 	sweeper := &sweeper{
 		store:      storage,
-		layout:     layoutOf(s.Host),
-		references: func(ctx context.Context) (sets.Set[archiveName], error) { return listReferences(ctx, client) },
-		isLeader:   func() bool { return s.HasReadSettings() && changes.HasSynced() && s.Lease.Held() },
+		layout:     layoutOf(d.Fission),
+		references: func(ctx context.Context) (sets.Set[fission.ArchiveName], error) { return listReferences(ctx, client) },
+		isLeader:   func() bool { return d.Live.HasSynced() && changes.HasSynced() && d.Lease.IsLeader() },
 		grace:      chosen.GracePeriod.Duration,
 		now:        time.Now,
 	}
-	changes.OnChange(func(before, after *fission.Object[packageSpec]) {
-		for _, state := range []*fission.Object[packageSpec]{before, after} {
+	changes.OnChange(func(before, after *fission.Object[fission.ArchiveURLs]) {
+		for _, state := range []*fission.Object[fission.ArchiveURLs]{before, after} {
 			if state != nil {
 				sweeper.markReferenced(state.Spec)
 			}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
+
+	"nswatcher/internal/fission"
 )
 
 const someName = "0b7e2a52-5f3c-4d0e-9a11-6c2f8d4e7a90"
@@ -27,10 +29,10 @@ func TestEveryWayToNameAnArchiveCounts(t *testing.T) {
 		"escaped hyphens":   "?id=" + strings.ReplaceAll(someName, "-", "%2D"),
 		"after a near miss": "aaaaaaaa-aaaa-aaaa-aaaa-aaaa" + someName,
 	} {
-		assert.Contains(t, packageSpec{Source: archive{URL: link}}.referencedArchives(), archiveName(someName), name)
-		assert.Contains(t, packageSpec{Deployment: archive{URL: link}}.referencedArchives(), archiveName(someName), name)
+		assert.Contains(t, fission.ArchiveURLs{Source: archive{URL: link}}.Names(), fission.ArchiveName(someName), name)
+		assert.Contains(t, fission.ArchiveURLs{Deployment: archive{URL: link}}.Names(), fission.ArchiveName(someName), name)
 	}
-	assert.Empty(t, packageSpec{Source: archive{URL: "https://example.com/code.zip"}}.referencedArchives())
+	assert.Empty(t, fission.ArchiveURLs{Source: archive{URL: "https://example.com/code.zip"}}.Names())
 }
 
 func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
@@ -44,7 +46,7 @@ func TestWhateverTheStorageServiceWouldServeIsMentioned(t *testing.T) {
 		query, err := url.ParseQuery("id=" + escaped.String())
 		require.NoError(t, err)
 		require.Equal(t, id, query.Get("id"))
-		assert.Contains(t, packageSpec{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.referencedArchives(), archiveName(someName))
+		assert.Contains(t, fission.ArchiveURLs{Source: archive{URL: "http://storage/v1/archive?id=" + escaped.String()}}.Names(), fission.ArchiveName(someName))
 	})
 }
 
@@ -54,7 +56,7 @@ func page(next, id string) string {
 }
 
 // listWithSecondPage lists from an API server whose first page is sound.
-func listWithSecondPage(t *testing.T, status int, body string) (sets.Set[archiveName], error) {
+func listWithSecondPage(t *testing.T, status int, body string) (sets.Set[fission.ArchiveName], error) {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "/apis/fission.io/v1/packages", r.URL.Path, "the list spans all namespaces")
@@ -68,7 +70,7 @@ func listWithSecondPage(t *testing.T, status int, body string) (sets.Set[archive
 		_, _ = io.WriteString(w, body)
 	}))
 	defer server.Close()
-	client, err := packages.Client(&rest.Config{Host: server.URL})
+	client, err := fission.PackageArchives.Client(&rest.Config{Host: server.URL})
 	require.NoError(t, err)
 	return listReferences(t.Context(), client)
 }

@@ -27,7 +27,7 @@ func TestTheScheduleFollowsFissionUnlessSet(t *testing.T) {
 		"forced off":        {chosen: settings.Pruner{Enabled: new(false)}, wasOn: "true", interval: time.Hour},
 		"own interval":      {chosen: settings.Pruner{Interval: metav1.Duration{Duration: time.Second}}, minutes: "15", enabled: true, interval: time.Second},
 	} {
-		env := map[string]string{names.HostPrunerEnv: c.wasOn, "PRUNE_INTERVAL": c.minutes, "PRUNE_ENABLED": "false"}
+		env := map[string]string{names.FissionPrunerEnv: c.wasOn, "PRUNE_INTERVAL": c.minutes, "PRUNE_ENABLED": "false"}
 		interval, enabled := schedule(c.chosen, func(name string) string { return env[name] })
 		assert.Equal(t, c.enabled, enabled, name)
 		assert.Equal(t, c.interval, interval, name)

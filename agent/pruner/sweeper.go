@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"nswatcher/internal/fission"
 )
 
 var (
@@ -33,13 +35,13 @@ type store interface {
 type sweeper struct {
 	store      store
 	layout     layout
-	references func(context.Context) (sets.Set[archiveName], error)
+	references func(context.Context) (sets.Set[fission.ArchiveName], error)
 	isLeader   func() bool
 	grace      time.Duration
 	now        func() time.Time
 
 	mu          sync.Mutex
-	orphanSince map[archiveName]time.Time
+	orphanSince map[fission.ArchiveName]time.Time
 }
 
 // sweep runs one round. If either list fails, it deletes nothing and resets all grace periods.
@@ -55,8 +57,15 @@ func (s *sweeper) sweep(ctx context.Context) error {
 		s.resetGracePeriods()
 		return err
 	}
+	orphans, inUse := s.trackOrphans(stored, referenced)
+	if len(orphans) > 0 && inUse == 0 {
+		// After a restore, the archives may be back long before their Packages are.
+		s.resetGracePeriods()
+		slog.InfoContext(ctx, "no archive is pruned, because no Package refers to any of them", "archives", len(orphans))
+		return nil
+	}
 	var failures []error
-	for _, id := range s.trackOrphans(stored, referenced) {
+	for _, id := range orphans {
 		if ctx.Err() != nil || !s.isLeader() {
 			break
 		}
@@ -75,13 +84,13 @@ func (s *sweeper) sweep(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// trackOrphans starts a grace period for each new orphan, forgets non-orphans, and returns the orphans' ids.
-func (s *sweeper) trackOrphans(stored []string, referenced sets.Set[archiveName]) []string {
+// trackOrphans starts a grace period for each new orphan, forgets non-orphans, and returns the orphans' ids
+// and the number of archives in use.
+func (s *sweeper) trackOrphans(stored []string, referenced sets.Set[fission.ArchiveName]) (orphans []string, inUse int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var orphans []string
 	foreign := 0
-	orphanSince := map[archiveName]time.Time{}
+	orphanSince := map[fission.ArchiveName]time.Time{}
 	for _, id := range stored {
 		name, isArchive := s.layout.nameOf(id)
 		switch {
@@ -97,10 +106,11 @@ func (s *sweeper) trackOrphans(stored []string, referenced sets.Set[archiveName]
 		}
 	}
 	s.orphanSince = orphanSince
-	archivesGauge.WithLabelValues("referenced").Set(float64(len(stored) - len(orphans) - foreign))
+	inUse = len(stored) - len(orphans) - foreign
+	archivesGauge.WithLabelValues("referenced").Set(float64(inUse))
 	archivesGauge.WithLabelValues("orphaned").Set(float64(len(orphans)))
 	archivesGauge.WithLabelValues("foreign").Set(float64(foreign))
-	return orphans
+	return orphans, inUse
 }
 
 func (s *sweeper) orphanedSince(id string) (time.Time, bool) {
@@ -113,10 +123,10 @@ func (s *sweeper) orphanedSince(id string) (time.Time, bool) {
 
 // markReferenced resets the grace periods of a Package's archives. This covers Packages that the lists miss:
 // those that exist only between two rounds, or are created during one.
-func (s *sweeper) markReferenced(spec packageSpec) {
+func (s *sweeper) markReferenced(spec fission.ArchiveURLs) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, name := range spec.referencedArchives() {
+	for _, name := range spec.Names() {
 		delete(s.orphanSince, name)
 	}
 }

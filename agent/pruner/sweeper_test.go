@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
+
+	"nswatcher/internal/fission"
 )
 
 const grace = time.Hour
@@ -22,8 +24,8 @@ func archiveID(n int) string {
 	return fmt.Sprintf("/fission/fission-functions/%08x-0000-4000-8000-00000000abcd", n)
 }
 
-func referenceTo(id string) packageSpec {
-	return packageSpec{Deployment: archive{URL: "http://storagesvc.fission/v1/archive?id=" + url.PathEscape(id)}}
+func referenceTo(id string) fission.ArchiveURLs {
+	return fission.ArchiveURLs{Deployment: archive{URL: "http://storagesvc.fission/v1/archive?id=" + url.PathEscape(id)}}
 }
 
 // world is a store, the Packages that refer to it, and a clock.
@@ -57,13 +59,13 @@ func (w *world) Delete(_ context.Context, id string) error {
 	return err
 }
 
-func (w *world) listReferences(context.Context) (sets.Set[archiveName], error) {
+func (w *world) listReferences(context.Context) (sets.Set[fission.ArchiveName], error) {
 	if w.listErr != nil {
 		return nil, w.listErr
 	}
-	referenced := sets.New[archiveName]()
+	referenced := sets.New[fission.ArchiveName]()
 	for id := range w.inUse {
-		referenced.Insert(referenceTo(id).referencedArchives()...)
+		referenced.Insert(referenceTo(id).Names()...)
 	}
 	return referenced, nil
 }

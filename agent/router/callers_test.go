@@ -13,9 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 const (
@@ -39,9 +41,9 @@ func callerPod(namespace, account string) *corev1.Pod {
 
 // callersKnowing has listed these pods, and has the function f in the namespaces a, b and default.
 func callersKnowing(pods ...*corev1.Pod) *callers {
-	table := routerbridge.NewTable(routerbridge.Rules{Routes: settings.Default().Routes}, func(string) {})
+	table := routes.NewTable(routes.Rules{Routes: settings.Default().Routes}, func(string) {})
 	for _, namespace := range []string{"a", "b", "default"} {
-		table.SetNamespace(namespace, routerbridge.Namespace{Standing: routerbridge.Managed})
+		table.SetNamespace(namespace, routes.Namespace{State: routes.Managed})
 		table.SetFunction(namespace, "f", "uid")
 	}
 	known := &podsByAddress{pods: map[string][]*corev1.Pod{}}
@@ -141,18 +143,18 @@ func TestIsolationRefusesATriggerThatAddsAHostToANeighboursPath(t *testing.T) {
 		trigger := &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "taker"}, Spec: fission.HTTPTriggerSpec{
 			Host: "shop.example.com", RelativeURL: "/a/f", Method: http.MethodGet, Function: fission.FunctionReference{Type: fission.ByName, Name: "f"},
 		}}
-		return routerbridge.Judge(routerbridge.Rules{Routes: s.RoutesInForce()}, map[string]routerbridge.Namespace{"b": {Standing: routerbridge.Managed}},
+		return routerbridge.Judge(routes.Rules{Routes: s.RoutesInForce()}, map[string]routes.Namespace{"b": {State: routes.Managed}},
 			[]*fission.HTTPTrigger{trigger}, []*fission.Function{{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "f"}}})[0].Reason
 	}
 	s := settings.Default()
 	assert.Empty(t, reason(s))
 	s.Isolate.Routes = new(true)
-	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s), "that part alone")
+	assert.Equal(t, reasons.RouteOutsideConfinement, reason(s), "that part alone")
 
 	s = strictSettings()
-	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s))
+	assert.Equal(t, reasons.RouteOutsideConfinement, reason(s))
 	s.Isolate.Routes = new(false)
 	assert.Empty(t, reason(s), "all but that part")
 	s.Routes.Confine = true
-	assert.Equal(t, routerbridge.ReasonRouteConfined, reason(s), "routes.confine still holds")
+	assert.Equal(t, reasons.RouteOutsideConfinement, reason(s), "routes.confine still holds")
 }

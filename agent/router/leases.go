@@ -6,7 +6,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"nswatcher/agent/executor/placement"
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/mirror"
 	"nswatcher/routerbridge/executorclient"
@@ -19,10 +18,10 @@ type leases struct {
 }
 
 // watchLeases keeps the executor client pointed at the pods that run executor shards.
-func watchLeases(s *sidecar.Sidecar, executor *executorclient.Client) leases {
-	l := leases{Mirror: placement.WatchLeases(s.Client, s.Pod.Namespace), namespace: s.Pod.Namespace}
-	placement.Route(executor, l.Mirror, s.Namespaces.Find)
-	s.Watch(l)
+func watchLeases(d Dependencies, executor *executorclient.Client) leases {
+	l := leases{Mirror: placement.WatchLeases(d.Client, d.FissionNamespace), namespace: d.FissionNamespace}
+	placement.Route(executor, l.Mirror, d.Namespaces.Find)
+	d.Tasks.Watch(l)
 	return l
 }
 

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/mirror"
 )
@@ -29,7 +28,7 @@ func TestOnlyACallFromAnEndedTermIsRefused(t *testing.T) {
 		WatchFunc: func(o metav1.ListOptions) (watch.Interface, error) { return client.Watch(t.Context(), o) },
 	}, cluster), &coordinationv1.Lease{}, nil)}
 	go l.Run(t.Context())
-	require.True(t, sidecar.AwaitSync(t.Context(), l))
+	require.True(t, mirror.AwaitSync(t.Context(), l))
 
 	handler := l.refuseEndedTerms(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { assert.Empty(t, r.Header) }))
 	for term, status := range map[string]int{"timer uid 1": 409, "timer uid 2": 200, "timer uid 3": 200, "timer other 1": 200, "unknown uid 1": 200, "junk": 200} {

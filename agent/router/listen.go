@@ -37,13 +37,13 @@ func readAuthentication() (loginPath string, _ invoker.Authentication, _ error) 
 	}
 }
 
-func (r *Role) listen(handler http.Handler) error {
+func (r *role) listen(handler http.Handler) error {
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(names.FissionPort)) //nolint:noctx // Binding does not block.
 	if err != nil {
 		return fmt.Errorf("listening on the router's port: %w", err)
 	}
-	r.server = routerbridge.NewServer(handler, r.Settings.Routes)
+	r.server = routerbridge.NewServer(handler, r.Live.Get().Routes)
 	r.Live.Follow(func(now settings.Settings) { r.server.SetLimits(now.Routes) })
-	r.Go(func(ctx context.Context) error { return r.server.Serve(ctx, listener) })
+	r.Tasks.Go(func(ctx context.Context) error { return r.server.Serve(ctx, listener) })
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 const (
@@ -77,7 +77,7 @@ func (l *loading) watchPeers(ctx context.Context) error {
 // peerMayServe counts a timeout or a failed lookup as a peer, since a NetworkPolicy may be hiding one.
 // A Service without endpoints refuses at once.
 func (l *loading) peerMayServe(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.serviceURL+routerbridge.HealthPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.serviceURL+routes.HealthPath, nil)
 	if err != nil {
 		return true
 	}
@@ -98,7 +98,7 @@ func (l *loading) guard(next http.Handler) http.Handler {
 			select {
 			case <-l.done:
 			case <-time.After(time.Until(l.holdUntil)):
-				if r.URL.Path == routerbridge.HealthPath {
+				if r.URL.Path == routes.HealthPath {
 					w.Header().Set(loadingHeader, "true")
 				}
 				w = &unknownRouteWriter{ResponseWriter: w}

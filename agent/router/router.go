@@ -1,6 +1,5 @@
-// Package router is the sidecar's role in Fission's router pod. Package sidecar calls it to reconcile each namespace.
-// It keeps the routerbridge table and the Ingresses up to date, serves the bridge on the router's port, and writes
-// the FissionRouted and FissionReady conditions on each namespace.
+// Package router is the sidecar's role in Fission's router pod. It keeps the route table and the Ingresses up to date,
+// serves the bridge on the router's port, and writes the FissionRouted and FissionReady conditions on each namespace.
 package router
 
 import (
@@ -11,25 +10,57 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
 	"nswatcher/agent/sidecar"
+	"nswatcher/agent/tenancy"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lease"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
+	"nswatcher/queue"
 	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/invoker"
+	"nswatcher/routerbridge/routes"
 )
 
-// Role runs on every replica. Only the holder of the Lease writes.
-type Role struct {
-	*sidecar.Sidecar
-	writer condition.Writer
+// Dependencies are what the role works with.
+type Dependencies struct {
+	FissionNamespace string
+	Env              fission.Getenv
+	Serving          fission.Serving
+	// Unsupported says why Serving is NotServed.
+	Unsupported string
+	// FrontRoutes is set if the sidecar has the router's port, and Fission's router has moved to names.MovedRouterPort.
+	FrontRoutes bool
+	// View is nil unless the Fission container reaches the API server through package tenancy.
+	View *tenancy.View
+	// Tracing creates spans on behalf of Fission's router.
+	Tracing invoker.Tracing
+
+	Live       *settings.Live
+	Client     kubernetes.Interface
+	Config     *rest.Config
+	Reporter   report.Reporter
+	Queue      *queue.Queue
+	Lease      *lease.Lease
+	Namespaces *lifecycle.Namespaces
+	Conditions lifecycle.Writer
+	Tasks      *sidecar.Tasks
+}
+
+// role runs on every replica. Only the holder of the Lease writes.
+type role struct {
+	Dependencies
 	// server and bridge are nil unless the bridge is in front of the Fission container.
-	// routes is nil unless shards serve the managed namespaces.
 	server *routerbridge.Server
 	bridge *routerbridge.Bridge
-	routes *routes
-
+	// managed is nil unless the bridge serves the managed namespaces.
+	managed *managedRoutes
 	// stopping is set from the moment that the sidecar is told to stop.
 	stopping atomic.Bool
 	// labelled records when the label was first seen on each namespace that is not Ready yet.
@@ -37,91 +68,86 @@ type Role struct {
 }
 
 // New starts listening, so that static traffic is forwarded whatever else fails.
-func New(s *sidecar.Sidecar) (sidecar.Role, error) {
-	r := &Role{Sidecar: s, writer: s.Writer(condition.Routed, condition.RefusedRoutes, condition.Ready)}
-	if fission.Getenv(s.Host.Getenv).HasTenantController() {
-		return r, guardIngresses(s)
+func New(d Dependencies) (sidecar.Role, error) {
+	r := &role{Dependencies: d}
+	role := sidecar.Role{Reconcile: r.reconcile, Ready: r.ready, Drain: r.drain, DrainFissionContainer: r.drainFissionContainer}
+	if d.Env.HasTenantController() {
+		return role, keepTenantIngresses(d)
 	}
-	if !s.FrontRoutes {
-		return r, nil
+	if !d.FrontRoutes {
+		return role, nil
 	}
 	loginPath, authentication, err := readAuthentication()
 	if err != nil {
-		return nil, err
+		return role, err
 	}
-	rules := routerbridge.Rules{Routes: s.Settings.RoutesInForce(), LoginPath: loginPath}
-	containerAddress := net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
-	if s.Serving != fission.ByShards {
-		table := routerbridge.NewTable(rules, func(string) {})
-		s.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.RoutesInForce()) })
+	rules := routes.Rules{Routes: d.Live.Get().RoutesInForce(), LoginPath: loginPath}
+	if d.Serving != fission.ByShards {
+		table := routes.NewTable(rules, func(string) {})
+		d.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.RoutesInForce()) })
 		r.bridge = routerbridge.New(table, nil, containerAddress)
-		return r, r.listen(r.bridge)
+		return role, r.listen(r.bridge)
 	}
-	if r.routes, err = newRoutes(s, rules, authentication); err != nil {
-		return nil, err
+	if r.managed, err = newManagedRoutes(d, rules, authentication); err != nil {
+		return role, err
 	}
-	r.bridge = r.routes.engine.bridge(containerAddress)
-	guarded := newCallers(s, r.routes.table.OwnerOf).guard(r.bridge)
-	return r, r.listen(r.routes.loading.guard(r.routes.leases.refuseEndedTerms(guarded)))
+	r.bridge, role.Calls, role.Metrics = r.managed.bridge, r.managed.bridge.Calls, r.managed.invoker.Metrics()
+	guarded := newCallers(d, r.bridge.OwnerOf).guard(r.bridge)
+	return role, r.listen(r.managed.loading.guard(r.managed.leases.refuseEndedTerms(guarded)))
 }
 
-// Reconcile implements sidecar.Role.
-func (r *Role) Reconcile(ctx context.Context, name string) error {
-	namespace, phase := r.Namespaces.Get(name)
-	follow := func(ctx context.Context) error {
-		if r.routes == nil {
+var containerAddress = net.JoinHostPort("127.0.0.1", strconv.Itoa(names.MovedRouterPort))
+
+func (r *role) reconcile(ctx context.Context, item queue.Item) error {
+	namespace, phase := r.Namespaces.Get(item.Name)
+	register := func(ctx context.Context) error {
+		if r.managed == nil {
 			return nil
 		}
-		return errors.Join(r.routes.register(ctx, name), r.routes.cleanUp(ctx, name))
+		return r.managed.register(ctx, item.Name)
 	}
 	var err error
-	if r.Lease.Held() && r.Serving != fission.NotServed && isOnboarding(namespace, phase) {
-		err = report.Step(report.Join(ctx, condition.TraceOf(namespace)), "register trigger set", follow, report.NamespaceAttribute(name))
+	if r.Lease.IsLeader() && r.Serving != fission.NotServed && isOnboarding(namespace, phase) {
+		err = report.Step(report.Join(ctx, condition.TraceOf(namespace)), "register trigger set", register, report.NamespaceAttribute(item.Name))
 	} else {
-		err = follow(ctx)
+		err = register(ctx)
 	}
-	if err != nil && phase == sidecar.Ignored {
-		return err // Keep the conditions, so that the next Lease holder knows to finish the clean-up.
-	}
-
-	if phase != sidecar.Managed || hasBeenRouted(namespace) {
-		r.labelled.Delete(name)
+	if phase != lifecycle.Managed || condition.HasBeenRouted(namespace) {
+		r.labelled.Delete(item.Name)
 	} else {
-		r.labelled.LoadOrStore(name, sidecar.Turn(ctx).Since)
+		r.labelled.LoadOrStore(item.Name, item.Since)
 	}
-	if namespace == nil || !r.Lease.Held() {
+	if namespace == nil || !r.Lease.IsLeader() {
 		return err
 	}
 	return errors.Join(err, r.writeStatus(ctx, namespace, phase))
 }
 
-// Ready implements sidecar.Gate.
-func (r *Role) Ready() error {
+func (r *role) ready() error {
 	switch {
 	case r.stopping.Load():
 		return errors.New("the sidecar is stopping, and is about to close the router's port")
-	case r.routes != nil:
-		return r.routes.loading.ready()
+	case r.managed != nil:
+		return r.managed.loading.ready()
 	default:
 		return nil
 	}
 }
 
-// DrainHost implements sidecar.HostDrainer. If the Fission container does not answer, it has no requests to finish.
-func (r *Role) DrainHost(ctx context.Context) {
-	if r.server != nil && r.bridge.HostIsHealthy(ctx) {
+// drainFissionContainer does nothing if that container does not answer, because it then has no requests to finish.
+func (r *role) drainFissionContainer(ctx context.Context) {
+	if r.server != nil && r.bridge.ContainerIsHealthy(ctx) {
 		r.server.Quiesce(ctx)
 	}
 }
 
-// Drain implements sidecar.Drainer.
-func (r *Role) Drain(ctx context.Context) {
+func (r *role) drain(ctx context.Context) {
 	if r.server == nil || r.stopping.Swap(true) {
 		return
 	}
-	r.bridge.StopWaitingForHost()
+	r.bridge.StopWaitingForContainer()
 	r.server.Drain(ctx)
-	if r.routes != nil {
-		r.routes.engine.drained(ctx)
+	if r.managed != nil {
+		r.managed.invoker.Stop(ctx)
 	}
 }

@@ -2,6 +2,8 @@ package router
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -10,20 +12,12 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
-)
-
-// The reasons of FissionRouted and FissionReady, and of their Events.
-const (
-	ReasonRegistered  = "TriggerSetRegistered"
-	ReasonWithdrawn   = "RoutesWithdrawn"
-	ReasonUnsupported = "UnsupportedFission"
-	ReasonNotFronted  = "RouterNotFronted"
-	ReasonReady       = "Ready"
 )
 
 var labelToReady = promauto.NewHistogram(prometheus.HistogramOpts{
@@ -34,51 +28,62 @@ var labelToReady = promauto.NewHistogram(prometheus.HistogramOpts{
 
 // isRoutable is true from a namespace's first provisioning on: a failed repair does not take its routes away.
 func isRoutable(namespace *corev1.Namespace) bool {
-	return condition.IsTrue(namespace, condition.Provisioned) || hasBeenRouted(namespace)
-}
-
-// hasBeenRouted stays true during a suspension, so that resuming does not count as onboarding.
-func hasBeenRouted(namespace *corev1.Namespace) bool {
-	routed := condition.Find(namespace, condition.Routed)
-	return routed.Status == corev1.ConditionTrue || routed.Reason == sidecar.ReasonSuspended
+	return condition.IsTrue(namespace, condition.Provisioned) || condition.HasBeenRouted(namespace)
 }
 
 // isOnboarding is true when the executor's sidecar has provisioned the namespace, and it has not been routed yet.
-func isOnboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
-	return (phase == sidecar.Managed || phase == sidecar.Static) &&
-		condition.IsTrue(namespace, condition.Provisioned) && !hasBeenRouted(namespace)
+func isOnboarding(namespace *corev1.Namespace, phase lifecycle.Phase) bool {
+	return phase.IsActive() && condition.IsTrue(namespace, condition.Provisioned) && !condition.HasBeenRouted(namespace)
 }
 
 // routed computes FissionRouted. It returns false if the namespace should not have that condition.
-func (r *Role) routed(namespace *corev1.Namespace, phase sidecar.Phase) (condition.Condition, bool) {
+func (r *role) routed(namespace *corev1.Namespace, phase lifecycle.Phase) (condition.Condition, bool) {
 	current := condition.Find(namespace, condition.Routed)
-	switch leaves := phase == sidecar.Leaving || phase == sidecar.Expired; {
-	case leaves && (r.routes == nil || r.Namespaces.IsStatic(namespace.Name)):
+	switch leaves := phase.IsOffboarding(); {
+	case leaves && !r.canWithdraw(namespace.Name):
 		return current, current.Type != "" // The Fission container serves these routes, so nswatcher cannot withdraw them.
 	case leaves:
-		return condition.False(condition.Routed, ReasonWithdrawn, "The label is gone, so this namespace's routes are withdrawn."), current.Type != ""
-	case phase == sidecar.Protected:
+		return condition.False(condition.Routed, reasons.RoutesWithdrawn, "The label is gone, so this namespace's routes are withdrawn."), current.Type != ""
+	case phase == lifecycle.Protected:
 		return current, false
-	case phase == sidecar.Managed && r.Serving == fission.NotServed:
-		return condition.False(condition.Routed, ReasonUnsupported, r.Unsupported+"."), true
+	case phase == lifecycle.Managed && r.Serving == fission.NotServed:
+		return condition.False(condition.Routed, reasons.UnsupportedFission, r.Unsupported+"."), true
 	case !isRoutable(namespace):
 		return current, false
-	case phase == sidecar.Static || r.Serving != fission.ByShards:
-		return condition.True(condition.Routed, ReasonRegistered, "Fission's own router serves this namespace's HTTPTriggers."), true
-	case r.routes == nil:
-		return condition.False(condition.Routed, ReasonNotFronted,
+	case phase == lifecycle.Managed && r.Namespaces.Tenant(namespace.Name).Suspended && r.canWithdraw(namespace.Name):
+		return r.suspended(namespace), true
+	case phase == lifecycle.Static || r.Serving != fission.ByShards:
+		return condition.True(condition.Routed, reasons.TriggerSetRegistered, "Fission's own router serves this namespace's HTTPTriggers."), true
+	case r.managed == nil:
+		return condition.False(condition.Routed, reasons.RouterNotFronted,
 			"The router's pod was injected for another version of Fission, so requests bypass nswatcher's sidecar: restart it."), true
-	case r.Namespaces.Tenant(namespace.Name).Suspended:
-		return condition.False(condition.Routed, sidecar.ReasonSuspended, r.Namespaces.Tenant(namespace.Name).Suspension()+
-			" Calls get HTTP 503 and triggers are stopped, until the annotation "+settings.SuspendedAnnotation+" is removed."), true
 	default:
-		return condition.True(condition.Routed, ReasonRegistered, "This namespace's HTTPTriggers are registered with the router."+describe(namespace.Name, r.routes.refusals.summary(namespace))), true
+		return condition.True(condition.Routed, reasons.TriggerSetRegistered, "This namespace's HTTPTriggers are registered with the router."+describe(namespace.Name, r.managed.refusals.summary(namespace))), true
 	}
 }
 
+func (r *role) canWithdraw(namespace string) bool {
+	if r.View != nil {
+		return !r.View.Shows(namespace)
+	}
+	return r.managed != nil && !r.Namespaces.IsStatic(namespace)
+}
+
+func (r *role) suspended(namespace *corev1.Namespace) condition.Condition {
+	status, until := http.StatusServiceUnavailable, "is removed"
+	if r.View != nil {
+		status = http.StatusNotFound
+	}
+	if lifecycle.IsSyncedByFlux(namespace) {
+		until = "is set to false"
+	}
+	return condition.False(condition.Routed, reasons.Suspended, fmt.Sprintf("%s Calls get HTTP %d and triggers are stopped, until the annotation %s %s.",
+		r.Namespaces.Tenant(namespace.Name).Suspension(), status, settings.SuspendedAnnotation, until))
+}
+
 // wanted is this sidecar's whole set of conditions: Routed and Ready go in one write.
-func (r *Role) wanted(namespace *corev1.Namespace, phase sidecar.Phase) []condition.Condition {
-	if phase == sidecar.Ignored {
+func (r *role) wanted(namespace *corev1.Namespace, phase lifecycle.Phase) []condition.Condition {
+	if phase == lifecycle.Ignored {
 		return nil
 	}
 	var own []condition.Condition
@@ -86,32 +91,31 @@ func (r *Role) wanted(namespace *corev1.Namespace, phase sidecar.Phase) []condit
 	if hasRouted {
 		own = append(own, routed)
 	}
-	if routed.Status == corev1.ConditionTrue && phase == sidecar.Managed && r.routes != nil {
-		if refusals := r.routes.refusals.summary(namespace); refusals.Count > 0 {
+	if routed.Status == corev1.ConditionTrue && phase == lifecycle.Managed && r.managed != nil {
+		if refusals := r.managed.refusals.summary(namespace); refusals.Count > 0 {
 			own = append(own, condition.ForRefusals(refusals))
 		}
 	}
-	own = append(own, r.ShardConditions(namespace.Name)...)
 
-	others := slices.DeleteFunc(slices.Clone(namespace.Status.Conditions), func(c condition.Condition) bool { return slices.Contains(r.writer.Owns, c.Type) })
+	others := slices.DeleteFunc(slices.Clone(namespace.Status.Conditions), func(c condition.Condition) bool { return slices.Contains(r.Conditions.Owns, c.Type) })
 	if blocker, blocked := condition.Blocker(append(others, own...)); blocked {
 		blocker.Type = condition.Ready
 		return append(own, blocker)
 	}
 	if hasRouted && condition.IsTrue(namespace, condition.Provisioned) {
-		return append(own, condition.True(condition.Ready, ReasonReady, condition.WithTrace("Functions in this namespace are served.", condition.TraceOf(namespace))))
+		return append(own, condition.True(condition.Ready, reasons.Ready, condition.WithTrace("Functions in this namespace are served.", condition.TraceOf(namespace))))
 	}
 	return own
 }
 
-func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, phase sidecar.Phase) error {
+func (r *role) writeStatus(ctx context.Context, namespace *corev1.Namespace, phase lifecycle.Phase) error {
 	wanted := r.wanted(namespace, phase)
 	transitions := slices.DeleteFunc(slices.Clone(wanted), func(c condition.Condition) bool {
 		current := condition.Find(namespace, c.Type)
 		return c.Type == condition.RefusedRoutes || (current.Status == c.Status && current.Reason == c.Reason)
 	})
 	write := func(ctx context.Context) error {
-		_, err := r.writer.Write(ctx, namespace, wanted...)
+		_, err := r.Conditions.Write(ctx, namespace, wanted...)
 		return err
 	}
 	if len(transitions) == 0 {
@@ -133,10 +137,13 @@ func (r *Role) writeStatus(ctx context.Context, namespace *corev1.Namespace, pha
 	return nil
 }
 
-func (r *Role) announce(ctx context.Context, namespace *corev1.Namespace, transitions []condition.Condition) {
+func (r *role) announce(ctx context.Context, namespace *corev1.Namespace, transitions []condition.Condition) {
 	for _, c := range transitions {
+		if c.Type == condition.Routed && c.Status == corev1.ConditionTrue && condition.IsSuspended(namespace) {
+			r.Reporter.Normal(ctx, report.About(namespace), reasons.Resumed, "The suspension has ended.")
+		}
 		switch {
-		case c.Reason == ReasonWithdrawn && c.Type == condition.Routed:
+		case c.Reason == reasons.RoutesWithdrawn && c.Type == condition.Routed:
 			r.Reporter.Normal(ctx, report.About(namespace), c.Reason, c.Message)
 		case c.Type != condition.Ready || c.Status == corev1.ConditionTrue: // The condition that blocks Ready gets its own Warning.
 			r.Reporter.Conditions(ctx, namespace, []condition.Condition{c})

@@ -10,7 +10,9 @@ import (
 
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/settings"
 )
 
@@ -19,34 +21,34 @@ func TestWantedConditions(t *testing.T) {
 	var (
 		provisioned = condition.True(condition.Provisioned, "Provisioned", "")
 		blocked     = condition.False(condition.Provisioned, "QuotaExceeded", "")
-		routed      = condition.True(condition.Routed, ReasonRegistered, "")
+		routed      = condition.True(condition.Routed, reasons.TriggerSetRegistered, "")
 		ready       = []string{"FissionRouted True TriggerSetRegistered", "FissionReady True Ready"}
 	)
 	for name, c := range map[string]struct {
 		serving fission.Serving
-		phase   sidecar.Phase
+		phase   lifecycle.Phase
 		has     has
 		want    []string
 	}{
-		"nothing before provisioning": {fission.ByShards, sidecar.Managed, nil, nil},
-		"provisioned":                 {fission.ByShards, sidecar.Managed, has{provisioned}, ready},
-		"static":                      {fission.ByShards, sidecar.Static, has{provisioned}, ready},
-		"a tenant":                    {fission.ByTenants, sidecar.Managed, has{provisioned}, ready},
-		"our own stale failure":       {fission.ByShards, sidecar.Managed, has{provisioned, condition.False(condition.Shard(fission.Router), "ShardFailed", "")}, ready},
-		"blocked from the start":      {fission.ByShards, sidecar.Managed, has{blocked}, []string{"FissionReady False QuotaExceeded"}},
-		"blocked later":               {fission.ByShards, sidecar.Managed, has{blocked, routed}, []string{ready[0], "FissionReady False QuotaExceeded"}},
+		"nothing before provisioning": {fission.ByShards, lifecycle.Managed, nil, nil},
+		"provisioned":                 {fission.ByShards, lifecycle.Managed, has{provisioned}, ready},
+		"static":                      {fission.ByShards, lifecycle.Static, has{provisioned}, ready},
+		"a tenant":                    {fission.ByTenants, lifecycle.Managed, has{provisioned}, ready},
+		"our own stale failure":       {fission.ByShards, lifecycle.Managed, has{provisioned, condition.False(condition.Shard(fission.Router), "ShardFailed", "")}, ready},
+		"blocked from the start":      {fission.ByShards, lifecycle.Managed, has{blocked}, []string{"FissionReady False QuotaExceeded"}},
+		"blocked later":               {fission.ByShards, lifecycle.Managed, has{blocked, routed}, []string{ready[0], "FissionReady False QuotaExceeded"}},
 		"a silent sidecar": {
-			fission.ByShards, sidecar.Managed, has{provisioned, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
+			fission.ByShards, lifecycle.Managed, has{provisioned, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
 			[]string{ready[0], "FissionReady Unknown SidecarSilent"},
 		},
-		"unsupported": {fission.NotServed, sidecar.Managed, has{provisioned}, []string{"FissionRouted False UnsupportedFission", "FissionReady False UnsupportedFission"}},
-		"leaving":     {fission.ByShards, sidecar.Leaving, has{provisioned, routed}, []string{"FissionRouted False RoutesWithdrawn", "FissionReady False RoutesWithdrawn"}},
-		"offboarded":  {fission.ByShards, sidecar.Ignored, has{routed}, nil},
+		"unsupported": {fission.NotServed, lifecycle.Managed, has{provisioned}, []string{"FissionRouted False UnsupportedFission", "FissionReady False UnsupportedFission"}},
+		"leaving":     {fission.ByShards, lifecycle.Leaving, has{provisioned, routed}, []string{"FissionRouted False RoutesWithdrawn", "FissionReady False RoutesWithdrawn"}},
+		"offboarded":  {fission.ByShards, lifecycle.Ignored, has{routed}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			role := &Role{
-				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}, Namespaces: &sidecar.Namespaces{}},
-				writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready, condition.Shard(fission.Router)}},
+				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}, Namespaces: &lifecycle.Namespaces{}},
+				writer:  lifecycle.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready, condition.Shard(fission.Router)}},
 				routes:  &routes{refusals: &refusalReporter{}},
 			}
 			var got []string
@@ -60,8 +62,8 @@ func TestWantedConditions(t *testing.T) {
 
 func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
 	role := &Role{
-		Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: fission.ByShards}, Namespaces: sidecar.NewNamespaces(settings.Default(), nil, func(string) {})},
-		writer:  condition.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready}},
+		Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: fission.ByShards}, Namespaces: lifecycle.NewNamespaces(settings.Default(), nil, func(string) {})},
+		writer:  lifecycle.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready}},
 		routes:  &routes{refusals: &refusalReporter{}},
 	}
 	namespace := &corev1.Namespace{
@@ -70,14 +72,14 @@ func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
 	}
 	role.Namespaces.Observe(nil, namespace)
 
-	assert.Equal(t, ReasonRegistered, role.wanted(namespace, sidecar.Static)[0].Reason, "the calls of a static namespace cannot be stopped")
+	assert.Equal(t, reasons.TriggerSetRegistered, role.wanted(namespace, lifecycle.Static)[0].Reason, "the calls of a static namespace cannot be stopped")
 
-	wanted := role.wanted(namespace, sidecar.Managed)
+	wanted := role.wanted(namespace, lifecycle.Managed)
 	assert.Len(t, wanted, 2)
 	for _, c := range wanted {
 		assert.Equal(t, "False Suspended", fmt.Sprint(c.Status, " ", c.Reason), c.Type)
 		assert.Contains(t, c.Message, "This namespace is suspended: unpaid.", c.Type)
 	}
 	namespace.Status.Conditions = append(namespace.Status.Conditions, wanted...)
-	assert.False(t, isOnboarding(namespace, sidecar.Managed), "the end of a suspension is no onboarding")
+	assert.False(t, isOnboarding(namespace, lifecycle.Managed), "the end of a suspension is no onboarding")
 }

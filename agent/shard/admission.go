@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 )
@@ -20,14 +21,14 @@ const (
 
 // restoreWaitingState reads from the namespace's condition whether it was waiting for memory before the sidecar
 // restarted. The other namespaces get their shards first, so a restart does not change which are served.
-func (s *Supervisor) restoreWaitingState(e *entry, namespace *corev1.Namespace, demand Demand) {
+func (s *Supervisor) restoreWaitingState(e *entry, namespace *corev1.Namespace, policy RunPolicy) {
 	now := time.Now()
 	last := condition.Find(namespace, condition.Shard(s.options.Component))
-	wasWaiting := last.Reason == ReasonBudgetExhausted
+	wasWaiting := last.Reason == reasons.MemoryBudgetExhausted
 	if wasWaiting {
 		e.refusedAt, e.wasWaiting = last.LastTransitionTime.Time, true
 	}
-	if len(s.entries) == 0 || (!wasWaiting && demand == Always && now.Before(s.headStartEnds)) {
+	if len(s.entries) == 0 || (!wasWaiting && policy == Always && now.Before(s.headStartEnds)) {
 		s.headStartEnds = now.Add(headStart)
 	}
 }
@@ -37,11 +38,11 @@ func (s *Supervisor) admit(e *entry) {
 	mustWait := e.wasWaiting && time.Now().Before(s.headStartEnds)
 	if !mustWait && s.makeRoom(e.countedMemory()) {
 		e.refusedAt, e.wasWaiting = time.Time{}, false
-		if report.ReasonOf(e.failure, "") == ReasonBudgetExhausted {
+		if report.ReasonOf(e.failure, "") == reasons.MemoryBudgetExhausted {
 			s.setFailure(e, nil)
 		}
 		s.startRunner(e)
-	} else if report.ReasonOf(e.failure, "") != ReasonBudgetExhausted {
+	} else if report.ReasonOf(e.failure, "") != reasons.MemoryBudgetExhausted {
 		if !e.wasWaiting {
 			e.refusedAt = time.Now()
 		}
@@ -57,7 +58,7 @@ func (s *Supervisor) budgetExhausted() error {
 	if s.options.Component == fission.Executor {
 		fix += " or shardPods.replicas"
 	}
-	return report.Problemf(ReasonBudgetExhausted,
+	return report.Problemf(reasons.MemoryBudgetExhausted,
 		"The %s shards of other namespaces fill the memory budget of %s. This shard starts when memory is available. To make room, %s.",
 		s.options.Component.Name, quantity(s.budget()), fix)
 }
@@ -83,7 +84,7 @@ func (s *Supervisor) makeRoom(bytes int64) bool {
 	for s.used()+bytes > s.budget() {
 		var idlest *entry
 		for e := range s.active {
-			idle := e.serving != nil && e.demand == OnRequest && e.requests == 0 && e.awakeUntil.Before(idleSince)
+			idle := e.serving != nil && e.policy == OnRequest && e.requests == 0 && e.awakeUntil.Before(idleSince)
 			if idle && (idlest == nil || e.awakeUntil.Before(idlest.awakeUntil)) {
 				idlest = e
 			}

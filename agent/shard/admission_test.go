@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
@@ -19,7 +20,7 @@ func roomFor(shards int) func(*settings.Shards) {
 }
 
 func isWaiting(s *Supervisor, namespace string) bool {
-	return report.ReasonOf(s.Failure(namespace), "") == ReasonBudgetExhausted
+	return report.ReasonOf(s.Failure(namespace), "") == reasons.MemoryBudgetExhausted
 }
 
 func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
@@ -35,7 +36,7 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 		name := fmt.Sprint("late-", i)
 		s.Allow(tenant(name), OnRequest)
 		_, err := s.Acquire(t.Context(), name)
-		assert.Equal(t, ReasonBudgetExhausted, report.ReasonOf(err, ""), name)
+		assert.Equal(t, reasons.MemoryBudgetExhausted, report.ReasonOf(err, ""), name)
 	}
 
 	smaller := settings.Default().Shards
@@ -57,7 +58,7 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 func TestARestartDoesNotChangeWhoIsServed(t *testing.T) {
 	s := supervise(t, roomFor(1))
 	waiting := tenant("waiting")
-	waiting.Status.Conditions = []corev1.NamespaceCondition{condition.False(condition.Shard(fission.Executor), ReasonBudgetExhausted, "")}
+	waiting.Status.Conditions = []corev1.NamespaceCondition{condition.False(condition.Shard(fission.Executor), reasons.MemoryBudgetExhausted, "")}
 	s.Allow(waiting, Always)
 	s.Allow(tenant("served"), Always)
 	call(t, s, "served", "/")
@@ -71,7 +72,7 @@ func TestARaisedCapBringsAShardBackAtOnce(t *testing.T) {
 	s := supervise(t, defaults)
 	s.Allow(tenant("greedy"), Always)
 	call(t, s, "greedy", "/grow")
-	awaitReason(t, s, "greedy", ReasonOverCap)
+	awaitReason(t, s, "greedy", reasons.ShardOverMemoryCap)
 
 	raised := settings.Default().Shards
 	raised.MemoryCap.Set(1 << 30)

@@ -2,15 +2,17 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
 )
 
 const (
-	startProbeInterval = 5 * time.Millisecond
-	probeInterval      = 5 * time.Second
-	probeFailures      = 4
+	probeInterval = 5 * time.Second
+	probeFailures = 4
 )
 
 var probeClient = &http.Client{Timeout: probeInterval, Transport: &http.Transport{DisableKeepAlives: true}}
@@ -29,14 +31,13 @@ func healthy(ctx context.Context, addr, path string) bool {
 }
 
 func awaitHealth(ctx context.Context, addr, path string) error {
-	for !healthy(ctx, addr, path) {
-		select {
-		case <-time.After(startProbeInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(5*time.Millisecond), backoff.WithMultiplier(1.1), backoff.WithMaxInterval(100*time.Millisecond))
+	return backoff.Retry(func() error {
+		if !healthy(ctx, addr, path) {
+			return errors.New("it does not answer its health check")
 		}
-	}
-	return nil
+		return nil
+	}, backoff.WithContext(pauses, ctx))
 }
 
 // watchHealth returns when the process has stopped answering, or ctx ends.

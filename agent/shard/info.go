@@ -10,27 +10,6 @@ import (
 	"nswatcher/internal/api/usage"
 )
 
-// State is what a shard is doing.
-type State string
-
-// The states.
-const (
-	Asleep   State = "asleep"
-	Starting State = "starting"
-	Serving  State = "serving"
-	Failing  State = "failing"
-	Refused  State = "refused"
-)
-
-// Info describes a shard that is not asleep.
-type Info struct {
-	Namespace   string `json:"namespace"`
-	Component   string `json:"component"`
-	State       State  `json:"state"`
-	MemoryBytes int64  `json:"memoryBytes"`
-	Restarts    int    `json:"restarts"`
-}
-
 var (
 	shardsGauge = promauto.NewGaugeVec(prometheus.GaugeOpts{Name: "nswatcher_shards", Help: "Shards that are not asleep, by state."}, []string{"state"})
 	memoryGauge = promauto.NewGauge(prometheus.GaugeOpts{Name: "nswatcher_shard_memory_bytes", Help: "Memory counted against the shards' budget."})
@@ -42,41 +21,41 @@ var (
 	})
 )
 
-func (e *entry) state() State {
+func (e *entry) state() usage.ShardState {
 	switch {
 	case e.serving != nil:
-		return Serving
+		return usage.Serving
 	case e.runner == nil:
-		return Refused
+		return usage.Refused
 	case e.failure != nil:
-		return Failing
+		return usage.Failing
 	default:
-		return Starting
+		return usage.Starting
 	}
 }
 
 // StateOf returns the shard's state. It is Asleep for a namespace that is not allowed a shard.
-func (s *Supervisor) StateOf(namespace string) State {
+func (s *Supervisor) StateOf(namespace string) usage.ShardState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.entries[namespace]
 	if _, isActive := s.active[e]; !isActive {
-		return Asleep
+		return usage.Asleep
 	}
 	return e.state()
 }
 
 // Infos lists the shards that are not asleep, by namespace.
-func (s *Supervisor) Infos() []Info {
+func (s *Supervisor) Infos() []usage.Shard {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	infos := []Info{}
+	infos := []usage.Shard{}
 	for e := range s.active {
 		if e.runner == nil || !e.runner.stopping {
-			infos = append(infos, Info{Namespace: e.namespace.Name, Component: s.options.Component.Name, State: e.state(), MemoryBytes: e.memory, Restarts: e.restarts})
+			infos = append(infos, usage.Shard{Namespace: e.namespace.Name, Component: s.options.Component.Name, State: e.state(), MemoryBytes: e.memory, Restarts: e.restarts})
 		}
 	}
-	slices.SortFunc(infos, func(a, b Info) int { return cmp.Compare(a.Namespace, b.Namespace) })
+	slices.SortFunc(infos, func(a, b usage.Shard) int { return cmp.Compare(a.Namespace, b.Namespace) })
 	return infos
 }
 
@@ -94,7 +73,7 @@ func (s *Supervisor) MetricsAddrs() map[string]string {
 }
 
 func (s *Supervisor) updateGauges() {
-	counts := map[State]float64{Starting: 0, Serving: 0, Failing: 0, Refused: 0}
+	counts := map[usage.ShardState]float64{usage.Starting: 0, usage.Serving: 0, usage.Failing: 0, usage.Refused: 0}
 	for e := range s.active {
 		counts[e.state()]++
 	}

@@ -6,15 +6,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"nswatcher/internal/api/reasons"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 )
 
 const (
 	monitorInterval = 500 * time.Millisecond
-	// The sidecar reserves 1/reserveDivisor of the container's memory limit for itself, up to maxReserveBytes.
-	reserveDivisor  = 4
-	maxReserveBytes = 256 << 20
 )
 
 // minCountedMemory is the least that a shard counts against the budget. Tests raise it.
@@ -44,21 +43,14 @@ func (s *Supervisor) SetLimits(limits settings.Shards) {
 	s.options.Limits = limits
 }
 
-func (s *Supervisor) reserve() int64 {
-	return min(s.options.MemoryLimit/reserveDivisor, maxReserveBytes)
-}
-
 // budget only limits which shards may start. Running shards may grow past it.
 func (s *Supervisor) budget() int64 {
-	if s.options.MemoryLimit == 0 {
-		return s.options.Limits.MemoryBudget.Value()
-	}
-	return min(s.options.Limits.MemoryBudget.Value(), s.options.MemoryLimit-s.reserve())
+	return usage.BudgetWithin(s.options.Limits.MemoryBudget.Value(), s.options.MemoryLimit)
 }
 
 // nearLimit reports whether the kernel is about to kill the container, with every shard in it.
 func (s *Supervisor) nearLimit() bool {
-	return s.options.MemoryLimit > 0 && s.used() > s.options.MemoryLimit-s.reserve()/2
+	return s.options.MemoryLimit > 0 && s.used() > s.options.MemoryLimit-usage.ReservedBytes(s.options.MemoryLimit)/2
 }
 
 func (s *Supervisor) capOf(e *entry) int64 {
@@ -90,7 +82,7 @@ func (s *Supervisor) monitor() {
 			e.memory = bytes
 			s.enforceCap(e)
 		}
-		if report.ReasonOf(e.failure, "") == ReasonOverCap && s.capOf(e) > e.exceededCap {
+		if report.ReasonOf(e.failure, "") == reasons.ShardOverMemoryCap && s.capOf(e) > e.exceededCap {
 			e.runner.restartNow()
 		}
 		s.reconcile(e)
@@ -107,7 +99,7 @@ func (s *Supervisor) monitor() {
 func (s *Supervisor) enforceCap(e *entry) {
 	if limit := s.capOf(e); e.memory > limit {
 		e.serving, e.exceededCap = nil, limit
-		e.runner.process.stop(report.Problemf(ReasonOverCap,
+		e.runner.process.stop(report.Problemf(reasons.ShardOverMemoryCap,
 			"The %s shard exceeded its memory cap of %s. It caches this namespace's Fission objects and function pods. Remove some of them, or raise shards.memoryCap or the namespace's annotation %s.",
 			s.options.Component.Name, quantity(limit), settings.MemoryCapAnnotation))
 	}

@@ -31,7 +31,7 @@ func startProcess(ctx context.Context, instance *Instance, options Options) (*pr
 		alive: alive, stop: stop, exited: make(chan struct{}),
 		log: &logRelay{out: os.Stderr, namespace: instance.Namespace, mute: func(line []byte) bool {
 			// Fission logs its own shutdown as errors, each with a stack trace.
-			return (ctx.Err() != nil && isError(line)) || (options.Mute != nil && options.Mute(line))
+			return ctx.Err() != nil && isError(line)
 		}},
 	}
 	command := exec.CommandContext(alive, options.Command[0], instance.Args...) //nolint:gosec // It is the Fission container's own command.

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/report"
 )
 
@@ -71,10 +72,10 @@ func (s *Supervisor) keepRunning(ctx context.Context, e *entry) {
 		e.serving, e.runner.process = nil, nil
 		skipBackoff := e.runner.skipBackoff
 		if ctx.Err() == nil {
-			if report.ReasonOf(err, "") == ReasonOverCap {
+			if report.ReasonOf(err, "") == reasons.ShardOverMemoryCap {
 				pause = maxRestartDelay
 			} else {
-				err = report.Problemf(ReasonFailed, "The %s shard is being restarted: %w. For its log, run: nswatcher logs %s.", s.options.Component.Name, err, e.namespace.Name)
+				err = report.Problemf(reasons.ShardFailed, "The %s shard is being restarted: %w. For its log, run: nswatcher logs %s.", s.options.Component.Name, err, e.namespace.Name)
 			}
 			e.restarts++
 			e.memory = 0
@@ -127,7 +128,7 @@ func (s *Supervisor) runOnce(ctx context.Context, e *entry) error {
 	if !e.runner.stopping {
 		e.serving = instance
 		s.setFailure(e, nil)
-		s.broadcast()
+		s.changed.Broadcast()
 	}
 	s.mu.Unlock()
 
@@ -158,6 +159,6 @@ func (s *Supervisor) awaitReady(ctx context.Context, instance *Instance, namespa
 		return err
 	}
 	startSeconds.Observe(time.Since(began).Seconds())
-	s.options.Reporter.Normal(ctx, report.About(namespace), ReasonStarted, fmt.Sprintf("The %s shard is serving.", component))
+	s.options.Reporter.Normal(ctx, report.About(namespace), reasons.ShardStarted, fmt.Sprintf("The %s shard is serving.", component))
 	return nil
 }

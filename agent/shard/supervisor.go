@@ -1,5 +1,5 @@
 // Package shard runs one stock Fission process, called a shard, for each namespace that needs one.
-// The sidecar's role (executor, router or worker) tells the Supervisor which namespaces may have a shard.
+// The sidecar's role (executor or worker) tells the Supervisor which namespaces may have a shard.
 // The Supervisor starts and restarts the processes, stops idle ones, and enforces the memory limits.
 package shard
 
@@ -16,24 +16,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/notify"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
-)
-
-// Reasons of a failing shard's condition, and of the Events about shards.
-const (
-	ReasonStarted         = "ShardStarted"
-	ReasonFailed          = "ShardFailed"
-	ReasonOverCap         = "ShardOverMemoryCap"
-	ReasonBudgetExhausted = "MemoryBudgetExhausted"
 )
 
 const (
 	// linger lets a shard clean up after its last object, or wait for a likely request, before it sleeps.
 	linger = 10 * time.Second
-	// maxPrewarmed keeps a bulk apply of triggers from starting a shard in every namespace.
-	maxPrewarmed = 4
 )
 
 // Options describes the shards of one component.
@@ -51,23 +44,21 @@ type Options struct {
 	PortFlag   string
 	HealthPath string
 	// Prepare, if set, is called before each start. ctx ends when that process has exited.
-	Prepare func(ctx context.Context, instance *Instance) error
-	// Mute, if set, picks log lines to drop.
-	Mute     func(line []byte) bool
+	Prepare  func(ctx context.Context, instance *Instance) error
 	Reporter report.Reporter
 	// Changed is called when a namespace's Failure changes. It must not block.
 	Changed func(namespace string)
 }
 
-// Demand says when a namespace's shard runs.
-type Demand bool
+// RunPolicy says when a namespace's shard runs.
+type RunPolicy bool
 
-// The demands.
+// The policies.
 const (
 	// OnRequest starts the shard for a request and lets it sleep afterwards.
-	OnRequest Demand = false
+	OnRequest RunPolicy = false
 	// Always keeps it running.
-	Always Demand = true
+	Always RunPolicy = true
 )
 
 // Supervisor starts, restarts and stops the shards of one component.
@@ -79,8 +70,8 @@ type Supervisor struct {
 	entries map[string]*entry
 	// active holds the few entries that have a process or are waiting for memory.
 	active map[*entry]struct{}
-	// changed is closed and replaced to wake waiting Acquire calls.
-	changed chan struct{}
+	// changed wakes waiting Acquire calls.
+	changed notify.Signal
 	closed  bool
 	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
 	headStartEnds time.Time
@@ -93,12 +84,9 @@ type Supervisor struct {
 type entry struct {
 	namespace  *corev1.Namespace
 	disallowed bool
-	demand     Demand
+	policy     RunPolicy
 	requests   int
 	awakeUntil time.Time
-	// prewarmed is set from Wake until the first request.
-	prewarmed bool
-
 	// runner is set from admission until the last process has exited.
 	runner *runner
 	// serving is set while the process is ready and not being stopped.
@@ -115,11 +103,11 @@ type entry struct {
 
 // New creates a Supervisor. The caller must call Run.
 func New(options Options) *Supervisor {
-	return &Supervisor{options: options, entries: map[string]*entry{}, active: map[*entry]struct{}{}, changed: make(chan struct{})}
+	return &Supervisor{options: options, entries: map[string]*entry{}, active: map[*entry]struct{}{}}
 }
 
 // Allow lets a provisioned namespace have a shard, until Stop.
-func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
+func (s *Supervisor) Allow(namespace *corev1.Namespace, policy RunPolicy) {
 	s.mu.Lock()
 	if old := s.entries[namespace.Name]; old != nil && (old.disallowed || old.namespace.UID != namespace.UID) {
 		s.mu.Unlock()
@@ -130,14 +118,14 @@ func (s *Supervisor) Allow(namespace *corev1.Namespace, demand Demand) {
 	e := s.entries[namespace.Name]
 	if e == nil {
 		e = &entry{}
-		s.restoreWaitingState(e, namespace, demand)
+		s.restoreWaitingState(e, namespace, policy)
 		s.entries[namespace.Name] = e
-		s.broadcast()
+		s.changed.Broadcast()
 	}
-	if e.demand == Always && demand == OnRequest {
+	if e.policy == Always && policy == OnRequest {
 		e.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
 	}
-	e.namespace, e.demand = namespace, demand
+	e.namespace, e.policy = namespace, policy
 	s.reconcile(e)
 }
 
@@ -150,7 +138,7 @@ func (s *Supervisor) Stop(namespace string) {
 		return
 	}
 	e.disallowed = true
-	s.broadcast()
+	s.changed.Broadcast()
 	s.reconcile(e)
 	if e.runner != nil {
 		done := e.runner.done
@@ -173,33 +161,6 @@ func (s *Supervisor) StopAll() {
 		stopping.Go(func() { s.Stop(namespace) })
 	}
 	stopping.Wait()
-}
-
-// Wake prewarms a shard for a likely request, unless maxPrewarmed is reached or half of the budget is used.
-func (s *Supervisor) Wake(namespace string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e := s.entries[namespace]
-	if e == nil {
-		return
-	}
-	if e.runner == nil {
-		if s.countPrewarmed() >= maxPrewarmed || 2*s.used() >= s.budget() {
-			return
-		}
-		e.prewarmed = true
-	}
-	e.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
-	s.reconcile(e)
-}
-
-func (s *Supervisor) countPrewarmed() (count int) {
-	for e := range s.active {
-		if e.prewarmed && e.demand == OnRequest {
-			count++
-		}
-	}
-	return count
 }
 
 // TryAcquire is Acquire for a shard that is serving now.
@@ -251,12 +212,12 @@ func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, 
 // IsRefusedForMemory reports whether a shard is kept from running by the memory budget or its cap.
 func IsRefusedForMemory(failure error) bool {
 	reason := report.ReasonOf(failure, "")
-	return reason == ReasonBudgetExhausted || reason == ReasonOverCap
+	return reason == reasons.MemoryBudgetExhausted || reason == reasons.ShardOverMemoryCap
 }
 
 // awaitChange releases the lock while it waits.
 func (s *Supervisor) awaitChange(ctx context.Context) {
-	changed := s.changed
+	changed := s.changed.Next()
 	s.mu.Unlock()
 	defer s.mu.Lock()
 	select {
@@ -273,7 +234,6 @@ func (s *Supervisor) release(e *entry) {
 
 func (s *Supervisor) endRequest(e *entry) {
 	e.requests--
-	e.prewarmed = false
 	e.stayAwake(s.options.Limits.SleepAfter.Duration)
 }
 
@@ -285,6 +245,15 @@ func (s *Supervisor) Failure(namespace string) error {
 		return e.failure
 	}
 	return nil
+}
+
+// Conditions returns one condition while the namespace's shard is failing, and otherwise none.
+func (s *Supervisor) Conditions(namespace string) []condition.Condition {
+	failure := s.Failure(namespace)
+	if failure == nil {
+		return nil
+	}
+	return []condition.Condition{condition.False(condition.Shard(s.options.Component), report.ReasonOf(failure, reasons.ShardFailed), failure.Error())}
 }
 
 // Run monitors the shards until ctx ends, then stops them all and waits for them.
@@ -319,7 +288,7 @@ func (s *Supervisor) Run(ctx context.Context) {
 
 // reconcile starts or stops one entry's shard as needed. The caller holds the lock.
 func (s *Supervisor) reconcile(e *entry) {
-	wanted := !s.closed && !e.disallowed && (e.demand == Always || e.requests > 0 || time.Now().Before(e.awakeUntil))
+	wanted := !s.closed && !e.disallowed && (e.policy == Always || e.requests > 0 || time.Now().Before(e.awakeUntil))
 	switch {
 	case wanted && e.runner == nil:
 		s.active[e] = struct{}{}
@@ -338,13 +307,8 @@ func (s *Supervisor) setFailure(e *entry, failure error) {
 		return
 	}
 	e.failure = failure
-	s.broadcast()
+	s.changed.Broadcast()
 	s.options.Changed(e.namespace.Name)
-}
-
-func (s *Supervisor) broadcast() {
-	close(s.changed)
-	s.changed = make(chan struct{})
 }
 
 func (e *entry) stayAwake(d time.Duration) {

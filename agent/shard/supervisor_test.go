@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
@@ -114,7 +115,7 @@ func TestAPanicIsReportedAndTheShardRestarted(t *testing.T) {
 	first, _ := call(t, s, "a", "/panic")
 	var failure error
 	require.Eventually(t, func() bool { failure = s.Failure("a"); return failure != nil }, deadline, time.Millisecond)
-	assert.Equal(t, ReasonFailed, report.ReasonOf(failure, ""))
+	assert.Equal(t, reasons.ShardFailed, report.ReasonOf(failure, ""))
 	assert.ErrorContains(t, failure, "panic: a nil informer")
 
 	second, _ := call(t, s, "a", "/")
@@ -180,7 +181,7 @@ func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
 
 	s.Allow(tenant("b"), Always)
 	_, err := s.Acquire(t.Context(), "b")
-	assert.Equal(t, ReasonBudgetExhausted, report.ReasonOf(err, ""))
+	assert.Equal(t, reasons.MemoryBudgetExhausted, report.ReasonOf(err, ""))
 	assert.ErrorContains(t, err, "shards.memoryBudget")
 
 	s.Stop("a")
@@ -194,7 +195,7 @@ func TestAShardPastItsCapIsStoppedAlone(t *testing.T) {
 	s.Allow(tenant("modest"), Always)
 	modest, _ := call(t, s, "modest", "/")
 	greedy, _ := call(t, s, "greedy", "/grow")
-	awaitReason(t, s, "greedy", ReasonOverCap)
+	awaitReason(t, s, "greedy", reasons.ShardOverMemoryCap)
 	assert.False(t, healthy(t.Context(), greedy, "/"))
 	assert.True(t, healthy(t.Context(), modest, "/"))
 }

@@ -17,8 +17,8 @@ type tenantMetrics struct{ *Supervisor }
 func (tenantMetrics) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- tenantMemory }
 
 func (m tenantMetrics) Collect(metrics chan<- prometheus.Metric) {
-	infos := slices.DeleteFunc(m.Infos(), func(info Info) bool { return info.State == Refused })
-	slices.SortStableFunc(infos, func(a, b Info) int { return cmp.Compare(b.MemoryBytes, a.MemoryBytes) })
+	infos := slices.DeleteFunc(m.Infos(), func(info usage.Shard) bool { return info.State == usage.Refused })
+	slices.SortStableFunc(infos, func(a, b usage.Shard) int { return cmp.Compare(b.MemoryBytes, a.MemoryBytes) })
 	bytes := map[string]int64{}
 	for position, info := range infos {
 		bytes[usage.LabelOf(position, info.Namespace)] += info.MemoryBytes

@@ -1,12 +1,15 @@
 package sidecar
 
 import (
+	"fmt"
 	"net"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/mirror"
 )
 
 // unacknowledgedTimeout closes a connection whose data has gone unacknowledged for this long. Otherwise the kernel would
@@ -18,4 +21,14 @@ func forWriting(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.Dial = (&net.Dialer{Timeout: 5 * time.Second, Control: dropUnacknowledged}).DialContext
 	return config
+}
+
+func newClient(config *rest.Config) (kubernetes.Interface, error) {
+	config = forWriting(config)
+	mirror.PreferProtobuf(config)
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making the Kubernetes client: %w", err)
+	}
+	return client, nil
 }

@@ -1,40 +1,31 @@
 package worker
 
 import (
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"nswatcher/agent/shard/apifilter"
-	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/fission"
 )
 
 // componentSpec holds what differs between the components.
 type componentSpec struct {
 	// kinds are those whose objects can give the component work.
-	kinds []demand.Kind
+	kinds []fission.NeedKind
 	// readyWatches names the resources that a shard watches once it has loaded its namespace.
 	readyWatches []string
 	// trim, if set, keeps unused data out of a shard's caches.
 	trim func(namespace string) apifilter.Rule
-	// publishes is true if two shards for one namespace would both deliver every event.
+	// publishes is true if the shard itself calls functions, which it does through the relay.
 	publishes bool
-	// consumers are the resources that a shard creates for a MessageQueueTrigger, in deletion order.
-	// Builders are not listed: the executor's sidecar removes them with the functions' workloads.
-	consumers []schema.GroupVersionResource
+	// holdsEvents is true if a shard that is stopped would lose the events that it has taken.
+	holdsEvents bool
+	// waitsForFunction is true if an event also waits for a function that is missing or does not start.
+	waitsForFunction bool
 }
 
 var componentSpecs = map[fission.Component]componentSpec{
-	fission.BuilderMgr:  {kinds: []demand.Kind{demand.Environments, demand.Packages}, readyWatches: []string{"environments", "packages"}, trim: apifilter.TrimBuilderCaches},
-	fission.Timer:       {kinds: []demand.Kind{demand.TimeTriggers}, readyWatches: []string{"timetriggers"}, publishes: true},
-	fission.KubeWatcher: {kinds: []demand.Kind{demand.WatchTriggers}, readyWatches: []string{"kuberneteswatchtriggers"}, publishes: true},
-	fission.Kafka:       {kinds: []demand.Kind{demand.QueueTriggers}, readyWatches: []string{"messagequeuetriggers"}},
-	fission.Canary:      {kinds: []demand.Kind{demand.CanaryConfigs}, readyWatches: []string{"canaryconfigs"}},
-	fission.KEDA: {
-		kinds: []demand.Kind{demand.QueueTriggers}, readyWatches: []string{"messagequeuetriggers"},
-		consumers: []schema.GroupVersionResource{
-			{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"},
-			{Group: "apps", Version: "v1", Resource: "deployments"},
-			{Group: "keda.sh", Version: "v1alpha1", Resource: "triggerauthentications"},
-		},
-	},
+	fission.BuilderMgr:  {kinds: []fission.NeedKind{fission.EnvironmentNeeds, fission.PackageNeeds}, readyWatches: []string{"environments", "packages"}, trim: apifilter.TrimBuilderCaches},
+	fission.Timer:       {kinds: []fission.NeedKind{fission.TimeTriggerNeeds}, readyWatches: []string{"timetriggers"}, publishes: true},
+	fission.KubeWatcher: {kinds: []fission.NeedKind{fission.WatchTriggerNeeds}, readyWatches: []string{"kuberneteswatchtriggers"}, publishes: true, holdsEvents: true},
+	fission.Kafka:       {kinds: []fission.NeedKind{fission.QueueTriggerNeeds}, readyWatches: []string{"messagequeuetriggers"}, publishes: true, holdsEvents: true, waitsForFunction: true},
+	fission.Canary:      {kinds: []fission.NeedKind{fission.CanaryNeeds}, readyWatches: []string{"canaryconfigs"}},
+	fission.KEDA:        {kinds: []fission.NeedKind{fission.QueueTriggerNeeds}, readyWatches: []string{"messagequeuetriggers"}},
 }

@@ -1,74 +1,123 @@
-// Package worker is the sidecar's role for the components that serve no requests: the builder manager, the
-// trigger components and the canary manager. The sidecar's workqueue calls Reconcile, which uses package demand
-// to find out whether a namespace has work for the component, and package shard to start or stop its shard.
+// Package worker is the sidecar's role for the components that serve no requests: the builder manager, the trigger
+// components and the canary manager. It runs a shard for each namespace that has work for the component. Without
+// shards it only removes KEDA's connectors, and the conditions that shards have left.
 package worker
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"nswatcher/agent/shard"
 	"nswatcher/agent/shard/apifilter"
 	"nswatcher/agent/sidecar"
-	"nswatcher/agent/worker/demand"
+	"nswatcher/agent/tenancy"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/injector/unserved"
+	"nswatcher/internal/lease"
+	"nswatcher/internal/lifecycle"
+	"nswatcher/internal/report"
+	"nswatcher/queue"
 )
 
+// Dependencies are what the role works with.
+type Dependencies struct {
+	Component        fission.Component
+	FissionNamespace string
+	// Command is that of the Fission container.
+	Command []string
+	Serving fission.Serving
+	// View is nil unless the Fission container reaches the API server through package tenancy.
+	View *tenancy.View
+
+	Client      kubernetes.Interface
+	Config      *rest.Config
+	Reporter    report.Reporter
+	Queue       *queue.Queue
+	Lease       *lease.Lease
+	Namespaces  *lifecycle.Namespaces
+	Conditions  lifecycle.Writer
+	Tasks       *sidecar.Tasks
+	StartShards sidecar.StartShards
+}
+
 type role struct {
-	*sidecar.Sidecar
+	Dependencies
 	spec     componentSpec
-	watches  []demand.Watch
-	objects  metadata.Interface
-	warnings unserved.Warnings
+	watches  []fission.NeedWatch
+	warnings report.Warnings
+	// connectors is nil except in the pod of the KEDA component.
+	connectors *connectors
+	// shards and filter are nil unless shards serve the managed namespaces.
+	shards *shard.Supervisor
+	filter *apifilter.Filter
 	// relayURL is empty unless the shards call the router through the relay.
 	relayURL string
 }
 
 // New makes the role for the sidecar's component.
-func New(s *sidecar.Sidecar) (sidecar.Role, error) {
-	spec, known := componentSpecs[s.Component]
-	if !known {
-		return nil, fmt.Errorf("component %s is not a builder manager, trigger or canary manager", s.Component.Name)
+func New(d Dependencies) (_ sidecar.Role, err error) {
+	r := &role{Dependencies: d, spec: componentSpecs[d.Component], warnings: report.Warnings{Reporter: d.Reporter, Remind: d.Queue.AddAfter}}
+	role := sidecar.Role{Reconcile: r.reconcile}
+	if d.View == nil {
+		d.Tasks.StartDormant()
+		d.Tasks.Go(r.activateForLeftovers)
 	}
-	objects, err := metadata.NewForConfig(s.Config)
-	if err != nil {
-		return nil, fmt.Errorf("making the metadata client: %w", err)
+	if d.Component == fission.KEDA {
+		if r.connectors, err = newConnectors(d); err != nil {
+			return role, err
+		}
 	}
-	r := &role{Sidecar: s, spec: spec, objects: objects, warnings: unserved.Warnings{Reporter: s.Reporter}}
-	s.StartDormant()
-	s.RouseForLeftovers()
-	for _, kind := range spec.kinds {
-		watch, err := kind.Watch(s.Config)
+	if d.Serving == fission.ByShards || r.connectors != nil {
+		if err := r.watchNeeds(); err != nil {
+			return role, err
+		}
+	}
+	if d.Serving != fission.ByShards {
+		return role, nil
+	}
+	if err := r.startRelay(); err != nil {
+		return role, err
+	}
+	r.shards, r.filter, err = d.StartShards(shard.Options{Prepare: r.prepare})
+	return role, err
+}
+
+func (r *role) watchNeeds() error {
+	for _, kind := range r.spec.kinds {
+		watch, err := kind.Watch(r.Config)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		watch.OnNamespaceChange(func(namespace string) {
-			if !s.Dormant() {
-				s.Queue.Add(namespace)
-			} else if len(watch.Demands(namespace)) > 0 {
-				s.Rouse()
+			if !r.Tasks.Dormant() {
+				r.Queue.Add(namespace)
+			} else if len(watch.Needs(namespace)) > 0 {
+				r.Tasks.Activate()
 			}
 		})
-		s.Watch(watch)
+		r.Tasks.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}
-	if routerURL := fission.Flag(s.Host.Command, routerFlag); routerURL != "" && spec.publishes {
-		relay, err := newRelay(routerURL, s.Lease.Term)
-		if err != nil {
-			return nil, err
-		}
-		if r.relayURL, err = s.ServeShards(relay); err != nil {
-			return nil, err
-		}
+	return nil
+}
+
+func (r *role) startRelay() error {
+	routerURL := fission.Flag(r.Command, routerFlag)
+	if routerURL == "" || !r.spec.publishes {
+		return nil
 	}
-	return r, s.NewShards(shard.Options{Prepare: r.prepare})
+	relay, err := newRelay(routerURL, r.Lease.Term, r.spec.waitsForFunction)
+	if err != nil {
+		return err
+	}
+	address, err := r.Tasks.Serve("tcp", "127.0.0.1:0", relay)
+	r.relayURL = "http://" + address
+	return err
 }
 
 func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
@@ -76,100 +125,66 @@ func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
 	if r.spec.trim != nil {
 		rules = append(rules, r.spec.trim(instance.Namespace))
 	}
-	session, err := r.Filter.Open(ctx, r.spec.readyWatches, rules...)
+	session, err := r.filter.Open(ctx, r.spec.readyWatches, rules...)
 	if err != nil {
 		return err
 	}
 	instance.Session, instance.Env = session, append(instance.Env, session.Env())
 	if r.relayURL != "" {
-		instance.Args = fission.WithFlag(instance.Args, routerFlag, r.relayURL)
+		instance.Args = fission.WithFlag(instance.Args, routerFlag, r.relayURL+"/"+instance.Namespace)
 	}
 	return nil
 }
 
-// Reconcile starts or stops the namespace's shard, and reports on it.
-func (r *role) Reconcile(ctx context.Context, name string) error {
-	namespace, phase := r.Namespaces.Get(name)
-	if namespace == nil || !r.Lease.Held() {
-		r.Shards.Stop(name)
-		r.warnings.Set(ctx, name, nil)
+// reconcile starts or stops the namespace's shard, and reports on it.
+func (r *role) reconcile(ctx context.Context, item queue.Item) error {
+	namespace, phase := r.Namespaces.Get(item.Name)
+	if namespace == nil || !r.Lease.IsLeader() {
+		if r.shards != nil {
+			r.shards.Stop(item.Name)
+		}
+		r.warnings.Set(ctx, item.Name)
 		return nil
 	}
-	var demands []demand.Demand
-	for _, watch := range r.watches {
-		demands = append(demands, watch.Demands(name)...)
+	needs := fission.NeedsIn(r.watches, item.Name)
+	cannotDeliver := r.connectors != nil && r.connectors.cannotDeliver(namespace, phase)
+	var conditions []condition.Condition
+	if r.shards != nil {
+		next := decide(r.Component, namespace, phase, needs)
+		if cannotDeliver {
+			next = stop
+		}
+		r.apply(namespace, next)
+		r.warn(ctx, item.Name, phase, needs)
+		conditions = r.shards.Conditions(item.Name)
 	}
+	var errs []error
+	if cannotDeliver && len(needs) > 0 {
+		errs = append(errs, r.connectors.remove(ctx, namespace, phase))
+	}
+	changes, err := r.Conditions.Write(ctx, namespace, conditions...)
+	r.Reporter.Conditions(ctx, namespace, changes)
+	return errors.Join(append(errs, err)...)
+}
 
-	switch decide(r.Component, namespace, phase, demands) {
+func (r *role) apply(namespace *corev1.Namespace, next decision) {
+	switch next {
 	case run:
-		r.Shards.Allow(namespace, shard.Always)
+		r.shards.Allow(namespace, shard.Always)
 	case sleep:
-		r.Shards.Allow(namespace, shard.OnRequest)
+		r.shards.Allow(namespace, shard.OnRequest)
 	case stop:
-		r.Shards.Stop(name)
+		r.shards.Stop(namespace.Name)
 	case finish:
 	}
-	r.warn(ctx, name, phase, demands)
-
-	changes, err := r.Writer().Write(ctx, namespace, r.ShardConditions(name)...)
-	r.Reporter.Conditions(ctx, namespace, changes)
-	if len(demands) > 0 && (r.isOffboarding(namespace, phase) || isSuspended(namespace, phase)) {
-		err = errors.Join(err, r.removeConsumers(ctx, namespace, phase))
-	}
-	return err
 }
 
-// isOffboarding is true once the executor's sidecar has started the grace period. It is false for a static
-// namespace, whose objects belong to the Fission container.
-func (r *role) isOffboarding(namespace *corev1.Namespace, phase sidecar.Phase) bool {
-	leaves := phase == sidecar.Leaving || phase == sidecar.Expired
-	return leaves && !r.Namespaces.GraceEnds(namespace).IsZero() && !r.Namespaces.IsStatic(namespace.Name)
-}
-
-func isSuspended(namespace *corev1.Namespace, phase sidecar.Phase) bool {
-	return phase == sidecar.Managed && condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended
-}
-
-func (r *role) warn(ctx context.Context, namespace string, phase sidecar.Phase, demands []demand.Demand) {
-	var current []unserved.Warning
-	for _, need := range demands {
-		if need.Impossible != "" && phase == sidecar.Managed {
-			current = append(current, unserved.Warning{About: *need.Object, Message: need.Impossible})
+func (r *role) warn(ctx context.Context, namespace string, phase lifecycle.Phase, needs []fission.Need) {
+	var current []report.Warning
+	for _, need := range needs {
+		if need.Impossible != "" && phase == lifecycle.Managed {
+			current = append(current, report.Warning{About: *need.Object, Reason: reasons.NotServed, Message: need.Impossible})
 		}
 	}
-	r.warnings.Set(ctx, namespace, current)
-	if len(current) > 0 {
-		r.Queue.AddAfter(namespace, unserved.RepeatAfter)
-	}
-}
-
-// decision is what to do with a namespace's shard.
-type decision string
-
-const (
-	run decision = "run"
-	// sleep lets a running shard clean up after its last object first.
-	sleep decision = "sleep"
-	// finish leaves a running shard alone, but does not start one.
-	finish decision = "finish"
-	stop   decision = "stop"
-)
-
-// decide requires FissionRouted, because Fission's triggers drop an event that the router does not accept.
-func decide(c fission.Component, namespace *corev1.Namespace, phase sidecar.Phase, demands []demand.Demand) decision {
-	routed := phase == sidecar.Managed && condition.IsTrue(namespace, condition.Routed)
-	served := routed && condition.IsTrue(namespace, condition.Provisioned)
-	underway := slices.ContainsFunc(demands, func(d demand.Demand) bool { return d.Underway })
-	switch {
-	case served && demand.Has(demands, c):
-		return run
-	case served:
-		return sleep
-	case routed: // A repair or another component's RoleBinding is blocked. Triggers should keep firing.
-		return finish
-	case underway && (phase == sidecar.Managed || phase == sidecar.Leaving):
-		return finish
-	default:
-		return stop
-	}
+	r.warnings.Set(ctx, namespace, current...)
 }

@@ -12,16 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata/fake"
 
-	"nswatcher/agent/sidecar"
-	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
 )
 
 func TestEveryComponentWithoutARoleOfItsOwnHasAJob(t *testing.T) {
 	for _, c := range fission.Components {
 		_, has := componentSpecs[c]
-		assert.Equal(t, c.Sharded && c != fission.Executor && c != fission.Router, has, c.Name)
+		assert.Equal(t, c.ServesNamespaces && c != fission.Executor && c != fission.Router, has, c.Name)
 	}
 }
 
@@ -35,28 +34,28 @@ func namespaceWith(holding ...corev1.NamespaceConditionType) *corev1.Namespace {
 
 func TestAShardRunsOnlyForWorkInAServedNamespace(t *testing.T) {
 	served := namespaceWith(condition.Provisioned, condition.Routed)
-	work := demand.Demand{ServedBy: []fission.Component{fission.BuilderMgr}}
-	build := demand.Demand{ServedBy: work.ServedBy, Underway: true}
+	work := fission.Need{ServedBy: []fission.Component{fission.BuilderMgr}}
+	build := fission.Need{ServedBy: work.ServedBy, Underway: true}
 	for name, c := range map[string]struct {
 		namespace *corev1.Namespace
-		phase     sidecar.Phase
-		demand    demand.Demand
+		phase     lifecycle.Phase
+		demand    fission.Need
 		want      decision
 	}{
-		"work":                    {served, sidecar.Managed, work, run},
-		"another component's":     {served, sidecar.Managed, demand.Demand{ServedBy: []fission.Component{fission.Timer}}, sleep},
-		"impossible work":         {served, sidecar.Managed, demand.Demand{Impossible: "no"}, sleep},
-		"not routed":              {namespaceWith(condition.Provisioned), sidecar.Managed, work, stop},
-		"not provisioned":         {namespaceWith(), sidecar.Managed, work, stop},
-		"a repair is blocked":     {namespaceWith(condition.Routed), sidecar.Managed, work, finish},
-		"static":                  {served, sidecar.Static, build, stop},
-		"protected":               {served, sidecar.Protected, work, stop},
-		"leaving":                 {served, sidecar.Leaving, work, stop},
-		"leaving during a build":  {served, sidecar.Leaving, build, finish},
-		"unrouted during a build": {namespaceWith(condition.Provisioned), sidecar.Managed, build, finish},
-		"expired during a build":  {served, sidecar.Expired, build, stop},
+		"work":                    {served, lifecycle.Managed, work, run},
+		"another component's":     {served, lifecycle.Managed, fission.Need{ServedBy: []fission.Component{fission.Timer}}, sleep},
+		"impossible work":         {served, lifecycle.Managed, fission.Need{Impossible: "no"}, sleep},
+		"not routed":              {namespaceWith(condition.Provisioned), lifecycle.Managed, work, stop},
+		"not provisioned":         {namespaceWith(), lifecycle.Managed, work, stop},
+		"a repair is blocked":     {namespaceWith(condition.Routed), lifecycle.Managed, work, finish},
+		"static":                  {served, lifecycle.Static, build, stop},
+		"protected":               {served, lifecycle.Protected, work, stop},
+		"leaving":                 {served, lifecycle.Leaving, work, stop},
+		"leaving during a build":  {served, lifecycle.Leaving, build, finish},
+		"unrouted during a build": {namespaceWith(condition.Provisioned), lifecycle.Managed, build, finish},
+		"expired during a build":  {served, lifecycle.Expired, build, stop},
 	} {
-		assert.Equal(t, c.want, decide(fission.BuilderMgr, c.namespace, c.phase, []demand.Demand{c.demand}), name)
+		assert.Equal(t, c.want, decide(fission.BuilderMgr, c.namespace, c.phase, []fission.Need{c.demand}), name)
 	}
 }
 

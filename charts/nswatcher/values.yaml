@@ -69,8 +69,6 @@ shardPods:
   priorityClassName: ""
 
 routes:
-  # What calls managed functions: the sidecar itself (bridge), or a process of Fission's router for each namespace (stock). Replaces router pods.
-  engine: bridge
   # Maximum number of HTTP triggers in one namespace.
   maxTriggers: 1000
   # Maximum concurrent requests per namespace and router pod. Further ones get 429. The annotation nswatcher.fission.io/max-in-flight overrides it.
@@ -79,9 +77,9 @@ routes:
   maxConnections: 10000
   # Time that a caller has to send its request's header.
   headerTimeout: 30s
-  # Requests that may wait for Fission's router container, or for one namespace's router shard. Further ones get 503.
+  # Requests that may wait for Fission's router container to restart, and calls of one namespace's KEDA connectors that may wait for their function.
   maxHeld: 256
-  # Maximum time for which such a request waits.
+  # Maximum time for which a request waits for Fission's router container.
   holdTimeout: 10s
   # Limit each namespace to paths below /NAME/ and to the hosts listed for it.
   confine: false
@@ -91,26 +89,27 @@ routes:
   drainTimeout: 20s
 
 pruner:
-  # Remove archives that no Package in any namespace refers to. null means only if Fission's own pruner is enabled.
-  enabled: null
+  # Remove archives that no Package in any namespace refers to. This replaces Fission's own pruner, whatever Fission's values say.
+  enabled: true
   # Time between pruning runs. 0s means Fission's own interval.
   interval: 0s
   # Time for which an archive must be unreferenced before it is removed.
   gracePeriod: 1h
 
-# "strict" turns on every feature under "isolate", for tenants that do not trust each other. "none" leaves them off.
-isolation: none
-# Turn single isolation features on or off. null follows "isolation".
+# "standard" keeps tenants from each other's functions, pods and archives, and from the nodes. Static namespaces stay as they are,
+# apart from the shared archive store. "strict" also confines routes, refuses other ServiceAccounts, and covers static namespaces. "none" turns all of it off.
+isolation: standard
+# Turn single isolation features off, or on as under "strict". null follows "isolation".
 isolate:
   # Limit each namespace to its own paths and hosts, as routes.confine does.
   routes: null
-  # Allow only Fission's components and that namespace's pods to call /fission-function/NAMESPACE/NAME.
+  # Allow only Fission's components, that namespace's pods and port-forwards to call /fission-function/NAMESPACE/NAME.
   functionPaths: null
-  # Refuse Fission objects that ask for a privileged pod, access to the node, another ServiceAccount or another namespace's objects.
+  # Refuse Fission objects that ask for a privileged pod, access to the node or another namespace's objects.
   podSpecs: null
   # Block traffic from other namespaces to function pods, builder pods and the executor, with NetworkPolicies.
   network: null
-  # Refuse all requests to list or delete archives. Replaces the storage pod.
+  # Allow listing and deleting archives only through a port-forward.
   archives: null
 
 # OTEL_* variables that apply only to nswatcher. Without them, traces go where Fission's do. Replaces pods.
@@ -178,11 +177,11 @@ admissionPolicy:
   enabled: true
 
 archiveGuard:
-  # Refuse a storage service pod that has Fission's own pruner on. This admission policy stays after an uninstall.
+  # Refuse a storage service pod that has Fission's own pruner on. After an uninstall, this admission policy stays while a tenant's archives need it.
   enabled: true
 
 networkPolicy:
-  # Block other pods' access to the shards' ports, unless one of your NetworkPolicies already isolates Fission's pods.
+  # Block other pods' access to the ports behind the sidecars, unless one of your NetworkPolicies already isolates Fission's pods.
   enabled: true
 
 developerRoles:

@@ -44,13 +44,16 @@ func (k Kind[Spec]) Client(config *rest.Config) (*rest.RESTClient, error) {
 
 // Mirror watches the kind in all namespaces, without labels, annotations and owners.
 func (k Kind[Spec]) Mirror(config *rest.Config) (*mirror.Mirror[*Object[Spec]], error) {
+	return k.MirrorWith(config, func(o *Object[Spec]) { o.Labels, o.Annotations, o.OwnerReferences = nil, nil, nil })
+}
+
+// MirrorWith is Mirror with another choice of what to drop. trim may be nil.
+func (k Kind[Spec]) MirrorWith(config *rest.Config, trim func(*Object[Spec])) (*mirror.Mirror[*Object[Spec]], error) {
 	client, err := k.Client(config)
 	if err != nil {
 		return nil, err
 	}
-	return mirror.New(mirror.Select(client, k.Resource, metav1.NamespaceAll, "", ""), &Object[Spec]{}, func(o *Object[Spec]) {
-		o.Labels, o.Annotations, o.OwnerReferences = nil, nil, nil
-	}), nil
+	return mirror.New(mirror.Select(client, k.Resource, metav1.NamespaceAll, "", ""), &Object[Spec]{}, trim), nil
 }
 
 // List reads the kind once, in one namespace or in all.

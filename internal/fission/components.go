@@ -15,22 +15,22 @@ type Component struct {
 	Container string
 	// Svc is the value of the label "svc" on the pods and on their Deployment.
 	Svc string
-	// Sharded is false where one process must serve all namespaces.
-	Sharded bool
+	// ServesNamespaces is false for a component whose work belongs to no namespace.
+	ServesNamespaces bool
 	// Scraped is true if Fission's Prometheus monitors scrape the Fission container.
 	Scraped bool
 }
 
 // The components.
 var (
-	Executor    = Component{Name: "executor", Container: "executor", Svc: "executor", Sharded: true, Scraped: true}
-	Router      = Component{Name: "router", Container: "router", Svc: "router", Sharded: true, Scraped: true}
-	BuilderMgr  = Component{Name: "buildermgr", Container: "buildermgr", Svc: "buildermgr", Sharded: true, Scraped: true}
-	Timer       = Component{Name: "timer", Container: "timer", Svc: "timer", Sharded: true}
-	KubeWatcher = Component{Name: "kubewatcher", Container: "kubewatcher", Svc: "kubewatcher", Sharded: true}
-	Kafka       = Component{Name: "kafka", Container: "mqtrigger", Svc: "mqtrigger", Sharded: true, Scraped: true}
-	KEDA        = Component{Name: "keda", Container: "mqtrigger-keda", Svc: "mqtrigger-keda", Sharded: true}
-	Canary      = Component{Name: "canaryconfig", Container: "canaryconfig", Svc: "canaryconfig", Sharded: true}
+	Executor    = Component{Name: "executor", Container: "executor", Svc: "executor", ServesNamespaces: true, Scraped: true}
+	Router      = Component{Name: "router", Container: "router", Svc: "router", ServesNamespaces: true, Scraped: true}
+	BuilderMgr  = Component{Name: "buildermgr", Container: "buildermgr", Svc: "buildermgr", ServesNamespaces: true, Scraped: true}
+	Timer       = Component{Name: "timer", Container: "timer", Svc: "timer", ServesNamespaces: true}
+	KubeWatcher = Component{Name: "kubewatcher", Container: "kubewatcher", Svc: "kubewatcher", ServesNamespaces: true}
+	Kafka       = Component{Name: "kafka", Container: "mqtrigger", Svc: "mqtrigger", ServesNamespaces: true, Scraped: true}
+	KEDA        = Component{Name: "keda", Container: "mqtrigger-keda", Svc: "mqtrigger-keda", ServesNamespaces: true}
+	Canary      = Component{Name: "canaryconfig", Container: "canaryconfig", Svc: "canaryconfig", ServesNamespaces: true}
 	Storage     = Component{Name: "storagesvc", Container: "storagesvc", Svc: "storagesvc"}
 
 	Components = []Component{Executor, Router, BuilderMgr, Timer, KubeWatcher, Kafka, KEDA, Canary, Storage}

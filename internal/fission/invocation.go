@@ -16,6 +16,9 @@ const FunctionPath = "/fission-function/"
 // WholeFunction keeps all of a Function's spec, because a router hands it on to the executor.
 type WholeFunction = Object[json.RawMessage]
 
+// WholeFunctions is the kind of a WholeFunction.
+var WholeFunctions = Kind[json.RawMessage](Functions)
+
 // InvocationSpec is what a router reads of a Function.
 type InvocationSpec struct {
 	FunctionSpec

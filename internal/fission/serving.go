@@ -15,8 +15,8 @@ const (
 	ByShards Serving = "shards"
 	// ByTenants keeps a FissionTenant, which Fission's own controller acts on.
 	ByTenants Serving = "tenants"
-	// ByHost only provisions RBAC, for a build of Fission that watches namespaces itself.
-	ByHost Serving = "host"
+	// ProvisionOnly only provisions RBAC, for a build of Fission that watches namespaces itself.
+	ProvisionOnly Serving = "host"
 	// NotServed serves no managed namespace and reports why. Traffic for static namespaces still passes through.
 	NotServed Serving = "none"
 )

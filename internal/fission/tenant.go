@@ -19,3 +19,6 @@ var TenantBindings = []TenantBinding{
 }
 
 func (b TenantBinding) String() string { return "RoleBinding/" + b.Name }
+
+// EnabledLabel on a Namespace is Fission's own way to ask for a FissionTenant.
+const EnabledLabel = "fission.io/enabled"

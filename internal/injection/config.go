@@ -59,9 +59,6 @@ func (c Config) ShapeOf(component fission.Component) string {
 	if component != fission.Router {
 		shaping.Routes = settings.Routes{}
 	}
-	if component != fission.Storage {
-		shaping.Isolate = settings.Isolate{}
-	}
 	return Config{Image: c.Image, PullPolicy: c.PullPolicy, PullSecrets: c.PullSecrets, Resources: c.resourcesOf(component), Settings: shaping}.Fingerprint()
 }
 

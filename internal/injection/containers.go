@@ -16,8 +16,8 @@ import (
 const imageUser int64 = 65532
 
 // copier is the init container that copies our binary to a shared volume, because the sidecar runs Fission's image.
-func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev1.Container) corev1.Container {
-	security := restrictedSecurityContext(host)
+func (c Config) copier(pod *corev1.Pod, component fission.Component, container *corev1.Container) corev1.Container {
+	security := restrictedSecurityContext(container)
 	security.RunAsNonRoot, security.ReadOnlyRootFilesystem = new(true), new(true)
 	user := security.RunAsUser
 	if pod.Spec.SecurityContext != nil {
@@ -41,8 +41,8 @@ func (c Config) copier(pod *corev1.Pod, component fission.Component, host *corev
 }
 
 // sidecar copies the Fission container's image, environment and mounts, so that shards match the installed Fission.
-func (c Config) sidecar(component fission.Component, host *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
-	twin := host.DeepCopy()
+func (c Config) sidecar(component fission.Component, container *corev1.Container, flags []string, extraEnv []corev1.EnvVar) corev1.Container {
+	twin := container.DeepCopy()
 	return corev1.Container{
 		Name:            names.Product,
 		Image:           twin.Image,
@@ -56,7 +56,7 @@ func (c Config) sidecar(component fission.Component, host *corev1.Container, fla
 		Resources:       c.resourcesOf(component),
 		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
 			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
-		SecurityContext:          restrictedSecurityContext(host),
+		SecurityContext:          restrictedSecurityContext(container),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
@@ -79,8 +79,8 @@ func (c Config) ownEnv() []corev1.EnvVar {
 }
 
 // restrictedSecurityContext drops all privileges. It keeps the Fission container's user and seccomp profile, which the cluster already admits.
-func restrictedSecurityContext(host *corev1.Container) *corev1.SecurityContext {
-	security := cmp.Or(host.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
+func restrictedSecurityContext(container *corev1.Container) *corev1.SecurityContext {
+	security := cmp.Or(container.SecurityContext.DeepCopy(), &corev1.SecurityContext{})
 	security.Privileged = nil
 	security.AllowPrivilegeEscalation = new(false)
 	security.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}

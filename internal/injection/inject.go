@@ -1,6 +1,5 @@
-// Package injection adds the nswatcher sidecar to Fission's pods. It does not call the API server.
+// Package injection adds the nswatcher sidecar to Fission's pods. Only DryRun calls the API server.
 // The injector's webhook applies it to new pods, and `nswatcher inject` applies it to manifests.
-// In this package, "host" names the Fission container of a pod.
 package injection
 
 import (
@@ -22,54 +21,65 @@ const (
 	frontRoutesFlag   = "--front-routes"
 	frontMetricsFlag  = "--front-metrics"
 	frontArchivesFlag = "--front-archives"
+	frontAPIFlag      = "--front-api"
 )
 
 // Inject returns a copy of the pod with the sidecar added, replacing any earlier injection.
 // Another application's pod is returned unchanged, and an OptedOut pod is returned without the sidecar.
 func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	pod := original.DeepCopy()
-	component, host := HostOf(pod)
-	if host == nil && component.Name != "" {
+	component, container := FissionContainerOf(pod)
+	if container == nil && component.Name != "" {
 		return nil, fmt.Errorf("the pod is Fission's %s, but has no container %q: keep the name that Fission's chart gives it", component.Name, component.Container)
 	}
-	if host == nil {
+	if container == nil {
 		return pod, nil
 	}
-	strip(pod, host)
-	if optedOut(pod, component, host) {
+	strip(pod, container)
+	if optedOut(pod, component, container) {
 		return pod, nil
 	}
-	if len(host.Command) == 0 {
-		return nil, fmt.Errorf("container %q has no command, so nswatcher cannot tell what to run for a managed namespace: set it as Fission's chart does", host.Name)
+	if len(container.Command) == 0 {
+		return nil, fmt.Errorf("container %q has no command, so nswatcher cannot tell what to run for a managed namespace: set it as Fission's chart does", container.Name)
 	}
 
 	var flags []string
 	var extraEnv []corev1.EnvVar
 	if component == fission.Storage {
-		extraEnv = append(extraEnv, turnPrunerOff(host))
+		extraEnv = append(extraEnv, turnPrunerOff(container))
 	}
-	if c.takesOverPorts(host) && component == fission.Router {
-		if err := movePort(host, routerPortFlag, names.FissionPort, names.MovedRouterPort); err != nil {
+	if c.takesOverPorts(container) && component == fission.Router {
+		if err := movePort(container, routerPortFlag, names.FissionPort, names.MovedRouterPort); err != nil {
 			return nil, fmt.Errorf("%w, or set mode=%s", err, settings.ProvisionOnly)
 		}
 		// GKE's Ingress takes its health check from a readiness probe on the Service's port, so this one goes through the sidecar.
-		moveProbe(host, host.ReadinessProbe, names.MovedRouterPort, names.FissionPort)
-		addDrain(pod, host, c.Settings.Routes)
+		moveProbe(container, container.ReadinessProbe, names.MovedRouterPort, names.FissionPort)
+		addDrain(pod, container, c.Settings.Routes)
 		flags = append(flags, frontRoutesFlag)
 	}
-	if c.takesOverPorts(host) && component == fission.Storage && c.Settings.Isolated().Archives {
-		if err := movePort(host, storagePortFlag, names.StoragePort, names.MovedStoragePort); err != nil {
-			return nil, fmt.Errorf("%w, or set isolate.archives=false", err)
+	if c.takesOverPorts(container) && component == fission.Storage {
+		if err := movePort(container, storagePortFlag, names.StoragePort, names.MovedStoragePort); err != nil {
+			return nil, err
 		}
 		flags = append(flags, frontArchivesFlag)
 	}
-	if c.takesOverPorts(host) && component.Scraped && component.Sharded && moveMetrics(host) {
+	if c.takesOverPorts(container) && component.Scraped && component.ServesNamespaces && moveMetrics(container) {
 		flags = append(flags, frontMetricsFlag)
 	}
+	if c.filtersAPI(component, container) {
+		flags = append(flags, frontAPIFlag)
+	}
 	// Older versions of Prometheus do not discover the ports of a native sidecar.
-	host.Ports = append(host.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
+	container.Ports = append(container.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
 
-	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, host), c.sidecar(component, host, flags, extraEnv))
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, container), c.sidecar(component, container, flags, extraEnv))
+	// These come after the sidecar has copied the container.
+	if slices.Contains(flags, frontArchivesFlag) {
+		hideToken(pod, container)
+	}
+	if slices.Contains(flags, frontAPIFlag) {
+		routeThroughFilter(container, SidecarOf(pod))
+	}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	for _, secret := range c.PullSecrets {
 		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
@@ -93,10 +103,10 @@ func Stock(original *corev1.Pod) *corev1.Pod {
 // WithoutSidecar returns a copy of the pod as Fission's chart makes it, except that Fission's pruner is off.
 func WithoutSidecar(original *corev1.Pod) *corev1.Pod {
 	pod := original.DeepCopy()
-	if component, host := HostOf(pod); host != nil {
-		strip(pod, host)
+	if component, container := FissionContainerOf(pod); container != nil {
+		strip(pod, container)
 		if component == fission.Storage {
-			turnPrunerOff(host)
+			turnPrunerOff(container)
 		}
 	}
 	return pod
@@ -113,28 +123,28 @@ func (c Config) Admit(original *corev1.Pod) (*corev1.Pod, error) {
 	}
 	pod, err := c.Inject(original)
 	if err == nil && state == OptedOut {
-		if component, host := HostOf(pod); component == fission.Router {
-			delayStop(pod, host, c.Settings.Routes)
+		if component, container := FissionContainerOf(pod); component == fission.Router {
+			delayStop(pod, container, c.Settings.Routes)
 		}
 	}
 	return pod, err
 }
 
 // takesOverPorts reports whether the sidecar listens on Fission's ports. It need not if Fission serves managed namespaces itself.
-func (c Config) takesOverPorts(host *corev1.Container) bool {
-	return c.Settings.Mode != settings.ProvisionOnly && !slices.ContainsFunc(host.Env, isVariable(fission.TenancyModeEnv))
+func (c Config) takesOverPorts(container *corev1.Container) bool {
+	return c.Settings.Mode != settings.ProvisionOnly && !slices.ContainsFunc(container.Env, isVariable(fission.TenancyModeEnv))
 }
 
 // strip undoes an injection, except for pull secrets and a longer grace period, which do no harm.
-func strip(pod *corev1.Pod, host *corev1.Container) {
+func strip(pod *corev1.Pod, container *corev1.Container) {
 	sidecar := SidecarOf(pod)
 	if sidecar == nil {
 		return
 	}
-	restoreHost(host, sidecar)
-	host.Ports = slices.DeleteFunc(host.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
+	restoreContainer(container, sidecar)
+	container.Ports = slices.DeleteFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume })
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume || v.Name == noTokenVolume })
 	delete(pod.Annotations, FingerprintAnnotation)
 	delete(pod.Annotations, shapeAnnotation)
 	markVolumeDisposable(pod, false)

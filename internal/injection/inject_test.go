@@ -17,6 +17,7 @@ import (
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
+	"nswatcher/provisioner/fissiontenant"
 )
 
 func configOf(t require.TestingT, document string) Config {
@@ -30,7 +31,7 @@ func httpProbe(path string, port intstr.IntOrString) *corev1.Probe {
 }
 
 func stockPod(component fission.Component) *corev1.Pod {
-	host := corev1.Container{
+	container := corev1.Container{
 		Name: component.Container, Image: "fission-bundle:1", Command: []string{"/fission-bundle"}, Args: []string{"--" + component.Name},
 		Env:          []corev1.EnvVar{{Name: fission.DefaultNamespaceEnv, Value: "default"}},
 		EnvFrom:      []corev1.EnvFromSource{{Prefix: "EXTRA_"}},
@@ -38,37 +39,37 @@ func stockPod(component fission.Component) *corev1.Pod {
 	}
 	switch component {
 	case fission.Router:
-		host.Args = []string{"--routerPort", "8888", "--executorUrl", "http://executor:8888"}
-		host.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8888}}
-		host.ReadinessProbe, host.LivenessProbe = httpProbe("/router-healthz", intstr.FromInt32(8888)), httpProbe("/router-healthz", intstr.FromInt32(8888))
+		container.Args = []string{"--routerPort", "8888", "--executorUrl", "http://executor:8888"}
+		container.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8888}}
+		container.ReadinessProbe, container.LivenessProbe = httpProbe("/router-healthz", intstr.FromInt32(8888)), httpProbe("/router-healthz", intstr.FromInt32(8888))
 	case fission.Storage:
-		host.Args = []string{"--storageServicePort", "8000"}
-		host.Env = append(host.Env, corev1.EnvVar{Name: PrunerEnv, Value: "true"})
+		container.Args = []string{"--storageServicePort", "8000"}
+		container.Env = append(container.Env, corev1.EnvVar{Name: PrunerEnv, Value: "true"})
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{fission.SvcLabel: component.Svc}},
-		Spec:       corev1.PodSpec{ServiceAccountName: component.Account(), Containers: []corev1.Container{host}},
+		Spec:       corev1.PodSpec{ServiceAccountName: component.Account(), Containers: []corev1.Container{container}},
 	}
 }
 
-func injected(t require.TestingT, config Config, pod *corev1.Pod) (result *corev1.Pod, host, sidecar *corev1.Container) {
+func injected(t require.TestingT, config Config, pod *corev1.Pod) (result *corev1.Pod, container, sidecar *corev1.Container) {
 	result, err := config.Inject(pod)
 	require.NoError(t, err)
-	_, host = HostOf(result)
-	return result, host, SidecarOf(result)
+	_, container = FissionContainerOf(result)
+	return result, container, SidecarOf(result)
 }
 
 func TestTheSidecarIsATwinOfTheHost(t *testing.T) {
 	for _, component := range fission.Components {
 		t.Run(component.Name, func(t *testing.T) {
-			pod, host, sidecar := injected(t, configOf(t, "{image: ours, pullSecrets: [{name: registry}]}"), stockPod(component))
+			pod, container, sidecar := injected(t, configOf(t, "{image: ours, pullSecrets: [{name: registry}]}"), stockPod(component))
 
-			assert.Equal(t, host.Image, sidecar.Image)
-			assert.Equal(t, host.Env, sidecar.Env[:len(host.Env)])
-			assert.Equal(t, host.EnvFrom, sidecar.EnvFrom)
-			assert.Equal(t, host.VolumeMounts[0], sidecar.VolumeMounts[0])
+			assert.Equal(t, container.Image, sidecar.Image)
+			assert.Equal(t, container.Env, sidecar.Env[:len(container.Env)])
+			assert.Equal(t, container.EnvFrom, sidecar.EnvFrom)
+			assert.Equal(t, container.VolumeMounts[0], sidecar.VolumeMounts[0])
 			assert.Equal(t, []string{"agent", "--component", component.Name}, sidecar.Args[:3])
-			assert.Equal(t, slices.Concat(host.Command, host.Args), sidecar.Args[slices.Index(sidecar.Args, "--")+1:])
+			assert.Equal(t, slices.Concat(container.Command, container.Args), sidecar.Args[slices.Index(sidecar.Args, "--")+1:])
 			assert.Equal(t, corev1.ContainerRestartPolicyAlways, *sidecar.RestartPolicy)
 			assert.Equal(t, "ours", pod.Spec.InitContainers[0].Image)
 			assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
@@ -80,14 +81,14 @@ func TestTheRouterMovesBehindTheBridge(t *testing.T) {
 	pod := stockPod(fission.Router)
 	pod.Spec.Containers[0].LivenessProbe.HTTPGet.Port = intstr.FromString("http")
 
-	pod, host, sidecar := injected(t, configOf(t, "settings: {routes: {drainTimeout: 1m}}"), pod)
+	pod, container, sidecar := injected(t, configOf(t, "settings: {routes: {drainTimeout: 1m}}"), pod)
 
-	assert.Equal(t, []string{"--routerPort", "8887", "--executorUrl", "http://executor:8888"}, host.Args)
-	assert.Equal(t, intstr.FromInt32(8888), host.ReadinessProbe.HTTPGet.Port, "GKE's Ingress reads this probe")
-	assert.Equal(t, intstr.FromInt32(8887), host.LivenessProbe.HTTPGet.Port)
-	assert.Equal(t, drainCommand, host.Lifecycle.PreStop.Exec.Command)
+	assert.Equal(t, []string{"--routerPort", "8887", "--executorUrl", "http://executor:8888"}, container.Args)
+	assert.Equal(t, intstr.FromInt32(8888), container.ReadinessProbe.HTTPGet.Port, "GKE's Ingress reads this probe")
+	assert.Equal(t, intstr.FromInt32(8887), container.LivenessProbe.HTTPGet.Port)
+	assert.Equal(t, drainCommand, container.Lifecycle.PreStop.Exec.Command)
 	assert.EqualValues(t, 70, *pod.Spec.TerminationGracePeriodSeconds)
-	assert.Contains(t, host.Env, movedMetrics)
+	assert.Contains(t, container.Env, movedMetrics)
 	assert.Subset(t, sidecar.Args, []string{frontRoutesFlag, frontMetricsFlag})
 }
 
@@ -95,10 +96,10 @@ func TestNoPortMovesWhereFissionServesNamespacesItself(t *testing.T) {
 	tenancy := stockPod(fission.Router)
 	fissiontenant.Spec.Containers[0].Env = []corev1.EnvVar{{Name: fission.TenancyModeEnv, Value: "dynamic"}}
 	for document, stock := range map[string]*corev1.Pod{"": tenancy, "settings: {mode: provision-only}": stockPod(fission.Router)} {
-		_, host, sidecar := injected(t, configOf(t, document), stock)
+		_, container, sidecar := injected(t, configOf(t, document), stock)
 
-		host.Ports = host.Ports[:1]
-		assert.Equal(t, stock.Spec.Containers[0], *host)
+		container.Ports = container.Ports[:1]
+		assert.Equal(t, stock.Spec.Containers[0], *container)
 		assert.Equal(t, "--", sidecar.Args[3])
 	}
 }
@@ -109,10 +110,10 @@ func TestThePrunerIsAlwaysTurnedOff(t *testing.T) {
 		pod := stockPod(fission.Storage)
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{was, {Name: fission.TenancyModeEnv, Value: "dynamic"}}
 
-		_, host, sidecar := injected(t, configOf(t, "settings: {mode: provision-only}"), pod)
+		_, container, sidecar := injected(t, configOf(t, "settings: {mode: provision-only}"), pod)
 
-		assert.Equal(t, "false", fission.ContainerEnv(host)(PrunerEnv))
-		assert.Contains(t, sidecar.Env, corev1.EnvVar{Name: names.HostPrunerEnv, Value: was.Value, ValueFrom: was.ValueFrom})
+		assert.Equal(t, "false", fission.ContainerEnv(container)(PrunerEnv))
+		assert.Contains(t, sidecar.Env, corev1.EnvVar{Name: names.FissionPrunerEnv, Value: was.Value, ValueFrom: was.ValueFrom})
 	}
 }
 
@@ -191,11 +192,11 @@ func TestMeshes(t *testing.T) {
 			pod, err := config.Admit(pod)
 			require.NoError(t, err)
 
-			_, host := HostOf(pod)
+			_, container := FissionContainerOf(pod)
 			sidecar := pod.Spec.InitContainers[len(pod.Spec.InitContainers)-1]
 			assert.Equal(t, names.Product, sidecar.Name, order)
-			assert.Equal(t, "8887", host.Args[1], order)
-			assert.Equal(t, intstr.FromInt32(15020), host.ReadinessProbe.HTTPGet.Port, order)
+			assert.Equal(t, "8887", container.Args[1], order)
+			assert.Equal(t, intstr.FromInt32(15020), container.ReadinessProbe.HTTPGet.Port, order)
 			for _, probe := range []*corev1.Probe{sidecar.ReadinessProbe, sidecar.LivenessProbe} {
 				assert.Nil(t, probe.HTTPGet, order)
 				assert.NotNil(t, probe.Exec, order)
@@ -224,7 +225,7 @@ func TestTheCopierNeverRunsAsRoot(t *testing.T) {
 		pod, _, sidecar := injected(t, configOf(t, ""), pod)
 
 		assert.Equal(t, want, pod.Spec.InitContainers[0].SecurityContext.RunAsUser)
-		assert.Nil(t, sidecar.SecurityContext.RunAsUser, "the host must be able to use the sidecar's socket")
+		assert.Nil(t, sidecar.SecurityContext.RunAsUser, "the container must be able to use the sidecar's socket")
 	}
 }
 

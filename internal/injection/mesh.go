@@ -1,21 +1,16 @@
 package injection
 
 import (
-	"context"
-	"fmt"
-	"net/http"
 	"slices"
-	"strconv"
-	"time"
 
-	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"nswatcher/internal/api/names"
 )
 
-const probeTimeoutSeconds = 5
+// ProbeTimeoutSeconds is the timeout of the sidecar's probes.
+const ProbeTimeoutSeconds = 5
 
 // adaptToMesh orders our containers and sets the sidecar's probes. Any container that is neither
 // Fission's nor ours is assumed to belong to a service mesh, so no list of meshes is needed.
@@ -39,7 +34,7 @@ func adaptToMesh(pod *corev1.Pod) {
 
 	meshed := len(others) > 0 || len(pod.Spec.Containers) > 1
 	probe := func(path string, period, failures int32) *corev1.Probe {
-		p := &corev1.Probe{PeriodSeconds: period, FailureThreshold: failures, SuccessThreshold: 1, TimeoutSeconds: probeTimeoutSeconds}
+		p := &corev1.Probe{PeriodSeconds: period, FailureThreshold: failures, SuccessThreshold: 1, TimeoutSeconds: ProbeTimeoutSeconds}
 		if meshed {
 			p.Exec = &corev1.ExecAction{Command: []string{names.SharedBinary, "agent", "probe", path}}
 		} else {
@@ -54,34 +49,4 @@ func adaptToMesh(pod *corev1.Pod) {
 		// Probe less often, because each exec probe starts a process.
 		sidecar.ReadinessProbe = probe(names.ReadyPath, 3, 3)
 	}
-}
-
-// ProbeCommand is `nswatcher agent probe`.
-func ProbeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:       "probe PATH",
-		Short:     "Ask the sidecar in this container whether it is live or ready",
-		Hidden:    true,
-		ValidArgs: []string{names.LivePath, names.ReadyPath},
-		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return checkProbe(cmd.Context(), "http://127.0.0.1:"+strconv.Itoa(names.AdminPort)+args[0])
-		},
-	}
-}
-
-func checkProbe(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Client{Timeout: probeTimeoutSeconds * time.Second}).Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s", request.URL.Path, response.Status)
-	}
-	return nil
 }

@@ -17,16 +17,16 @@ import (
 var anyPod = rapid.Custom(func(t *rapid.T) *corev1.Pod {
 	pod := stockPod(rapid.SampledFrom(fission.Components).Draw(t, "component"))
 	pod.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
-	host := &pod.Spec.Containers[0]
+	container := &pod.Spec.Containers[0]
 	variable := rapid.Custom(func(t *rapid.T) corev1.EnvVar {
 		return corev1.EnvVar{
 			Name:  rapid.SampledFrom([]string{"A", PrunerEnv, movedMetrics.Name, fission.TenancyModeEnv}).Draw(t, "name"),
 			Value: rapid.SampledFrom([]string{"", "true", "false", "on", "1e3", "0x10", "null", "a: b # c", "two\nlines", "$(A)", "é😀"}).Draw(t, "value"),
 		}
 	})
-	host.Env = rapid.SliceOfNDistinct(variable, 0, 3, func(v corev1.EnvVar) string { return v.Name }).Draw(t, "env")
+	container.Env = rapid.SliceOfNDistinct(variable, 0, 3, func(v corev1.EnvVar) string { return v.Name }).Draw(t, "env")
 	if rapid.Bool().Draw(t, "own preStop") {
-		host.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}
+		container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}
 	}
 	if rapid.Bool().Draw(t, "native proxy") {
 		pod.Spec.InitContainers = []corev1.Container{{Name: "proxy"}}

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/settings"
 )
 
 var (
@@ -52,7 +51,7 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 		withShards = shardsLimit
 	}
 	switch {
-	case component == fission.Executor, component == fission.Router && c.Settings.Routes.Engine == settings.StockEngine:
+	case component == fission.Executor:
 		return of("50m", "256Mi", withShards)
 	case component == fission.Router:
 		return of("50m", "96Mi", resource.MustParse("1Gi"))

@@ -30,19 +30,19 @@ func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplat
 	if err != nil {
 		return nil, "", err
 	}
-	_, host := HostOf(pod)
-	if SidecarOf(pod) == nil || !c.takesOverPorts(host) {
+	_, container := FissionContainerOf(pod)
+	if SidecarOf(pod) == nil || !c.takesOverPorts(container) {
 		return nil, "", nil
 	}
 
-	runner, hostName := *SidecarOf(pod), host.Name
+	runner, containerName := *SidecarOf(pod), container.Name
 	runner.RestartPolicy = nil
 	runner.Args = slices.Concat([]string{"agent", "--component", fission.Executor.Name, shardPodFlag}, runner.Args[slices.Index(runner.Args, "--"):])
 	runner.Ports = []corev1.ContainerPort{{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP}}
 	// A shard pod reads Fission's list of namespaces from the executor's Deployment, so a change to it replaces no pod.
 	runner.Env = slices.DeleteFunc(runner.Env, isVariable(fission.ResourceNamespacesEnv))
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == names.Product })
-	pod.Spec.Containers = slices.Insert(slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == hostName }), 0, runner)
+	pod.Spec.Containers = slices.Insert(slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == containerName }), 0, runner)
 
 	// Without the svc label, neither Fission's Services nor the webhook treat the pod as an executor.
 	delete(pod.Labels, fission.SvcLabel)

@@ -44,11 +44,11 @@ func (s State) Outdated() bool { return s == Missing || s == Stale }
 
 // StateOf compares a pod's injection with the Config.
 func (c Config) StateOf(pod *corev1.Pod) State {
-	component, host := HostOf(pod)
+	component, container := FissionContainerOf(pod)
 	switch {
-	case host == nil:
+	case container == nil:
 		return Foreign
-	case optedOut(pod, component, host):
+	case optedOut(pod, component, container):
 		return OptedOut
 	case SidecarOf(pod) == nil:
 		return Missing
@@ -59,8 +59,8 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 	}
 }
 
-// HostOf returns the pod's component and its Fission container (the "host"). The container is nil in a Foreign pod.
-func HostOf(pod *corev1.Pod) (fission.Component, *corev1.Container) {
+// FissionContainerOf returns the pod's component and its Fission container. The container is nil in a Foreign pod.
+func FissionContainerOf(pod *corev1.Pod) (fission.Component, *corev1.Container) {
 	component, known := fission.ComponentOf(pod.Labels, pod.Spec.ServiceAccountName)
 	if !known {
 		return fission.Component{}, nil
@@ -79,8 +79,8 @@ func PodOf(template *corev1.PodTemplateSpec) *corev1.Pod {
 }
 
 // The storage service may opt out only with its pruner off, because that pruner deletes managed namespaces' archives.
-func optedOut(pod *corev1.Pod, component fission.Component, host *corev1.Container) bool {
-	return pod.Labels[OptOutLabel] == "false" && (component != fission.Storage || fission.ContainerEnv(host)(PrunerEnv) == "false")
+func optedOut(pod *corev1.Pod, component fission.Component, container *corev1.Container) bool {
+	return pod.Labels[OptOutLabel] == "false" && (component != fission.Storage || fission.ContainerEnv(container)(PrunerEnv) == "false")
 }
 
 func named(containers []corev1.Container, name string) *corev1.Container {

@@ -1,7 +1,6 @@
 package injector
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,28 +9,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nswatcher/internal/dryrun"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
-	"nswatcher/internal/injector/unserved"
+	"nswatcher/internal/report"
 )
 
 const (
-	reasonInjectionRefused = "InjectionRefused"
 	// refusalDelay delays the Warning, because the API server may not have reached a new webhook replica yet.
 	refusalDelay = 10 * time.Second
 )
 
 // refusals holds the workloads whose injected pods the cluster would not admit.
 type refusals struct {
-	warnings unserved.Warnings
+	warnings report.Warnings
 
 	mu         sync.Mutex
 	components map[fission.Component]refusedComponent
 }
 
 type refusedComponent struct {
-	since time.Time
 	// skipSidecar is true if the component has no sidecar yet, and its pods are admitted without it.
 	skipSidecar bool
 	// stamp is that of the roll that ends the skipping. Another replica may make that roll first.
@@ -41,7 +38,7 @@ type refusedComponent struct {
 // checkAdmission returns an error unless a dry run shows that the workload's next pod would be admitted.
 func (r roller) checkAdmission(ctx context.Context, w *workload, stamp string) error {
 	pod := injection.PodOf(&w.Spec.Template)
-	refusal, err := dryrun.Submit(ctx, r.client.CoreV1().Pods(r.namespace), w.Name, pod, injection.Stock(pod))
+	refusal, err := injection.DryRun(ctx, r.client.CoreV1().Pods(r.namespace), w.Name, pod, injection.Stock(pod))
 	if err != nil {
 		return fmt.Errorf("submitting a pod of %s as a dry run: %w", w, err)
 	}
@@ -50,26 +47,22 @@ func (r roller) checkAdmission(ctx context.Context, w *workload, stamp string) e
 		return nil
 	}
 	message := fmt.Sprintf("The pods are not replaced, because a pod with the nswatcher sidecar would be refused: %s. To fix this, %s.", refusal.Cause, refusal.Fix())
-	if r.refusals.record(w.component, stamp, !w.hasSidecar() && !refusal.StockToo) >= refusalDelay {
-		r.refusals.warnings.Set(ctx, w.component.Name, []unserved.Warning{{About: *w.reference(), Reason: reasonInjectionRefused, Message: message}})
-	}
+	r.refusals.record(w.component, stamp, !w.hasSidecar() && !refusal.StockToo)
+	r.refusals.warnings.Set(ctx, w.component.Name, report.Warning{About: *w.reference(), Reason: reasons.InjectionRefused, Message: message})
 	return fmt.Errorf("%s: %s", w, message)
 }
 
-// record stores a refusal and returns how long the component's pods have been refused.
-func (r *refusals) record(component fission.Component, stamp string, skipSidecar bool) time.Duration {
+func (r *refusals) record(component fission.Component, stamp string, skipSidecar bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.components == nil {
 		r.components = map[fission.Component]refusedComponent{}
 	}
-	since := cmp.Or(r.components[component].since, time.Now())
-	r.components[component] = refusedComponent{since: since, skipSidecar: skipSidecar, stamp: stamp}
-	return time.Since(since)
+	r.components[component] = refusedComponent{skipSidecar: skipSidecar, stamp: stamp}
 }
 
 func (r *refusals) clear(ctx context.Context, component fission.Component) {
-	r.warnings.Set(ctx, component.Name, nil)
+	r.warnings.Set(ctx, component.Name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.components, component)
@@ -77,7 +70,7 @@ func (r *refusals) clear(ctx context.Context, component fission.Component) {
 
 // skipsSidecar tells the webhook to leave the sidecar out, so that Fission can still replace a lost pod.
 func (r *refusals) skipsSidecar(pod *corev1.Pod) bool {
-	component, _ := injection.HostOf(pod)
+	component, _ := injection.FissionContainerOf(pod)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	refused := r.components[component]

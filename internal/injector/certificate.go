@@ -21,7 +21,7 @@ import (
 	"nswatcher/internal/api/names"
 )
 
-const secretName = name + "-tls"
+const secretName = names.Injector + "-tls"
 
 var certificateExpiry = promauto.NewGauge(prometheus.GaugeOpts{
 	Name: "nswatcher_injector_certificate_expiry_timestamp_seconds",
@@ -38,7 +38,7 @@ type certificates struct {
 	published atomic.Pointer[keyring]
 }
 
-func (c *certificates) host() string { return name + "." + c.namespace + ".svc" }
+func (c *certificates) host() string { return names.Injector + "." + c.namespace + ".svc" }
 
 func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	ring := c.published.Load()
@@ -51,7 +51,7 @@ func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 // sync reads the webhook configuration before the Secret, so that an old caBundle never overwrites a newer one.
 func (c *certificates) sync(ctx context.Context) error {
 	webhooks := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	configuration, err := webhooks.Get(ctx, name, metav1.GetOptions{})
+	configuration, err := webhooks.Get(ctx, names.Injector, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("reading the webhook's configuration: %w", err)
 	}

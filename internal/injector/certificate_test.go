@@ -11,13 +11,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	"pgregory.net/rapid"
+
+	"nswatcher/internal/api/names"
 )
 
 const testLifetime = 900 * time.Hour
 
 func webhookConfiguration() *admissionregistrationv1.MutatingWebhookConfiguration {
 	return &admissionregistrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: "install-1"},
+		ObjectMeta: metav1.ObjectMeta{Name: names.Injector, UID: "install-1"},
 		Webhooks:   []admissionregistrationv1.MutatingWebhook{{Name: "inject"}},
 	}
 }
@@ -38,7 +40,7 @@ func newReplicas() *replicas {
 }
 
 func (r *replicas) bundle(t require.TestingT) []byte {
-	object, err := r.client.Tracker().Get(admissionregistrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), "", name)
+	object, err := r.client.Tracker().Get(admissionregistrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), "", names.Injector)
 	require.NoError(t, err)
 	return object.(*admissionregistrationv1.MutatingWebhookConfiguration).Webhooks[0].ClientConfig.CABundle
 }

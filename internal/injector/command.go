@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/api/names"
@@ -23,7 +24,7 @@ import (
 const minLifetime = 30 * time.Second
 
 // Command is `nswatcher injector`, with the two subcommands that the chart's hooks run.
-func Command(duties ...Duty) *cobra.Command {
+func Command() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "injector",
@@ -33,7 +34,7 @@ func Command(duties ...Duty) *cobra.Command {
 			if o.lifetime < minLifetime {
 				return fmt.Errorf("--certificate-lifetime must be at least %s, or a certificate expires before its successor is trusted", minLifetime)
 			}
-			return i.run(ctx, o, duties)
+			return i.run(ctx, o)
 		}),
 	}
 	cmd.Flags().BoolVar(&o.webhook, "webhook", true, "Serve the webhook")
@@ -46,7 +47,7 @@ func Command(duties ...Duty) *cobra.Command {
 		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.verify(ctx) }),
 	}, &cobra.Command{
 		Use:   "eject",
-		Short: "Restart Fission's pods without the sidecar, keeping Fission's pruner off (helm uninstall runs this)",
+		Short: "Restart Fission's pods without the sidecar, and keep messages and archives safe (helm uninstall runs this)",
 		Args:  cobra.NoArgs,
 		RunE:  inPod(func(ctx context.Context, i *injector) error { return i.eject(ctx) }),
 	})
@@ -71,8 +72,11 @@ func inPod(work func(context.Context, *injector) error) func(*cobra.Command, []s
 		}
 		i.connection.QPS, i.connection.Burst = 50, 100
 		mirror.PreferProtobuf(i.connection)
-		i.connection.UserAgent = name + "/" + version.Version
+		i.connection.UserAgent = names.Injector + "/" + version.Version
 		if i.client, err = kubernetes.NewForConfig(i.connection); err != nil {
+			return err
+		}
+		if i.metadata, err = metadata.NewForConfig(i.connection); err != nil {
 			return err
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)

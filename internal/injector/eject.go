@@ -17,9 +17,10 @@ import (
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
+	"nswatcher/routerbridge/routes"
 )
 
-// eject finishes an uninstall. In managed namespaces it changes nothing but our conditions on the Namespace.
+// eject finishes an uninstall. In managed namespaces it removes only KEDA's connectors and our conditions.
 func (i *injector) eject(ctx context.Context) error {
 	// `helm template | kubectl apply` runs this hook at install time too.
 	_, err := i.client.CoreV1().ConfigMaps(i.namespace).Get(ctx, names.Product, metav1.GetOptions{})
@@ -30,8 +31,15 @@ func (i *injector) eject(ctx context.Context) error {
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
+	var keepPrunerOff bool
+	if err := retryUntilTimeout(ctx, func() (err error) {
+		keepPrunerOff, err = i.prepareForStock(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
 	stamp := "uninstall/" + time.Now().UTC().Format(time.RFC3339)
-	if err := retryUntilTimeout(ctx, func() error { return i.restoreStock(ctx, stamp) }); err != nil {
+	if err := retryUntilTimeout(ctx, func() error { return i.restoreStock(ctx, stamp, keepPrunerOff) }); err != nil {
 		return err
 	}
 	return retryUntilTimeout(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
@@ -39,7 +47,7 @@ func (i *injector) eject(ctx context.Context) error {
 
 // restoreStock rolls Fission's workloads, and returns an error until every pod with the sidecar or Fission's pruner is terminating.
 // The sidecars' permissions were deleted with the release, so they can no longer write.
-func (i *injector) restoreStock(ctx context.Context, stamp string) error {
+func (i *injector) restoreStock(ctx context.Context, stamp string, keepPrunerOff bool) error {
 	workloads, err := listWorkloads(ctx, i.client, i.namespace)
 	if err != nil {
 		return err
@@ -50,8 +58,12 @@ func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 			slog.Warn("the sidecar is in the workload's own manifest: upgrade Fission without nswatcher inject", "workload", w.String())
 			continue
 		}
+		if w.holdsArchives() {
+			slog.Warn("the pod is left as it is, because replacing it would delete every archive", "workload", w.String())
+			continue
+		}
 		outdated := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
-			return pod.DeletionTimestamp == nil && injection.SidecarOf(pod) != nil || injection.RunsFissionPruner(pod)
+			return pod.DeletionTimestamp == nil && injection.SidecarOf(pod) != nil || keepPrunerOff && injection.RunsFissionPruner(pod)
 		})
 		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
 			stopped, err := w.releaseVolume(ctx, i.client)
@@ -59,8 +71,10 @@ func (i *injector) restoreStock(ctx context.Context, stamp string) error {
 				slog.Info("stopping a pod, because its replacement cannot start while it holds the volume", "pod", stopped)
 			}
 			errs = append(errs, err)
-		} else if outdated || w.prunerUnpinned() {
+		} else if keepPrunerOff && (outdated || w.prunerUnpinned()) {
 			errs = append(errs, w.roll(ctx, i.client, stamp, pinPruner))
+		} else if outdated {
+			errs = append(errs, w.roll(ctx, i.client, stamp, unpinPruner))
 		}
 		if outdated {
 			errs = append(errs, fmt.Errorf("%s still has a pod with the sidecar, or with Fission's pruner on", w))
@@ -87,12 +101,15 @@ func (i *injector) removeConditions(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// removeLeftovers deletes what Helm does not: the helm test pod and the Leases.
+// removeLeftovers deletes what Helm does not: the helm test pod, the claims to routes, and the Leases.
 func (i *injector) removeLeftovers(ctx context.Context) error {
 	if err := i.client.CoreV1().Pods(i.namespace).Delete(ctx, names.Product+"-test", metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	leases := []string{name}
+	if err := i.client.CoreV1().ConfigMaps(i.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: routes.ClaimsLabel}); err != nil {
+		return err
+	}
+	leases := []string{names.Injector}
 	for _, component := range fission.Components {
 		leases = append(leases, heartbeat.LeaseName(component))
 	}

@@ -10,6 +10,8 @@ import (
 	"encoding/pem"
 	"slices"
 	"time"
+
+	"nswatcher/internal/api/names"
 )
 
 // The keys of the Secret. Each holds a certificate and its private key, as PEM.
@@ -75,7 +77,7 @@ func issue(host string, now time.Time, lifetime time.Duration) ([]byte, error) {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: name},
+		Subject:               pkix.Name{CommonName: names.Injector},
 		DNSNames:              []string{host},
 		NotBefore:             now.Add(-clockSkew),
 		NotAfter:              now.Add(lifetime),

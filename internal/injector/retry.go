@@ -55,13 +55,13 @@ func touchWorkloadsMissingPods(ctx context.Context, client kubernetes.Interface,
 	var errs []error
 	for _, d := range deployments.Items {
 		refused := slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
-		if _, host := injection.HostOf(injection.PodOf(&d.Spec.Template)); host != nil && refused {
+		if _, container := injection.FissionContainerOf(injection.PodOf(&d.Spec.Template)); container != nil && refused {
 			_, err := client.AppsV1().Deployments(namespace).Patch(ctx, d.Name, types.MergePatchType, patch, options)
 			errs = append(errs, err)
 		}
 	}
 	for _, d := range daemonSets.Items {
-		if _, host := injection.HostOf(injection.PodOf(&d.Spec.Template)); host != nil && d.Status.CurrentNumberScheduled < d.Status.DesiredNumberScheduled {
+		if _, container := injection.FissionContainerOf(injection.PodOf(&d.Spec.Template)); container != nil && d.Status.CurrentNumberScheduled < d.Status.DesiredNumberScheduled {
 			_, err := client.AppsV1().DaemonSets(namespace).Patch(ctx, d.Name, types.MergePatchType, patch, options)
 			errs = append(errs, err)
 		}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"nswatcher/internal/api/names"
-	"nswatcher/internal/cli/install"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
 	"nswatcher/internal/report"
@@ -30,6 +30,7 @@ type roller struct {
 	document string
 	reporter report.Reporter
 	refusals *refusals
+	warnings *report.Warnings
 }
 
 func (r roller) sync(ctx context.Context) error {
@@ -43,8 +44,11 @@ func (r roller) sync(ctx context.Context) error {
 			r.refusals.clear(ctx, w.component)
 		}
 	}
+	if err := releasePrunerSetting(ctx, r.client, workloads); err != nil {
+		return err
+	}
 	workloads = slices.DeleteFunc(workloads, func(w *workload) bool { return !r.outdated(w) })
-	if len(workloads) == 0 {
+	if workloads = r.spareArchives(ctx, workloads); len(workloads) == 0 {
 		return nil
 	}
 	installID, err := r.installID(ctx)
@@ -69,15 +73,29 @@ func (r roller) sync(ctx context.Context) error {
 			errs = append(errs, err)
 			continue
 		}
-		r.reporter.Normal(ctx, w.reference(), "RolledForInjection", "Replacing the pods, whose nswatcher sidecar is missing or out of date")
+		r.reporter.Normal(ctx, w.reference(), reasons.RolledForInjection, "Replacing the pods, whose nswatcher sidecar is missing or out of date")
 	}
 	return errors.Join(errs...)
+}
+
+// spareArchives leaves out a storage service whose archives would end with its pod.
+func (r roller) spareArchives(ctx context.Context, outdated []*workload) []*workload {
+	var current []report.Warning
+	outdated = slices.DeleteFunc(outdated, func(w *workload) bool {
+		if w.holdsArchives() {
+			current = append(current, report.Warning{About: *w.reference(), Reason: reasons.ArchivesNotPersistent,
+				Message: "The pod's sidecar is missing or out of date, but replacing the pod would delete every archive. To fix this, " + fission.PersistenceFix + "."})
+		}
+		return w.holdsArchives()
+	})
+	r.warnings.Set(ctx, fission.Storage.Name, current...)
+	return outdated
 }
 
 func (r roller) unblockRollout(ctx context.Context, w *workload) error {
 	stopped, err := w.releaseVolume(ctx, r.client)
 	if stopped != "" {
-		r.reporter.Normal(ctx, w.reference(), reasonVolumeReleased, fmt.Sprintf("Stopping pod %s, because its replacement cannot start while it holds the volume", stopped))
+		r.reporter.Normal(ctx, w.reference(), reasons.VolumeReleased, fmt.Sprintf("Stopping pod %s, because its replacement cannot start while it holds the volume", stopped))
 	}
 	return err
 }
@@ -100,18 +118,18 @@ func (r roller) installID(ctx context.Context) (string, error) {
 	for i := range replicas.Items {
 		replica := &replicas.Items[i]
 		// DeletionTimestamp is the end of the grace period. A pod that is past it is on a lost node, so it is ignored.
-		if ended(replica) || replica.DeletionTimestamp != nil && replica.DeletionTimestamp.Time.Before(time.Now()) {
+		if fission.HasEnded(replica) || replica.DeletionTimestamp != nil && replica.DeletionTimestamp.Time.Before(time.Now()) {
 			continue
 		}
 		if !r.sameConfig(replica) {
 			return "", nil
 		}
-		serving = serving || install.IsReady(replica)
+		serving = serving || fission.IsPodReady(replica)
 	}
 	if !serving {
 		return "", nil
 	}
-	configuration, err := r.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, name, metav1.GetOptions{})
+	configuration, err := r.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, names.Injector, metav1.GetOptions{})
 	if err != nil {
 		return "", fmt.Errorf("reading the webhook's configuration: %w", err)
 	}

@@ -14,16 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/injection"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
-)
-
-const (
-	reasonSettingsRefused = "SettingsRefused"
-	// warningPeriod repeats the Warning before its Event expires.
-	warningPeriod = 30 * time.Minute
+	"nswatcher/queue"
 )
 
 // settingsValid is a vector so that the sidecars, which never set it, do not export a 0.
@@ -43,24 +39,25 @@ func (i *injector) currentConfig() injection.Config {
 func (i *injector) keepSettings(ctx context.Context, reporter report.Reporter) {
 	i.live.Follow(func(now settings.Settings) { report.SetLogLevel(now.LogLevel) })
 	configMaps := i.live.Watch(i.client, i.namespace)
-	l := newLoop()
-	wakeOn(ctx, l, configMaps)
+	job := queue.NewJob("settings")
+	warnings := &report.Warnings{Reporter: reporter, Remind: func(_ string, after time.Duration) { job.WakeAfter(after) }}
+	wakeOn(ctx, job, configMaps)
 	if !mirror.AwaitSync(ctx, configMaps) {
 		return
 	}
-	l.run(ctx, warningPeriod, func(ctx context.Context) error {
+	job.Run(ctx, time.Hour, func(ctx context.Context) error {
 		configMap, _ := configMaps.Get(i.namespace, names.Product)
-		return i.reviewSettings(ctx, reporter, configMap)
+		return i.reviewSettings(ctx, warnings, configMap)
 	})
 }
 
 // reviewSettings takes nil for a ConfigMap that does not exist.
-func (i *injector) reviewSettings(ctx context.Context, reporter report.Reporter, configMap *corev1.ConfigMap) error {
+func (i *injector) reviewSettings(ctx context.Context, warnings *report.Warnings, configMap *corev1.ConfigMap) error {
 	about := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: i.namespace, Name: names.Product}
 	refuse := func(invalid error) {
 		settingsValid.WithLabelValues().Set(0)
-		reporter.Warning(ctx, about, reasonSettingsRefused, fmt.Sprintf(
-			"The ConfigMap is refused, and the last good settings stay in force: %v. Restore it with helm upgrade, which needs --force-conflicts on Helm 4.", invalid))
+		warnings.Set(ctx, names.Product, report.Warning{About: *about, Reason: reasons.SettingsRefused, Message: fmt.Sprintf(
+			"The ConfigMap is refused, and the last good settings stay in force: %v. Restore it with helm upgrade, which needs --force-conflicts on Helm 4.", invalid)})
 	}
 	if configMap == nil {
 		refuse(settings.ErrNoConfigMap)
@@ -70,6 +67,7 @@ func (i *injector) reviewSettings(ctx context.Context, reporter report.Reporter,
 	switch _, invalid := settings.Read(configMap); {
 	case invalid == nil:
 		settingsValid.WithLabelValues().Set(1)
+		warnings.Set(ctx, names.Product)
 		return i.keepLastGood(ctx, configMap, configMap.Data[settings.ConfigMapKey])
 	case i.isForAnotherImage(configMap):
 		return nil

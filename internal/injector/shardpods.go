@@ -15,40 +15,47 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/settings"
+	"nswatcher/queue"
 )
 
 // shardShapeAnnotation on the shard pods' Deployment holds the hash from injection.Config.ShardPod.
 const shardShapeAnnotation = names.AnnotationPrefix + "shard-pod-shape"
 
-// keepShardPods is the Duty that derives the shard pods' Deployment from the executor's, so that it follows Fission's
-// upgrades. Its owner is a Role that the chart renders only while shard pods are enabled, so disabling them deletes it.
-func (i *injector) keepShardPods(ctx context.Context, _ *rest.Config, home string, s settings.Settings) error {
-	if s.ShardPods.Replicas == 0 {
+// shardPodKeeper derives the shard pods' Deployment from the executor's, so that it follows Fission's upgrades.
+// Its owner is a Role that the chart renders only while shard pods are enabled, so disabling them deletes it.
+type shardPodKeeper struct {
+	*injector
+	isLeader func() bool
+	job      queue.Job
+}
+
+func (k *shardPodKeeper) Register() {
+	k.job = queue.NewJob("shard_pods")
+	k.live.Follow(func(settings.Settings) { k.job.Wake() })
+}
+
+func (k *shardPodKeeper) Run(ctx context.Context) {
+	deployments := mirror.New(mirror.Select(k.client.AppsV1().RESTClient(), "deployments", k.namespace, "", ""), &appsv1.Deployment{}, nil)
+	wakeOn(ctx, k.job, deployments)
+	deployments.AwaitSync(ctx)
+	k.job.Run(ctx, time.Minute, func(ctx context.Context) error {
+		if config := k.currentConfig(); k.isLeader() && config.Settings.ShardPods.Replicas > 0 {
+			return syncShardPods(ctx, k.client, config, deployments.All())
+		}
 		return nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	config, l := i.config, newLoop()
-	config.Settings = s
-	deployments := mirror.New(mirror.Select(i.client.AppsV1().RESTClient(), "deployments", home, "", ""), &appsv1.Deployment{}, nil)
-	wakeOn(ctx, l, deployments)
-	if mirror.AwaitSync(ctx, deployments) {
-		l.run(ctx, time.Minute, func(ctx context.Context) error { return syncShardPods(ctx, i.client, config, deployments.All()) })
-	}
-	return nil
+	})
 }
 
 func syncShardPods(ctx context.Context, client kubernetes.Interface, config injection.Config, deployments []*appsv1.Deployment) error {
 	executor := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool {
-		component, host := injection.HostOf(injection.PodOf(&d.Spec.Template))
-		return host != nil && component == fission.Executor
+		component, container := injection.FissionContainerOf(injection.PodOf(&d.Spec.Template))
+		return container != nil && component == fission.Executor
 	})
 	var present *appsv1.Deployment
 	if position := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Name == names.ShardPods }); position >= 0 {
@@ -85,15 +92,15 @@ func syncShardPods(ctx context.Context, client kubernetes.Interface, config inje
 }
 
 // applyShardPods uses server-side apply, because RBAC resourceNames cannot restrict a plain create.
-func applyShardPods(ctx context.Context, client kubernetes.Interface, home string, replicas int32, template *corev1.PodTemplateSpec, shape string) error {
-	owner, err := client.RbacV1().Roles(home).Get(ctx, names.ShardPods, metav1.GetOptions{})
+func applyShardPods(ctx context.Context, client kubernetes.Interface, fissionNamespace string, replicas int32, template *corev1.PodTemplateSpec, shape string) error {
+	owner, err := client.RbacV1().Roles(fissionNamespace).Get(ctx, names.ShardPods, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
 	body, err := json.Marshal(appsv1.Deployment{
 		TypeMeta: metav1.TypeMeta{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: home, Name: names.ShardPods, Labels: names.ShardPodLabels(), Annotations: map[string]string{shardShapeAnnotation: shape},
+			Namespace: fissionNamespace, Name: names.ShardPods, Labels: names.ShardPodLabels(), Annotations: map[string]string{shardShapeAnnotation: shape},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role", Name: owner.Name, UID: owner.UID}},
 		},
 		Spec: appsv1.DeploymentSpec{
@@ -107,6 +114,6 @@ func applyShardPods(ctx context.Context, client kubernetes.Interface, home strin
 	if err != nil {
 		return err
 	}
-	_, err = client.AppsV1().Deployments(home).Patch(ctx, names.ShardPods, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: names.Product, Force: new(true)})
+	_, err = client.AppsV1().Deployments(fissionNamespace).Patch(ctx, names.ShardPods, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: names.Product, Force: new(true)})
 	return err
 }

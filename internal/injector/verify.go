@@ -10,7 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"nswatcher/internal/cli/install"
+	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
 )
 
@@ -37,13 +37,15 @@ func verifyWorkloads(config injection.Config, namespace string, workloads []*wor
 	}
 	var errs []error
 	for _, w := range workloads {
-		if !slices.ContainsFunc(w.pods, install.IsReady) {
+		if !slices.ContainsFunc(w.pods, fission.IsPodReady) {
 			errs = append(errs, fmt.Errorf("%s has no ready pod: see kubectl -n %s events", w, namespace))
 		}
 		for _, pod := range w.pods {
 			switch state := config.StateOf(pod); {
 			case state == injection.OptedOut:
 				errs = append(errs, fmt.Errorf("pod %s has opted out of injection: remove the label %s from the pod template of %s", pod.Name, injection.OptOutLabel, w))
+			case state.Outdated() && fission.KeepsArchivesInPod(pod):
+				return backoff.Permanent(fmt.Errorf("the sidecar of pod %s is %s, and replacing the pod would delete every archive: %s", pod.Name, state, fission.PersistenceFix))
 			case state.Outdated():
 				errs = append(errs, fmt.Errorf("the sidecar of pod %s is %s: if no rollout is under way, run nswatcher check, and then kubectl -n %s rollout restart %s", pod.Name, state, namespace, w))
 			}

@@ -14,8 +14,6 @@ import (
 	"nswatcher/internal/fission"
 )
 
-const reasonVolumeReleased = "VolumeReleased"
-
 // releaseVolume breaks a deadlock in a rollout that roll started: the new storage pod waits for a volume, and
 // the old pod that holds it waits for the new one to be ready. It returns the name of the pod that it stops, if any.
 //

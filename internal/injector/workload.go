@@ -54,15 +54,15 @@ func listWorkloads(ctx context.Context, client kubernetes.Interface, namespace s
 
 	var workloads []*workload
 	add := func(kind string, meta metav1.ObjectMeta, template corev1.PodTemplateSpec) {
-		component, host := injection.HostOf(injection.PodOf(&template))
-		if host == nil {
+		component, container := injection.FissionContainerOf(injection.PodOf(&template))
+		if container == nil {
 			return
 		}
 		w := &workload{kind: kind, component: component, ObjectMeta: meta}
 		w.Spec.Template = template
 		for i := range pods.Items {
 			pod := &pods.Items[i]
-			if owner, _ := injection.HostOf(pod); owner == component && !ended(pod) {
+			if owner, _ := injection.FissionContainerOf(pod); owner == component && !fission.HasEnded(pod) {
 				w.pods = append(w.pods, pod)
 			}
 		}
@@ -106,8 +106,4 @@ func (w *workload) roll(ctx context.Context, client kubernetes.Interface, stamp 
 		return fmt.Errorf("rolling %s: %w", w, err)
 	}
 	return nil
-}
-
-func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -12,7 +12,6 @@ import (
 const (
 	// renewalWait lets a write that is made just after an API outage wait for the next renewal.
 	renewalWait = 3 * time.Second
-	renewalPoll = 50 * time.Millisecond
 )
 
 var errFenced = errors.New("this pod has not renewed its Lease in time, so it may not write")
@@ -84,11 +83,11 @@ func (t fencedTransport) RoundTrip(request *http.Request) (*http.Response, error
 }
 
 func (l *Lease) awaitRenewal(ctx context.Context) (open context.Context, ok bool) {
-	for deadline := time.Now().Add(renewalWait); ; time.Sleep(renewalPoll) {
-		if open, ok = l.fence.period(); ok || !l.Held() || ctx.Err() != nil || time.Now().After(deadline) {
-			return open, ok
-		}
-	}
+	l.renewed.AwaitFor(ctx, renewalWait, func() bool {
+		open, ok = l.fence.period()
+		return ok || !l.IsLeader()
+	})
+	return open, ok
 }
 
 type cancelOnClose struct {

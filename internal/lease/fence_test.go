@@ -45,15 +45,15 @@ func TestAHolderThatIsCutOffStopsWritingBeforeItsSuccessorStarts(t *testing.T) {
 		require.ErrorIs(t, old.request(t.Context(), http.MethodPut, hangs), errFenced)
 		require.ErrorIs(t, old.request(t.Context(), http.MethodPost, answers), errFenced)
 		require.NoError(t, old.request(t.Context(), http.MethodGet, answers))
-		assert.True(t, old.Held(), "its shards keep answering")
-		assert.False(t, successor.Held())
+		assert.True(t, old.IsLeader(), "its shards keep answering")
+		assert.False(t, successor.IsLeader())
 
 		time.Sleep(heartbeat.Lapse - heartbeat.FenceAfter)
 		assert.True(t, successor.Current())
 		assert.True(t, old.Term().Precedes(successor.Term()))
 		old.cutOff.Store(false)
 		require.ErrorIs(t, old.request(t.Context(), http.MethodPost, answers), errFenced)
-		assert.False(t, old.Held())
+		assert.False(t, old.IsLeader())
 	})
 }
 
@@ -67,7 +67,7 @@ func TestAnOutageForEveryoneDoesNotCountTowardALapse(t *testing.T) {
 		time.Sleep(heartbeat.Lapse / 2)
 		old.cutOff.Store(false)
 		require.NoError(t, old.request(t.Context(), http.MethodPost, answers), "a write waits for the next renewal")
-		assert.False(t, successor.Held())
+		assert.False(t, successor.IsLeader())
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/notify"
 )
 
 const (
@@ -42,7 +43,7 @@ type Options struct {
 	Exclusive bool
 	// Beat returns the status that this sidecar publishes with each renewal.
 	Beat func() heartbeat.Beat
-	// Changed is called when Held changes.
+	// Changed is called when IsLeader changes.
 	Changed func()
 	// Owner, if set, becomes the Lease's owner reference, so that the Lease is garbage-collected with it.
 	Owner *metav1.OwnerReference
@@ -55,16 +56,16 @@ type Lease struct {
 	options Options
 	leases  coordinationclient.LeaseInterface
 	// written is the result of our last write, which lets a renewal be a single request.
-	written *coordinationv1.Lease
-	// seenVersion and seenAt measure expiry with the local clock, because nodes' clocks differ.
-	seenVersion string
-	seenAt      time.Time
-	fence       fence
-	renewNow    chan struct{}
+	written  *coordinationv1.Lease
+	observer Observer
+	// hasOtherHolder is true if the Lease was another pod's when it was last read.
+	hasOtherHolder bool
+	fence          fence
+	renewed        notify.Signal
+	renewNow       chan struct{}
 
 	mu       sync.Mutex
-	held     bool
-	holderIP string
+	isLeader bool
 	term     heartbeat.Term
 	lastBeat heartbeat.Beat
 	failedAt time.Time
@@ -74,22 +75,15 @@ type Lease struct {
 func New(options Options) *Lease {
 	return &Lease{
 		options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace),
-		seenAt: time.Now(), failedAt: time.Now(), renewNow: make(chan struct{}, 1),
+		observer: Observer{since: time.Now()}, failedAt: time.Now(), renewNow: make(chan struct{}, 1),
 	}
 }
 
-// Held reports whether this sidecar is the holder, as far as it knows.
-func (l *Lease) Held() bool {
+// IsLeader reports whether this sidecar is the holder, as far as it knows.
+func (l *Lease) IsLeader() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.held
-}
-
-// HolderIP is the address of another pod that holds the Lease, or empty.
-func (l *Lease) HolderIP() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.holderIP
+	return l.isLeader
 }
 
 // Term identifies this sidecar's latest period as the holder, which may have ended.
@@ -135,11 +129,11 @@ func (l *Lease) Run(ctx context.Context) {
 		pause := standbyPoll
 		switch {
 		case failing:
-			l.seenAt = time.Now() // The holder may be unable to reach the API server too.
+			l.observer.Restart(time.Now())
 			l.mu.Lock()
-			l.failedAt = l.seenAt
+			l.failedAt = time.Now()
 			l.mu.Unlock()
-		case l.Held():
+		case l.IsLeader():
 			pause = heartbeat.Interval - time.Since(began)
 		case l.options.Exclusive:
 			pause = successorPoll
@@ -165,11 +159,11 @@ func (l *Lease) acquireOrRenew(ctx context.Context) error {
 	current, err := l.get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
-		if l.options.Exclusive && l.HolderIP() != "" && time.Since(l.seenAt) < heartbeat.Lapse {
+		if l.options.Exclusive && l.hasOtherHolder && l.observer.Silence() < heartbeat.Lapse {
 			return nil // Someone deleted it. Its holder is still running, and will recreate it.
 		}
 		if l.options.Ended != nil {
-			l.set(false, "")
+			l.set(false)
 		}
 		return l.claim(ctx, nil)
 	case err != nil:
@@ -177,7 +171,8 @@ func (l *Lease) acquireOrRenew(ctx context.Context) error {
 	case l.isMine(current):
 		return l.claim(ctx, current)
 	}
-	l.set(false, heartbeat.Read(current).PodIP)
+	l.hasOtherHolder = true
+	l.set(false)
 	if l.isFree(ctx, current) {
 		return l.claim(ctx, current)
 	}
@@ -196,20 +191,20 @@ func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 	defer cancel()
 	sent := time.Now()
 	if current == nil {
-		fresh := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
+		current = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
 		if l.options.Owner != nil {
-			fresh.OwnerReferences = []metav1.OwnerReference{*l.options.Owner}
+			current.OwnerReferences = []metav1.OwnerReference{*l.options.Owner}
 		}
-		current, err = l.leases.Create(ctx, l.withRenewal(fresh), metav1.CreateOptions{})
-	} else {
-		current, err = l.leases.Update(ctx, l.withRenewal(current.DeepCopy()), metav1.UpdateOptions{})
 	}
+	// An update creates a Lease that is missing. Unlike a plain create, RBAC can limit it to a name.
+	current, err = l.leases.Update(ctx, l.withRenewal(current.DeepCopy()), metav1.UpdateOptions{})
 	if err != nil {
 		return err
 	}
-	l.written = current
+	l.written, l.hasOtherHolder = current, false
 	l.fence.openUntil(sent.Add(heartbeat.FenceAfter))
-	l.set(true, "")
+	l.set(true)
+	l.renewed.Broadcast()
 	return nil
 }
 
@@ -230,10 +225,10 @@ func (l *Lease) withRenewal(lease *coordinationv1.Lease) *coordinationv1.Lease {
 }
 
 func (l *Lease) release(ctx context.Context) error {
-	if !l.Held() {
+	if !l.IsLeader() {
 		return nil
 	}
-	l.set(false, "")
+	l.set(false)
 	current, err := l.get(ctx)
 	if err != nil || !l.isMine(current) {
 		return err
@@ -245,22 +240,22 @@ func (l *Lease) release(ctx context.Context) error {
 	return err
 }
 
-func (l *Lease) set(held bool, holderIP string) {
-	if !held {
+func (l *Lease) set(isLeader bool) {
+	if !isLeader {
 		l.fence.openUntil(time.Time{})
 	}
 	l.mu.Lock()
-	changed := l.held != held
-	l.held, l.holderIP = held, holderIP
-	if held {
+	changed := l.isLeader != isLeader
+	l.isLeader = isLeader
+	if isLeader {
 		l.term, l.lastBeat = heartbeat.TermOf(l.written), heartbeat.Read(l.written)
 	}
 	l.mu.Unlock()
-	if changed && !held && l.options.Ended != nil {
+	if changed && !isLeader && l.options.Ended != nil {
 		l.options.Ended()
 	}
 	if changed {
-		slog.Info("the Lease holder changed", "lease", l.options.Name, "held", held)
+		slog.Info("the Lease holder changed", "lease", l.options.Name, "isLeader", isLeader)
 		l.options.Changed()
 	}
 }

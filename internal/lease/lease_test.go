@@ -89,8 +89,8 @@ func startPair(t *testing.T, exclusive, fenced bool) (cluster *fake.Clientset, o
 		return c
 	}
 	old, successor = start("old"), start("new")
-	require.True(t, old.Held())
-	require.False(t, successor.Held())
+	require.True(t, old.IsLeader())
+	require.False(t, successor.IsLeader())
 	require.Equal(t, "old-ip", successor.HolderIP())
 	return cluster, old, successor
 }
@@ -100,8 +100,8 @@ func TestAReleasedLeasePassesOnAtOnce(t *testing.T) {
 		_, old, successor := pair(t, true)
 		old.stop()
 		time.Sleep(2 * successorPoll)
-		assert.False(t, old.Held())
-		assert.True(t, successor.Held())
+		assert.False(t, old.IsLeader())
+		assert.True(t, successor.IsLeader())
 	})
 }
 
@@ -110,12 +110,12 @@ func TestTheLeaseOfAHolderWithoutAFenceWaitsForItsPodToGo(t *testing.T) {
 		cluster, old, successor := pair(t, true)
 		old.cutOff.Store(true)
 		time.Sleep(10 * heartbeat.Lapse)
-		assert.True(t, old.Held(), "a holder keeps its shards through an outage")
-		assert.False(t, successor.Held())
+		assert.True(t, old.IsLeader(), "a holder keeps its shards through an outage")
+		assert.False(t, successor.IsLeader())
 
 		require.NoError(t, cluster.CoreV1().Pods("fission").Delete(t.Context(), "old", metav1.DeleteOptions{}))
 		time.Sleep(2 * successorPoll)
-		assert.True(t, successor.Held())
+		assert.True(t, successor.IsLeader())
 	})
 }
 
@@ -124,8 +124,8 @@ func TestADeletedExclusiveLeaseStaysWithItsHolder(t *testing.T) {
 		cluster, old, successor := pair(t, true)
 		require.NoError(t, cluster.CoordinationV1().Leases("fission").Delete(t.Context(), "lease", metav1.DeleteOptions{}))
 		time.Sleep(2 * heartbeat.Lapse)
-		assert.True(t, old.Held())
-		assert.False(t, successor.Held())
+		assert.True(t, old.IsLeader())
+		assert.False(t, successor.IsLeader())
 	})
 }
 
@@ -134,9 +134,9 @@ func TestARoutersLeasePassesOnWhenItLapses(t *testing.T) {
 		_, old, successor := pair(t, false)
 		old.cutOff.Store(true)
 		time.Sleep(heartbeat.Lapse + 2*standbyPoll)
-		assert.True(t, successor.Held())
+		assert.True(t, successor.IsLeader())
 		old.cutOff.Store(false)
 		time.Sleep(2 * standbyPoll)
-		assert.False(t, old.Held())
+		assert.False(t, old.IsLeader())
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/fission"
 )
 
 // serverClockSkew allows for API servers whose clocks differ, and for times that are stored to the second.
@@ -22,11 +23,9 @@ func (l *Lease) isFree(ctx context.Context, lease *coordinationv1.Lease) bool {
 	if holder == "" {
 		return true
 	}
-	if lease.ResourceVersion != l.seenVersion {
-		l.seenVersion, l.seenAt = lease.ResourceVersion, time.Now()
-	}
+	l.observer.Observe(lease)
 	canExpire := beat.Fenced || !l.options.Exclusive
-	if canExpire && time.Since(l.seenAt) > heartbeat.Lapse {
+	if canExpire && l.observer.Silence() > heartbeat.Lapse {
 		return true
 	}
 
@@ -36,7 +35,7 @@ func (l *Lease) isFree(ctx context.Context, lease *coordinationv1.Lease) bool {
 	if err != nil {
 		return apierrors.IsNotFound(err)
 	}
-	ended := string(pod.UID) != beat.PodUID || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	ended := string(pod.UID) != beat.PodUID || fission.HasEnded(pod)
 	return ended || (canExpire && expiredBeforeEviction(lease, pod))
 }
 

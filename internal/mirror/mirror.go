@@ -6,13 +6,11 @@ package mirror
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -27,13 +25,13 @@ type Object interface {
 type Source interface {
 	Run(ctx context.Context)
 	HasSynced() bool
+	// AwaitSync returns false if ctx ends first.
+	AwaitSync(ctx context.Context) bool
 }
 
 // AwaitSync returns false if ctx ends before all mirrors are synced.
 func AwaitSync(ctx context.Context, mirrors ...Source) bool {
-	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(mirrors, func(m Source) bool { return !m.HasSynced() }), nil
-	}) == nil
+	return !slices.ContainsFunc(mirrors, func(m Source) bool { return !m.AwaitSync(ctx) })
 }
 
 // Mirror caches the objects of one watch. They are shared, so do not modify them.
@@ -105,6 +103,15 @@ func (m *Mirror[T]) HasSynced() bool {
 		}
 	}
 	return m.informer.HasSynced()
+}
+
+// AwaitSync waits until HasSynced is true.
+func (m *Mirror[T]) AwaitSync(ctx context.Context) bool {
+	parts := []cache.DoneChecker{m.informer.HasSyncedChecker()}
+	for _, handler := range m.handlers {
+		parts = append(parts, handler.HasSyncedChecker())
+	}
+	return cache.WaitFor(ctx, "", parts...)
 }
 
 // Get finds one object. A cluster-scoped one has an empty namespace.

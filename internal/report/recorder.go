@@ -44,8 +44,8 @@ func newRecorder(ctx context.Context, sink record.EventSink, source corev1.Event
 	return recorder
 }
 
-// OpenLanes starts every Event broadcaster now instead of on first use, so that a later rise in goroutines means a leak.
-func (r Reporter) OpenLanes() {
+// StartBroadcasters starts every Event broadcaster now instead of on first use, so that a later rise in goroutines means a leak.
+func (r Reporter) StartBroadcasters() {
 	if recorder, ok := r.Recorder.(*pooledRecorder); ok {
 		for _, start := range recorder.broadcasters {
 			start()

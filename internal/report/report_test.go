@@ -56,7 +56,7 @@ func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {
 
 func TestOpenLanesStartNoFurtherGoroutine(t *testing.T) {
 	reporter := NewReporter(t.Context(), new(fake.Clientset).CoreV1(), corev1.EventSource{Component: "test"})
-	reporter.OpenLanes()
+	reporter.StartBroadcasters()
 	before := goleak.IgnoreCurrent()
 	for i := range 10 * broadcasterCount {
 		reporter.Normal(t.Context(), About(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("tenant-", i)}}), "Ready", "served")

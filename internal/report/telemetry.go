@@ -10,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/contrib/propagators/autoprop"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -76,13 +78,13 @@ func StartTracing(ctx context.Context, service string, overrides map[string]stri
 }
 
 // StartCallTracing traces calls to functions as Fission's router does: under its service name, with its
-// sampler, and to its collector. Call it before StartTracing.
-func StartCallTracing(ctx context.Context) (_ trace.Tracer, flush func()) {
+// sampler and propagators, and to its collector. Call it before StartTracing.
+func StartCallTracing(ctx context.Context) (_ trace.Tracer, _ propagation.TextMapPropagator, flush func()) {
 	endpoint := os.Getenv(endpointEnv)
 	_ = os.Setenv(endpointEnv, endpointURL(endpoint, os.Getenv(insecureEnv))) // This cannot fail: the name and the value are valid.
 	defer func() { _ = os.Setenv(endpointEnv, endpoint) }()
 	provider, flush := newProvider(ctx, sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", "Fission-Router"))))
-	return provider.Tracer(names.Product), flush
+	return provider.Tracer(names.Product), autoprop.NewTextMapPropagator(), flush
 }
 
 func newProvider(ctx context.Context, options ...sdktrace.TracerProviderOption) (_ *sdktrace.TracerProvider, flush func()) {

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -42,8 +43,12 @@ func (l *Live) Watch(client kubernetes.Interface, namespace string) *mirror.Mirr
 	source := mirror.Select(client.CoreV1().RESTClient(), "configmaps", namespace, "", "metadata.name="+names.Product)
 	configMaps := mirror.New(source, &corev1.ConfigMap{}, nil)
 	configMaps.OnChange(l.observe)
+	l.source = configMaps
 	return configMaps
 }
+
+// HasSynced reports whether the watch has read the ConfigMap, or found it missing.
+func (l *Live) HasSynced() bool { return l.source.HasSynced() }
 
 func (l *Live) observe(_, configMap *corev1.ConfigMap) {
 	err := ErrNoConfigMap
@@ -71,6 +76,7 @@ func (l *Live) load(document string) error {
 		slog.Info("new settings are in force")
 	}
 	l.document.Store(&document)
+	l.changed.Broadcast()
 	return nil
 }
 
@@ -79,6 +85,9 @@ func (l *Live) Document() string { return ptr.Deref(l.document.Load(), "") }
 
 // Loaded reports whether good settings have come from the ConfigMap.
 func (l *Live) Loaded() bool { return l.Document() != "" }
+
+// AwaitLoaded waits until Loaded is true. It returns false if ctx ends first.
+func (l *Live) AwaitLoaded(ctx context.Context) bool { return l.changed.Await(ctx, l.Loaded) }
 
 // ServeHTTP answers with the SHA-256 of the Document, which shows whether a change has arrived and reveals no setting.
 func (l *Live) ServeHTTP(w http.ResponseWriter, _ *http.Request) {

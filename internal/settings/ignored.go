@@ -13,7 +13,6 @@ func (s Settings) OnlyForShards() []string {
 		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
 		"shards.sleepAfter":     s.Shards.SleepAfter != defaults.Shards.SleepAfter,
 		"shardPods.replicas":    s.ShardPods.Replicas != defaults.ShardPods.Replicas,
-		"routes.engine":         s.Routes.Engine != defaults.Routes.Engine,
 		"routes.maxTriggers":    s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
 		"routes.maxInFlight":    s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
 		"routes.maxConnections": s.Routes.MaxConnections != defaults.Routes.MaxConnections,
@@ -29,8 +28,17 @@ func (s Settings) OnlyForShards() []string {
 
 // AnnotationsOnlyForShards lists those of a Namespace's annotations that have an effect only where shards serve it.
 func AnnotationsOnlyForShards(annotations map[string]string) []string {
-	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MemoryCapAnnotation, SuspendedAnnotation}, func(key string) bool {
+	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MemoryCapAnnotation}, func(key string) bool {
 		_, isSet := annotations[key]
 		return !isSet
 	})
+}
+
+// IgnoredAnnotations is AnnotationsOnlyForShards for a namespace in which no tenant annotation has an effect.
+func IgnoredAnnotations(annotations map[string]string) []string {
+	ignored := AnnotationsOnlyForShards(annotations)
+	if _, isSet := annotations[SuspendedAnnotation]; isSet {
+		ignored = append(ignored, SuspendedAnnotation)
+	}
+	return ignored
 }

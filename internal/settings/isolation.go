@@ -1,14 +1,17 @@
 package settings
 
-import "k8s.io/utils/ptr"
+import (
+	"k8s.io/utils/ptr"
+)
 
 // Isolation says how strictly tenants are isolated from each other.
 type Isolation string
 
 // The levels of isolation.
 const (
-	NoIsolation     Isolation = "none"
-	StrictIsolation Isolation = "strict"
+	NoIsolation       Isolation = "none"
+	StandardIsolation Isolation = "standard"
+	StrictIsolation   Isolation = "strict"
 )
 
 // Isolate turns single isolation features on or off. A nil field follows Isolation.
@@ -20,20 +23,42 @@ type Isolate struct {
 	Archives      *bool `json:"archives,omitempty"`
 }
 
-// Isolated says which isolation features are on.
+// Reach says where an isolation feature applies.
+type Reach int
+
+// The reaches.
+const (
+	Off Reach = iota
+	// OutsideStatic leaves static namespaces as stock Fission has them.
+	OutsideStatic
+	Everywhere
+)
+
+// Isolated says which isolation features are on. PodSpecs restricts ServiceAccounts only when it applies Everywhere.
 type Isolated struct {
-	Routes, FunctionPaths, PodSpecs, Network, Archives bool
+	Routes, Archives                 bool
+	FunctionPaths, PodSpecs, Network Reach
 }
 
-// Isolated combines Isolation and Isolate. routes.confine also turns Routes on.
+// Isolated combines Isolation and Isolate. A feature that is turned on by name is as it is under StrictIsolation.
+// The chart's _helpers.tpl has the same rule.
 func (s Settings) Isolated() Isolated {
-	on := func(part *bool) bool { return ptr.Deref(part, s.Isolation == StrictIsolation) }
+	reach := func(feature *bool) Reach {
+		switch {
+		case ptr.Deref(feature, s.Isolation == StrictIsolation):
+			return Everywhere
+		case feature == nil && s.Isolation == StandardIsolation:
+			return OutsideStatic
+		default:
+			return Off
+		}
+	}
 	return Isolated{
-		Routes:        on(s.Isolate.Routes) || s.Routes.Confine,
-		FunctionPaths: on(s.Isolate.FunctionPaths),
-		PodSpecs:      on(s.Isolate.PodSpecs),
-		Network:       on(s.Isolate.Network),
-		Archives:      on(s.Isolate.Archives),
+		Routes:        reach(s.Isolate.Routes) == Everywhere || s.Routes.Confine,
+		Archives:      reach(s.Isolate.Archives) != Off,
+		FunctionPaths: reach(s.Isolate.FunctionPaths),
+		PodSpecs:      reach(s.Isolate.PodSpecs),
+		Network:       reach(s.Isolate.Network),
 	}
 }
 

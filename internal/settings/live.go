@@ -7,22 +7,25 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+
+	"nswatcher/internal/mirror"
+	"nswatcher/internal/notify"
 )
 
 // Live holds the current settings of a running pod.
 type Live struct {
 	current  atomic.Pointer[Settings]
+	source   mirror.Source
 	document atomic.Pointer[string]
 
 	mu        sync.Mutex
 	followers []func(Settings)
-	// changed is closed and replaced at each change.
-	changed chan struct{}
+	changed   notify.Signal
 }
 
 // NewLive starts with the settings that the pod was made with.
 func NewLive(initial Settings) *Live {
-	l := &Live{changed: make(chan struct{})}
+	l := &Live{}
 	l.current.Store(&initial)
 	return l
 }
@@ -50,8 +53,7 @@ func (l *Live) Set(s Settings) bool {
 	for _, apply := range l.followers {
 		apply(s)
 	}
-	close(l.changed)
-	l.changed = make(chan struct{})
+	l.changed.Broadcast()
 	return true
 }
 
@@ -60,27 +62,14 @@ func (s Settings) encode() []byte {
 	return encoded
 }
 
-func (l *Live) snapshot() (Settings, <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return *l.Get(), l.changed
-}
-
 // While runs work until ctx ends. It restarts work whenever the part of the settings that pick returns changes.
 func While[Part any](ctx context.Context, l *Live, pick func(Settings) Part, work func(context.Context, Part)) {
 	for ctx.Err() == nil {
-		s, changed := l.snapshot()
-		part := pick(s)
+		part := pick(*l.Get())
 		working, stop := context.WithCancel(ctx)
 		var running sync.WaitGroup
 		running.Go(func() { work(working, part) })
-		for ctx.Err() == nil && reflect.DeepEqual(part, pick(s)) {
-			select {
-			case <-changed:
-				s, changed = l.snapshot()
-			case <-ctx.Done():
-			}
-		}
+		l.changed.Await(ctx, func() bool { return !reflect.DeepEqual(part, pick(*l.Get())) })
 		stop()
 		running.Wait()
 	}
@@ -90,9 +79,6 @@ func While[Part any](ctx context.Context, l *Live, pick func(Settings) Part, wor
 // The chart's _helpers.tpl lists the same settings.
 func (s Settings) WithShapeOf(pod Settings) Settings {
 	s.Mode, s.FissionVersion, s.Telemetry = pod.Mode, pod.FissionVersion, pod.Telemetry
-	s.Routes.Engine, s.Routes.DrainDelay, s.Routes.DrainTimeout = pod.Routes.Engine, pod.Routes.DrainDelay, pod.Routes.DrainTimeout
-	if archives := pod.Isolated().Archives; archives != s.Isolated().Archives {
-		s.Isolate.Archives = &archives
-	}
+	s.Routes.DrainDelay, s.Routes.DrainTimeout = pod.Routes.DrainDelay, pod.Routes.DrainTimeout
 	return s
 }

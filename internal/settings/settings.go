@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -84,20 +85,10 @@ type ShardPods struct {
 	PriorityClassName string                      `json:"priorityClassName,omitempty"`
 }
 
-// Engine says what calls the functions of managed namespaces.
-type Engine string
-
-// The engines.
-const (
-	// BridgeEngine has the sidecar call them itself.
-	BridgeEngine Engine = "bridge"
-	// StockEngine runs a process of Fission's router for each namespace, for builds with a patched router.
-	StockEngine Engine = "stock"
-)
-
 // Routes bounds the router bridge. All counts but MaxConnections are for each namespace.
 type Routes struct {
-	Engine         Engine          `json:"engine"`
+	// Engine is ignored. Settings that earlier releases have stored contain it.
+	Engine         string          `json:"engine,omitempty"`
 	MaxTriggers    int             `json:"maxTriggers"`
 	MaxInFlight    int             `json:"maxInFlight"`
 	MaxConnections int             `json:"maxConnections"`
@@ -111,8 +102,7 @@ type Routes struct {
 
 // Pruner governs the removal of archives that no Package refers to.
 type Pruner struct {
-	// Enabled follows Fission's own setting when nil.
-	Enabled *bool `json:"enabled,omitempty"`
+	Enabled bool `json:"enabled"`
 	// Interval follows Fission's own when zero.
 	Interval    metav1.Duration `json:"interval"`
 	GracePeriod metav1.Duration `json:"gracePeriod"`
@@ -139,7 +129,6 @@ func Default() Settings {
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("300m"), corev1.ResourceMemory: resource.MustParse("2Gi")},
 		}},
 		Routes: Routes{
-			Engine:         BridgeEngine,
 			MaxTriggers:    1000,
 			MaxInFlight:    4000,
 			MaxConnections: 10000,
@@ -149,8 +138,8 @@ func Default() Settings {
 			DrainDelay:     duration(5 * time.Second),
 			DrainTimeout:   duration(20 * time.Second),
 		},
-		Pruner:        Pruner{GracePeriod: duration(time.Hour)},
-		Isolation:     NoIsolation,
+		Pruner:        Pruner{Enabled: true, GracePeriod: duration(time.Hour)},
+		Isolation:     StandardIsolation,
 		NetworkPolicy: NetworkPolicy{Enabled: true},
 	}
 }
@@ -193,7 +182,6 @@ func (s Settings) validate() error {
 	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
 	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
 	need(s.ShardPods.Replicas >= 0, "shardPods.replicas must not be negative")
-	need(s.Routes.Engine == BridgeEngine || s.Routes.Engine == StockEngine, "routes.engine %q must be %s or %s", s.Routes.Engine, BridgeEngine, StockEngine)
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")
 	need(s.Routes.MaxConnections > 0, "routes.maxConnections must be at least 1")
@@ -202,6 +190,6 @@ func (s Settings) validate() error {
 	need(s.Routes.HoldTimeout.Duration > 0, "routes.holdTimeout must be above zero")
 	need(s.Pruner.Interval.Duration >= 0, "pruner.interval must not be negative")
 	need(s.Pruner.GracePeriod.Duration > 0, "pruner.gracePeriod must be above zero, or an upload is deleted before its Package exists")
-	need(s.Isolation == NoIsolation || s.Isolation == StrictIsolation, "isolation %q must be %s or %s", s.Isolation, NoIsolation, StrictIsolation)
+	need(slices.Contains([]Isolation{NoIsolation, StandardIsolation, StrictIsolation}, s.Isolation), "isolation %q must be none, standard or strict", s.Isolation)
 	return errors.Join(faults...)
 }

@@ -13,6 +13,7 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/provisioner"
 )
 
 const (
@@ -48,13 +49,13 @@ type namespaceState struct {
 	offboarded bool
 }
 
-func (b *backend) stateOf(namespace string) namespaceState {
+func (b *Backend) stateOf(namespace string) namespaceState {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.states[namespace]
 }
 
-func (b *backend) updateState(namespace string, change func(*namespaceState)) {
+func (b *Backend) updateState(namespace string, change func(*namespaceState)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := b.states[namespace]
@@ -62,42 +63,42 @@ func (b *backend) updateState(namespace string, change func(*namespaceState)) {
 	b.states[namespace] = n
 }
 
-func (b *backend) forget(namespace string) {
+func (b *Backend) forget(namespace string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.states, namespace)
 }
 
 // suspectBindings lists the bindings that are missing or wrong according to the cache.
-func (b *backend) suspectBindings(namespace string) []fission.TenantBinding {
+func (b *Backend) suspectBindings(namespace string) []fission.TenantBinding {
 	foreignBindings := b.stateOf(namespace).foreignBindings
 	return slices.DeleteFunc(slices.Clone(fission.TenantBindings), func(w fission.TenantBinding) bool {
 		if cached, found := b.bindings.Get(namespace, w.Name); found {
-			return bindingMatches(w, cached, b.fissionNamespace)
+			return bindingMatches(w, cached, b.FissionNamespace)
 		}
 		return slices.Contains(foreignBindings, w)
 	})
 }
 
-func (b *backend) isIntact(namespace string) bool {
+func (b *Backend) isIntact(namespace string) bool {
 	return !b.stateOf(namespace).lacksKeys && len(b.suspectBindings(namespace)) == 0
 }
 
 // deleteChangedBindings deletes the tenant controller's RoleBindings that were modified, because that controller
 // creates objects but never updates them. It returns everything that is then missing.
-func (b *backend) deleteChangedBindings(ctx context.Context, t *fissionTenant) (missing []string, err error) {
+func (b *Backend) deleteChangedBindings(ctx context.Context, t *fissionTenant) (missing []string, err error) {
 	namespace := t.Spec.Namespace
 	if b.stateOf(namespace).lacksKeys {
 		missing = []string{keysObject}
 	}
-	api := b.client.RbacV1().RoleBindings(namespace)
+	api := b.Client.RbacV1().RoleBindings(namespace)
 	for _, w := range b.suspectBindings(namespace) {
 		found, err := api.Get(ctx, w.Name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):
 		case err != nil:
-			return nil, explain("read "+w.String(), err)
-		case bindingMatches(w, found, b.fissionNamespace):
+			return nil, provisioner.Explain("read "+w.String(), err)
+		case bindingMatches(w, found, b.FissionNamespace):
 			continue
 		case !belongsToController(found, t):
 			b.updateState(namespace, func(n *namespaceState) { n.foreignBindings = append(slices.Clone(n.foreignBindings), w) })
@@ -105,7 +106,7 @@ func (b *backend) deleteChangedBindings(ctx context.Context, t *fissionTenant) (
 		default:
 			err := api.Delete(ctx, w.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &found.UID}})
 			if ignoreGone(err) != nil {
-				return nil, explain("delete the changed "+w.String(), err)
+				return nil, provisioner.Explain("delete the changed "+w.String(), err)
 			}
 		}
 		missing = append(missing, w.String())
@@ -118,39 +119,39 @@ func belongsToController(found *rbacv1.RoleBinding, t *fissionTenant) bool {
 		slices.ContainsFunc(found.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == t.UID })
 }
 
-// monitor polls the objects that are not watched. Watching a Secret in all namespaces would
+// Monitor polls the objects that are not watched. Watching a Secret in all namespaces would
 // need permission to read it in all namespaces.
-func (r *role) monitor(ctx context.Context) error {
+func (b *Backend) Monitor(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(monitorInterval):
 		}
-		for _, t := range r.backend.tenants.All() {
-			if r.sidecar.Lease.Held() && t.isOurs() && t.isReady() && t.DeletionTimestamp == nil {
-				r.backend.inspect(ctx, t)
+		for _, t := range b.tenants.All() {
+			if b.IsLeader() && t.isOurs() && t.isReady() && t.DeletionTimestamp == nil {
+				b.inspect(ctx, t)
 			}
 		}
 	}
 }
 
-func (b *backend) inspect(ctx context.Context, t *fissionTenant) {
+func (b *Backend) inspect(ctx context.Context, t *fissionTenant) {
 	namespace := t.Spec.Namespace
 	for _, w := range b.stateOf(namespace).foreignBindings {
-		if _, err := b.client.RbacV1().RoleBindings(namespace).Get(ctx, w.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err := b.Client.RbacV1().RoleBindings(namespace).Get(ctx, w.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			b.updateState(namespace, func(n *namespaceState) { n.foreignBindings = nil })
-			b.changed(namespace)
+			b.Changed(namespace)
 		}
 	}
 	if !t.hasKeys() {
 		return
 	}
-	err := b.client.CoreV1().RESTClient().Get().Namespace(namespace).Resource("secrets").Name(keysSecret).
+	err := b.Client.CoreV1().RESTClient().Get().Namespace(namespace).Resource("secrets").Name(keysSecret).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
 		b.updateState(namespace, func(n *namespaceState) { n.lacksKeys = true })
-		b.changed(namespace)
+		b.Changed(namespace)
 	} else if err != nil {
 		slog.DebugContext(ctx, "cannot tell whether the tenant has its keys", "namespace", namespace, "error", err)
 	}

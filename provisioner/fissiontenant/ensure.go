@@ -10,9 +10,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 	"nswatcher/provisioner"
@@ -31,7 +30,7 @@ const (
 
 // Ensure provisions RBAC first, because the chart's admission policy lets the executor create a FissionTenant only where
 // it has a RoleBinding. During onboarding, the other components are bound while Fission's controller works.
-func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error) {
+func (b *Backend) Ensure(ctx context.Context, namespace *corev1.Namespace, components []fission.Component) (provisioner.Result, error) {
 	first := components
 	if b.tenantOf(namespace) == nil {
 		first = nil
@@ -39,13 +38,13 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, compo
 	var meanwhile errgroup.Group
 	hasWorkloads := true
 	meanwhile.Go(func() error { hasWorkloads = b.hasWorkloads(ctx, namespace.Name); return nil })
-	result, err := b.Backend.Ensure(ctx, namespace, first)
+	result, err := b.Provisioner.Ensure(ctx, namespace, first)
 	if _ = meanwhile.Wait(); err != nil || result.Terminating {
 		return result, err
 	}
 	var rest provisioner.Result
 	if len(first) < len(components) {
-		meanwhile.Go(func() (err error) { rest, err = b.Backend.Ensure(ctx, namespace, components); return err })
+		meanwhile.Go(func() (err error) { rest, err = b.Provisioner.Ensure(ctx, namespace, components); return err })
 	}
 	var created, repaired []string
 	err = report.Step(ctx, "ensure tenant", func(ctx context.Context) (err error) {
@@ -63,18 +62,18 @@ func (b *backend) Ensure(ctx context.Context, namespace *corev1.Namespace, compo
 	result.Created, result.Repaired = append(result.Created, rest.Created...), append(result.Repaired, rest.Repaired...)
 	result.Created, result.Repaired = append(result.Created, created...), append(result.Repaired, repaired...)
 	if len(created) > 0 {
-		b.reporter.Normal(ctx, report.About(namespace), ReasonTenantCreated, "Created "+created[0]+", so Fission serves the namespace itself.")
+		b.Reporter.Normal(ctx, report.About(namespace), reasons.TenantCreated, "Created "+created[0]+", so Fission serves the namespace itself.")
 	}
 	if len(repaired) > 0 {
-		b.reporter.Normal(ctx, report.About(namespace), provisioner.ReasonRepaired, "Had Fission restore "+strings.Join(repaired, ", ")+", found missing or changed.")
+		b.Reporter.Normal(ctx, report.About(namespace), reasons.Repaired, "Had Fission restore "+strings.Join(repaired, ", ")+", found missing or changed.")
 	}
 	return result, err
 }
 
-func (b *backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace) (created, repaired []string, err error) {
+func (b *Backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace) (created, repaired []string, err error) {
 	var t *fissionTenant
-	if !await(ctx, func() bool { t = b.tenantOf(namespace); return t == nil || !t.isBeingDeleted(namespace) }) {
-		return nil, nil, report.Problemf(ReasonTenantNotReady, "%s is being deleted, and a new one will be created when it is gone. %s", t, controllerFix)
+	if !b.await(ctx, func() bool { t = b.tenantOf(namespace); return t == nil || !t.isBeingDeleted(namespace) }) {
+		return nil, nil, report.Problemf(reasons.TenantNotReady, "%s is being deleted, and a new one will be created when it is gone. %s", t, controllerFix)
 	}
 	if t == nil {
 		if t, err = b.createTenant(ctx, namespace); err != nil {
@@ -102,21 +101,21 @@ func (b *backend) ensureTenant(ctx context.Context, namespace *corev1.Namespace)
 	return created, repaired, err
 }
 
-func (b *backend) createTenant(ctx context.Context, namespace *corev1.Namespace) (*fissionTenant, error) {
+func (b *Backend) createTenant(ctx context.Context, namespace *corev1.Namespace) (*fissionTenant, error) {
 	if clash, found := b.tenants.Get("", namespace.Name); found && clash.Spec.Namespace != namespace.Name {
-		return nil, report.Problemf(ReasonTenantConflict,
+		return nil, report.Problemf(reasons.TenantConflict,
 			"%s is taken by namespace %s. Give that tenant another name, or make one of your own for this namespace.", clash, clash.Spec.Namespace)
 	}
 	t, err := b.tenantAPI.create(ctx, namespace)
 	if err != nil {
-		return nil, explain("create "+t.String(), err)
+		return nil, provisioner.Explain("create "+t.String(), err)
 	}
 	b.updateState(t.Spec.Namespace, func(n *namespaceState) { *n = namespaceState{served: n.served, triggeredAt: time.Now()} })
 	return t, nil
 }
 
 // repair makes Fission's controller recreate its missing objects. nswatcher never creates them itself.
-func (b *backend) repair(ctx context.Context, t *fissionTenant) (current *fissionTenant, repaired []string, err error) {
+func (b *Backend) repair(ctx context.Context, t *fissionTenant) (current *fissionTenant, repaired []string, err error) {
 	if !t.isMarked() {
 		repaired = []string{t.String()}
 	}
@@ -132,14 +131,14 @@ func (b *backend) repair(ctx context.Context, t *fissionTenant) (current *fissio
 		return t, nil, nil
 	}
 	if current, err = b.tenantAPI.triggerReconcile(ctx, t); err != nil {
-		return nil, nil, explain("update "+t.String(), err)
+		return nil, nil, provisioner.Explain("update "+t.String(), err)
 	}
 	b.updateState(t.Spec.Namespace, func(n *namespaceState) { n.triggeredAt, n.lacksKeys = time.Now(), false })
 	return current, repaired, nil
 }
 
 // awaitTenant waits for the caches, so that the next reconcile does not see older state than this one.
-func (b *backend) awaitTenant(ctx context.Context, written *fissionTenant, done func(*fissionTenant) bool) (*fissionTenant, error) {
+func (b *Backend) awaitTenant(ctx context.Context, written *fissionTenant, done func(*fissionTenant) bool) (*fissionTenant, error) {
 	t := written
 	if b.awaitWhileProgressing(ctx, func() bool {
 		cached, found := b.tenants.Get("", written.Name)
@@ -152,18 +151,18 @@ func (b *backend) awaitTenant(ctx context.Context, written *fissionTenant, done 
 		return t, nil
 	}
 	if failure := t.failure(); failure != nil {
-		return nil, report.Problemf(ReasonTenantNotReady, "Fission cannot set up %s: %s. It continues automatically once that is fixed.", t, failure.Message)
+		return nil, report.Problemf(reasons.TenantNotReady, "Fission cannot set up %s: %s. It continues automatically once that is fixed.", t, failure.Message)
 	}
-	return nil, report.Problemf(ReasonTenantNotReady, "Fission has not set up %s. %s", t, controllerFix)
+	return nil, report.Problemf(reasons.TenantNotReady, "Fission has not set up %s. %s", t, controllerFix)
 }
 
 // progress records when Fission's controller last made a FissionTenant ready, and when that one was created.
 type progress struct{ at, created time.Time }
 
 // awaitWhileProgressing is await, but it keeps waiting while Fission's controller finishes earlier FissionTenants.
-func (b *backend) awaitWhileProgressing(ctx context.Context, done func() bool) bool {
+func (b *Backend) awaitWhileProgressing(ctx context.Context, done func() bool) bool {
 	joined := time.Now()
-	for began := joined; !await(ctx, done); began = time.Now() {
+	for began := joined; !b.await(ctx, done); began = time.Now() {
 		if last := b.progress.Load(); ctx.Err() != nil || last == nil || last.at.Before(began) || last.created.After(joined) {
 			return false
 		}
@@ -171,18 +170,7 @@ func (b *backend) awaitWhileProgressing(ctx context.Context, done func() bool) b
 	return true
 }
 
-// await polls a cache for at most controllerTimeout.
-func await(ctx context.Context, done func() bool) bool {
-	return wait.PollUntilContextTimeout(ctx, 4*time.Millisecond, controllerTimeout, true, func(context.Context) (bool, error) { return done(), nil }) == nil
-}
-
-func explain(doing string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `):
-		return report.Problemf(provisioner.ReasonMissingRight, "Cannot %s: %w. `nswatcher check --fix` prints the fix.", doing, err)
-	default:
-		return report.Problemf(provisioner.ReasonAPIError, "Cannot %s: %w. It will be tried again.", doing, err)
-	}
+// await waits for the caches, for at most controllerTimeout.
+func (b *Backend) await(ctx context.Context, done func() bool) bool {
+	return b.cacheChanged.AwaitFor(ctx, controllerTimeout, done)
 }

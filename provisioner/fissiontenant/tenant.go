@@ -59,9 +59,7 @@ func (l *tenantList) DeepCopyObject() runtime.Object {
 
 func (t *fissionTenant) String() string { return tenantKind + "/" + t.Name }
 
-func (t *fissionTenant) isOurs() bool {
-	return t.Labels[names.ManagedByLabel] == names.Product || t.Annotations[names.OwnedAnnotation] != ""
-}
+func (t *fissionTenant) isOurs() bool { return names.IsMarked(t) }
 
 func (t *fissionTenant) isMarked() bool {
 	return t.Labels[names.ManagedByLabel] == names.Product && t.Annotations[names.OwnedAnnotation] != ""

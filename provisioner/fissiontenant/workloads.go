@@ -14,29 +14,28 @@ import (
 	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+	"nswatcher/provisioner"
 )
 
 const (
-	executorTypeLabel = "executorType"
-	poolType          = "poolmgr"
-	builderSelector   = "owner=buildermgr"
-	fetcherContainer  = "fetcher"
+	fetcherContainer = "fetcher"
 	// parkedLabel holds the size of a pool that offboarding has scaled to zero. It replaces
-	// executorTypeLabel, which selects the workloads to delete.
+	// fission.ExecutorTypeLabel, which selects the workloads to delete.
 	parkedLabel = names.AnnotationPrefix + "parked-pool"
 	// keySchemeAnnotation on a pod makes the executor sign requests with the namespace's key instead of the master key.
 	keySchemeAnnotation = "fission.io/auth-key-scheme"
 )
 
 // hasWorkloads lets a new namespace skip the requests of prepareWorkloads. It returns true if the list fails.
-func (b *backend) hasWorkloads(ctx context.Context, namespace string) bool {
-	deployments, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+func (b *Backend) hasWorkloads(ctx context.Context, namespace string) bool {
+	deployments, err := b.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{Limit: 1})
 	return err != nil || len(deployments.Items) > 0
 }
 
 // prepareWorkloads restores the pools that an offboarding parked, and deletes workloads of an earlier Fission version.
-func (b *backend) prepareWorkloads(ctx context.Context, namespace *corev1.Namespace) error {
-	if err := b.refillPools(ctx, namespace.Name); err != nil || b.tenantOf(namespace) != nil || b.isStatic(namespace.Name) {
+func (b *Backend) prepareWorkloads(ctx context.Context, namespace *corev1.Namespace) error {
+	if err := b.refillPools(ctx, namespace.Name); err != nil || b.tenantOf(namespace) != nil || b.IsStatic(namespace.Name) {
 		return err
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return b.deleteOldFetchers(ctx, namespace.Name) })
@@ -44,13 +43,13 @@ func (b *backend) prepareWorkloads(ctx context.Context, namespace *corev1.Namesp
 
 // parkPools scales the pools to zero and keeps their Deployments. A running executor remembers each pool and never
 // recreates its Deployment, so a deleted one would not come back when the label does.
-func (b *backend) parkPools(ctx context.Context, namespace string) error {
-	pools, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: executorTypeLabel + "=" + poolType})
+func (b *Backend) parkPools(ctx context.Context, namespace string) error {
+	pools, err := b.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: fission.ExecutorTypeLabel + "=" + fission.PoolExecutor})
 	if err != nil {
-		return explain("list the pools", err)
+		return provisioner.Explain("list the pools", err)
 	}
 	for _, pool := range pools.Items {
-		patch := fmt.Sprintf(`{"metadata":{"labels":{%q:null,%q:"%d"}},"spec":{"replicas":0}}`, executorTypeLabel, parkedLabel, ptr.Deref(pool.Spec.Replicas, 1))
+		patch := fmt.Sprintf(`{"metadata":{"labels":{%q:null,%q:"%d"}},"spec":{"replicas":0}}`, fission.ExecutorTypeLabel, parkedLabel, ptr.Deref(pool.Spec.Replicas, 1))
 		// Without our RoleBinding nothing can be done. The executor's role warns about what is left.
 		if err := b.patchPool(ctx, &pool.ObjectMeta, patch); err != nil && !apierrors.IsForbidden(err) {
 			return err
@@ -59,17 +58,17 @@ func (b *backend) parkPools(ctx context.Context, namespace string) error {
 	return nil
 }
 
-func (b *backend) refillPools(ctx context.Context, namespace string) error {
-	pools, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: parkedLabel})
+func (b *Backend) refillPools(ctx context.Context, namespace string) error {
+	pools, err := b.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: parkedLabel})
 	if err != nil {
-		return explain("list the parked pools", err)
+		return provisioner.Explain("list the parked pools", err)
 	}
 	for _, pool := range pools.Items {
 		size, err := strconv.ParseUint(pool.Labels[parkedLabel], 10, 31)
 		if err != nil {
 			size = 1
 		}
-		patch := fmt.Sprintf(`{"metadata":{"labels":{%q:%q,%q:null}},"spec":{"replicas":%d}}`, executorTypeLabel, poolType, parkedLabel, size)
+		patch := fmt.Sprintf(`{"metadata":{"labels":{%q:%q,%q:null}},"spec":{"replicas":%d}}`, fission.ExecutorTypeLabel, fission.PoolExecutor, parkedLabel, size)
 		if err := b.patchPool(ctx, &pool.ObjectMeta, patch); err != nil {
 			return err
 		}
@@ -79,13 +78,13 @@ func (b *backend) refillPools(ctx context.Context, namespace string) error {
 
 // setPoolKeyScheme annotates the pools that the executor created before it saw the FissionTenant, which happens under
 // traffic during an upgrade. Otherwise their next pods would have the namespace's key and reject the executor.
-func (b *backend) setPoolKeyScheme(ctx context.Context, namespace string) error {
+func (b *Backend) setPoolKeyScheme(ctx context.Context, namespace string) error {
 	if t := b.ourTenant(namespace); t == nil || !t.hasKeys() {
 		return nil
 	}
-	pools, err := b.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: executorTypeLabel + "=" + poolType})
+	pools, err := b.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: fission.ExecutorTypeLabel + "=" + fission.PoolExecutor})
 	if err != nil {
-		return explain("list the pools", err)
+		return provisioner.Explain("list the pools", err)
 	}
 	for _, pool := range pools.Items {
 		if pool.Spec.Template.Annotations[keySchemeAnnotation] != "" {
@@ -99,19 +98,19 @@ func (b *backend) setPoolKeyScheme(ctx context.Context, namespace string) error 
 	return nil
 }
 
-func (b *backend) patchPool(ctx context.Context, pool *metav1.ObjectMeta, patch string) error {
-	_, err := b.client.AppsV1().Deployments(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	return explain("update Deployment/"+pool.Name, ignoreGone(err))
+func (b *Backend) patchPool(ctx context.Context, pool *metav1.ObjectMeta, patch string) error {
+	_, err := b.Client.AppsV1().Deployments(pool.Namespace).Patch(ctx, pool.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return provisioner.Explain("update Deployment/"+pool.Name, ignoreGone(err))
 }
 
 // deleteOldFetchers deletes the workloads of an earlier Fission version, whose fetchers cannot sign their requests.
 // The executor does this at startup, but only in the namespaces that it serves at that time.
-func (b *backend) deleteOldFetchers(ctx context.Context, namespace string) error {
-	deployments, pods := b.client.AppsV1().Deployments(namespace), b.client.CoreV1().Pods(namespace)
-	for _, selector := range []string{executorTypeLabel, builderSelector} {
+func (b *Backend) deleteOldFetchers(ctx context.Context, namespace string) error {
+	deployments, pods := b.Client.AppsV1().Deployments(namespace), b.Client.CoreV1().Pods(namespace)
+	for _, selector := range []string{fission.ExecutorTypeLabel, fission.BuilderSelector} {
 		found, err := deployments.List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
-			return explain("list Fission's Deployments", err)
+			return provisioner.Explain("list Fission's Deployments", err)
 		}
 		for _, d := range found.Items {
 			if !b.hasOldFetcher(&d.Spec.Template.Spec) {
@@ -120,27 +119,27 @@ func (b *backend) deleteOldFetchers(ctx context.Context, namespace string) error
 			// Delete it only if unchanged, because the executor may be adopting it.
 			unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &d.ResourceVersion}}
 			if err := ignoreGone(deployments.Delete(ctx, d.Name, unchanged)); err != nil {
-				return explain("delete the outdated Deployment/"+d.Name, err)
+				return provisioner.Explain("delete the outdated Deployment/"+d.Name, err)
 			}
 		}
 	}
-	found, err := pods.List(ctx, metav1.ListOptions{LabelSelector: executorTypeLabel})
+	found, err := pods.List(ctx, metav1.ListOptions{LabelSelector: fission.ExecutorTypeLabel})
 	if err != nil {
-		return explain("list the function pods", err)
+		return provisioner.Explain("list the function pods", err)
 	}
 	for _, pod := range found.Items {
 		if len(pod.OwnerReferences) > 0 || !b.hasOldFetcher(&pod.Spec) {
 			continue
 		}
 		if err := ignoreGone(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})); err != nil {
-			return explain("delete the outdated Pod/"+pod.Name, err)
+			return provisioner.Explain("delete the outdated Pod/"+pod.Name, err)
 		}
 	}
 	return nil
 }
 
-func (b *backend) hasOldFetcher(pod *corev1.PodSpec) bool {
-	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == fetcherContainer && c.Image != b.fetcherImage })
+func (b *Backend) hasOldFetcher(pod *corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == fetcherContainer && c.Image != b.FetcherImage })
 }
 
 func ignoreGone(err error) error {

@@ -1,6 +1,6 @@
 // Package executorclient is how a router pod calls the executor shards, the stock Fission executors that each serve one
 // namespace. It dials the gateway of the pod that runs the shard directly, because a Service keeps routing to a pod for
-// a moment after it is gone. The invoker borrows functions' addresses through a Source, and router shards use Handler.
+// a moment after it is gone. The invoker borrows functions' addresses through a Source.
 package executorclient
 
 import (
@@ -15,6 +15,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"nswatcher/internal/notify"
 )
 
 const (
@@ -32,7 +36,6 @@ var errNoHolder = errors.New("the pod that runs its shard holds no Lease")
 type Holder struct {
 	Address string
 	// UID is the pod's UID. Replies must carry it in PodHeader, because a dead pod's IP may be reused by any other pod.
-	// It is empty for an older sidecar, which does not send the header.
 	UID string
 }
 
@@ -43,7 +46,7 @@ type Reply struct {
 	// Refusal is the gateway's reason, and empty if a shard has answered.
 	Refusal   string
 	Contended bool
-	// loan is the value of LoanHeader, which an older gateway does not send.
+	// loan is the value of LoanHeader.
 	loan string
 }
 
@@ -60,6 +63,7 @@ type Client struct {
 	transport *http.Transport
 	// returning counts the slots that are being returned to the executor.
 	returning atomic.Int64
+	returned  notify.Signal
 
 	mu sync.Mutex
 	// terms holds each pod's current term, by the name that PodOf returns.
@@ -116,9 +120,12 @@ func (c *Client) SetShardPod(name string, holder Holder) {
 
 // AwaitReturns waits until the slots of all closed Sources are back with the executor, or ctx ends.
 func (c *Client) AwaitReturns(ctx context.Context) {
-	for c.returning.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(firstRetry)
-	}
+	c.returned.Await(ctx, func() bool { return c.returning.Load() == 0 })
+}
+
+func (c *Client) finishReturn() {
+	c.returning.Add(-1)
+	c.returned.Broadcast()
 }
 
 func (c *Client) current(namespace string) (Holder, context.Context) {
@@ -141,7 +148,9 @@ func (c *Client) Ping(ctx context.Context, namespace string) error {
 // router does, but without its pauses of several seconds. header may be nil.
 func (c *Client) Call(ctx context.Context, namespace, call string, header http.Header, body []byte) (Reply, error) {
 	var giveUp time.Time
-	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRetry), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(longestRetry), backoff.WithMaxElapsedTime(0))
+	for {
 		holder, termCtx := c.current(namespace)
 		reply, err := c.attempt(ctx, termCtx, holder, "/ns/"+namespace+"/v2/"+call, header, body)
 		if err == nil {
@@ -154,7 +163,7 @@ func (c *Client) Call(ctx context.Context, namespace, call string, header http.H
 			return Reply{}, fmt.Errorf("the executor of namespace %s cannot be reached: %w", namespace, err)
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		case <-termCtx.Done():
 		case <-ctx.Done():
 		}
@@ -177,7 +186,6 @@ func (c *Client) attempt(ctx, termCtx context.Context, holder Holder, path strin
 		request.Header = header.Clone()
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set(DirectHeader, "true")
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return Reply{}, err
@@ -194,7 +202,7 @@ func (c *Client) attempt(ctx, termCtx context.Context, holder Holder, path strin
 	// Fission's executor never answers 502 or 503, so these come from the gateway.
 	unavailable := reply.Status == http.StatusBadGateway || reply.Status == http.StatusServiceUnavailable
 	switch {
-	case holder.UID != "" && response.Header.Get(PodHeader) != holder.UID:
+	case response.Header.Get(PodHeader) != holder.UID:
 		return Reply{}, fmt.Errorf("%s no longer belongs to the executor's pod", holder.Address)
 	case unavailable && reply.Refusal == "":
 		return Reply{}, errors.New(strings.TrimSpace(string(reply.Body)))

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/fission"
@@ -41,6 +43,11 @@ func untraced() http.Header {
 type ExecutorError struct{ Reply }
 
 func (e *ExecutorError) Error() string { return strings.TrimSpace(string(e.Body)) }
+
+// IsAboutFunction is true if the executor has tried to start the function, and could not.
+func (e *ExecutorError) IsAboutFunction() bool {
+	return e.Refusal == "" && !slices.Contains([]int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable}, e.Status)
+}
 
 // Source lends the addresses of one version of a Function.
 type Source interface {
@@ -112,14 +119,15 @@ func (f *function) getAddress(ctx context.Context, header http.Header, needed fu
 	defer cancel()
 	header.Set(FunctionHeader, f.key)
 	header.Set(LongestLoanHeader, f.longestLoan)
-	for paused, failurePause := time.Duration(0), firstPause; ; {
+	afterFailure := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0))
+	for paused := time.Duration(0); ; {
 		reply, err := f.client.Call(ctx, f.namespace, AddressCall, header, f.whole)
 		if err != nil || reply.Status == http.StatusOK {
 			return reply, err
 		}
 		pause := busyPause
 		if reply.Status != http.StatusTooManyRequests {
-			pause, failurePause = failurePause, 2*failurePause
+			pause = afterFailure.NextBackOff()
 		}
 		if paused += pause; !reply.IsRetryable() || paused > retryBudget {
 			return reply, &ExecutorError{reply}
@@ -186,7 +194,7 @@ func (singleUse) Close() {}
 func (s singleUseSlot) release(bool) {
 	s.client.returning.Add(1)
 	go func() {
-		defer s.client.returning.Add(-1)
+		defer s.client.finishReturn()
 		_ = s.returnSlot(s.lent) // An executor that cannot be reached has forgotten the slot.
 	}()
 }

@@ -213,7 +213,7 @@ func (p *pods) giveBack(s *slot, works bool) {
 	replace := works && !p.closed && !p.contended && time.Since(s.lastUsed) < busyWithin
 	p.client.returning.Add(1)
 	go func() {
-		defer p.client.returning.Add(-1)
+		defer p.client.finishReturn()
 		if works {
 			defer p.watchReachability(func(outage context.Context) { p.lendDuring(outage, s) })()
 		}

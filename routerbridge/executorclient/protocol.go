@@ -19,8 +19,6 @@ const (
 
 // The headers of a request to the gateway.
 const (
-	// DirectHeader tells a gateway that does not hold the Lease to refuse the call, and not to pass it on.
-	DirectHeader = "X-Nswatcher-Forwarded"
 	// FunctionHeader has the metadata, as JSON, by which the executor identifies a version of a Function.
 	FunctionHeader = "X-Nswatcher-Function"
 	// LongestLoanHeader has the duration after which the gateway assumes that the router holding a slot has died.

@@ -12,19 +12,19 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"nswatcher/internal/buffers"
-	"nswatcher/internal/proxying"
+	"nswatcher/internal/proxy"
+	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/executorclient"
 )
 
-// connectionWait is the pause between tries for a call that may not dial and finds all open connections in use.
+// connectionWait is the pause before a call whose address was not confirmed asks for another.
 const connectionWait = 5 * time.Millisecond
 
 var (
-	copyBuffers  = &buffers.Pool{Size: 32 << 10}
+	copyBuffers  = &proxy.Buffers{Size: 32 << 10}
 	errNoAddress = errors.New("the executor gave no address for the function")
 	// proxyLog is at debug level, because an interrupted response is caused by the function or the caller.
-	proxyLog = proxying.DebugLog()
+	proxyLog = proxy.DebugLog()
 
 	errUpgradeRefused = errors.New("the request is no WebSocket handshake in the one spelling that Fission accepts")
 )
@@ -41,6 +41,8 @@ type call struct {
 	span   trace.Span
 	began  time.Time
 	status int
+	// outcome is how far the call has got.
+	outcome Outcome
 	// endTry cancels the function's timeout and frees the connection. It is nil until the function has responded.
 	endTry func()
 }
@@ -52,34 +54,37 @@ func (c *call) proxy(w http.ResponseWriter) {
 			c.endTry()
 		}
 	}()
-	proxy := httputil.ReverseProxy{
+	forwarder := httputil.ReverseProxy{
 		Rewrite: c.rewrite, Transport: c, ModifyResponse: c.accept, ErrorHandler: c.fail, BufferPool: copyBuffers, ErrorLog: proxyLog,
 	}
-	proxy.ServeHTTP(w, c.request)
+	forwarder.ServeHTTP(w, c.request)
 }
 
 // RoundTrip tries again only while no byte of the request has been sent.
 func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
-	var body *proxying.Body
+	var body *proxy.Body
 	if request.Body != nil {
-		body = proxying.Lend(request.Body)
+		body = proxy.Lend(request.Body)
 		request.Body = body
 	}
 	dialTimeout := c.Config.dialTimeout
 	for tries := 1; ; {
 		loan, err := c.function.source.Borrow(c.ctx, c.traceHeader)
 		if err != nil {
+			c.outcome = Refused
+			if refusal, answered := errors.AsType[*executorclient.ExecutorError](err); answered && refusal.IsAboutFunction() {
+				c.outcome = CannotRun
+			}
 			return nil, fmt.Errorf("%w: %w", errNoAddress, err)
 		}
 		pause := connectionWait
 		switch conn, err := c.function.connections.get(c.ctx, loan, dialTimeout, c.Config.tcpKeepAlive); {
-		case errors.Is(err, errAllInUse):
-			loan.Return()
-		case errors.Is(err, errNoneOpen):
+		case errors.Is(err, errUnconfirmed):
 			loan.Discard()
 		case err != nil:
 			loan.Discard()
 			if tries++; tries > c.Config.maxTries {
+				c.outcome = Unreachable
 				return nil, err
 			}
 			pause, dialTimeout = dialTimeout, dialTimeout*time.Duration(c.Config.dialTimeoutFactor)
@@ -88,6 +93,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 			// Like Fission, free the pod for the next call when the reply begins, so that streams can share one.
 			loan.Return()
 			if !unsent || body.WasRead() {
+				c.outcome = Unanswered
 				return response, err
 			}
 			pause = 0
@@ -105,6 +111,7 @@ func (c *call) send(conn *connection, request *http.Request, address string) (_ 
 	ctx, cancel := context.WithTimeout(request.Context(), c.function.spec.CallTimeout())
 	request = request.WithContext(ctx)
 	request.URL.Host, request.Host = address, address
+	request.Close = !conn.owner.keepAlive && !isWebSocket(c.request)
 	span := c.startClientSpan(request)
 
 	written := conn.written.Load()
@@ -116,7 +123,7 @@ func (c *call) send(conn *connection, request *http.Request, address string) (_ 
 		cancel()
 		return nil, unsent, err
 	}
-	reusable := !response.Close && response.StatusCode != http.StatusSwitchingProtocols
+	reusable := !request.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
 	c.endTry = func() {
 		cancel()
 		conn.finish(reusable)
@@ -128,8 +135,16 @@ func (c *call) accept(response *http.Response) error {
 	if response.StatusCode == http.StatusSwitchingProtocols && !isWebSocket(c.request) {
 		return errUpgradeRefused
 	}
+	delete(response.Header, delivery.ResultHeader)
+	c.conclude(Answered)
 	c.record(response.StatusCode)
 	return nil
+}
+
+// conclude reports whether to write the reply.
+func (c *call) conclude(outcome Outcome) bool {
+	c.outcome = outcome
+	return c.route.BeforeReply == nil || c.route.BeforeReply(outcome)
 }
 
 // isWebSocket is as strict as Fission, which refuses "Connection: keep-alive, Upgrade".
@@ -148,7 +163,7 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	refusal, refused := errors.AsType[*executorclient.ExecutorError](err)
 	switch {
 	case c.ctx.Err() != nil:
-		status, text = proxying.StatusClientClosed, proxying.ClientClosedText
+		status, text = proxy.StatusClientClosed, proxy.ClientClosedText
 	case refused && refusal.Refusal != "":
 		w.Header().Set("Retry-After", "1")
 		status, text = http.StatusServiceUnavailable, "nswatcher: "+refusal.Refusal+", as the namespace's conditions explain"
@@ -157,10 +172,12 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	case errors.Is(err, errNoAddress) && c.Config.debug:
 		text = err.Error()
 	}
-	if status != proxying.StatusClientClosed {
+	if status != proxy.StatusClientClosed {
 		slog.WarnContext(c.ctx, "a call to a function failed", "namespace", c.route.Namespace, "function", c.function.Name, "error", err)
 	}
-	c.record(status)
+	if c.record(status); !c.conclude(c.outcome) {
+		return
+	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, text)

@@ -10,27 +10,31 @@ import (
 	"sync/atomic"
 	"time"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/routerbridge/executorclient"
 )
 
 const (
+	// keepAliveAnnotation on a Function says that its server can take several requests on one connection. Fission's router
+	// never sends a second one, so other servers may, for example, take an unread body for the start of the next request.
+	keepAliveAnnotation = names.AnnotationPrefix + "keep-alive"
 	// reuseWithin is how long a connection may be idle and still be reused. It is far below any server's idle timeout,
 	// because a request that is sent just as the server closes the connection cannot be retried.
 	reuseWithin = 50 * time.Millisecond
 	// serviceConnectionAge limits the reuse of connections to a Service, so that calls reach new pods and leave terminating ones.
 	serviceConnectionAge = 200 * time.Millisecond
-	// keepOpenFor is how long idle connections stay open, for calls that may not dial (see Loan.MayDial).
-	keepOpenFor = 30 * time.Second
+	// keepOpenFor is how long idle connections stay open.
+	keepOpenFor = time.Second
 )
 
-var (
-	errAllInUse = errors.New("all open connections are in use")
-	errNoneOpen = errors.New("no connection is open, and the executor has not confirmed the address")
-)
+var errUnconfirmed = errors.New("neither the executor nor the pod has confirmed the address")
 
 // connections is the connection pool for one version of a function. http.Transport's pool is unsuitable, because it
 // offers no control over when it dials, and it retries some requests.
 type connections struct {
+	keepAlive bool
+	witnesses witnesses
+
 	mu    sync.Mutex
 	peers map[string]*peer
 }
@@ -54,8 +58,11 @@ type connection struct {
 }
 
 func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTimeout, tcpKeepAlive time.Duration) (*connection, error) {
-	if c, err := cs.reuse(loan); c != nil || !loan.MayDial {
-		return c, err
+	if !loan.IsService && !cs.witnesses.confirm(ctx, loan.Address, loan.MayDial) {
+		return nil, errUnconfirmed
+	}
+	if c := cs.reuse(loan); c != nil {
+		return c, nil
 	}
 	c := &connection{owner: cs, address: loan.Address, opened: time.Now()}
 	transport := http.Transport{
@@ -89,28 +96,22 @@ func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTi
 	return c, nil
 }
 
-func (cs *connections) reuse(loan executorclient.Loan) (*connection, error) {
+func (cs *connections) reuse(loan executorclient.Loan) *connection {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	p := cs.peers[loan.Address]
-	for p != nil && len(p.idle) > 0 {
-		last := len(p.idle) - 1
-		c := p.idle[last]
-		p.idle = slices.Delete(p.idle, last, last+1)
-		c.expiry.Stop()
-		fresh := time.Since(c.idleSince) < reuseWithin && (!loan.IsService || time.Since(c.opened) < serviceConnectionAge)
-		if c.Err() == nil && (fresh || !loan.MayDial) {
-			return c, nil
-		}
-		cs.close(c)
-		if loan.MayDial {
-			break // The one that is dialled now takes its place.
-		}
+	if p == nil || len(p.idle) == 0 {
+		return nil
 	}
-	if p != nil && p.open > 0 {
-		return nil, errAllInUse
+	last := len(p.idle) - 1
+	c := p.idle[last]
+	p.idle = slices.Delete(p.idle, last, last+1)
+	c.expiry.Stop()
+	if c.Err() == nil && time.Since(c.idleSince) < reuseWithin && (!loan.IsService || time.Since(c.opened) < serviceConnectionAge) {
+		return c
 	}
-	return nil, errNoneOpen
+	cs.close(c)
+	return nil
 }
 
 // finish ends a call's use of the connection.

@@ -6,6 +6,7 @@ package invoker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -20,7 +21,8 @@ import (
 
 const stopTimeout = 2 * time.Second
 
-var errFunctionGone = errors.New("the function has been deleted")
+// errFunctionGone has the text with which Fission's router answers a trigger whose function is missing.
+var errFunctionGone = errors.New("404 page not found")
 
 // Route is what a request has matched.
 type Route struct {
@@ -31,7 +33,27 @@ type Route struct {
 	// Template is the path as Fission's metrics name it, and Variables are its values in this request.
 	Template  string
 	Variables map[string]string
+	// BeforeReply, if set, hears the outcome before the reply begins. If the request has not been
+	// sent, it can return false to have nothing written, and then try again.
+	BeforeReply func(Outcome) bool
 }
+
+// Outcome says how far a call got.
+type Outcome int
+
+// The outcomes.
+const (
+	// Refused is a call that the platform did not take, or for which it found no executor.
+	Refused Outcome = iota
+	// CannotRun is a call to a function that is missing or does not start, or that lacks its token.
+	CannotRun
+	// Unreachable is a call to an address that accepted no connection.
+	Unreachable
+	// Unanswered is a call that was sent, and then timed out or lost its connection.
+	Unanswered
+	// Answered is a call to which the function replied.
+	Answered
+)
 
 // Options is what an Invoker works with.
 type Options struct {
@@ -69,30 +91,29 @@ func New(options Options) *Invoker {
 func (i *Invoker) Metrics() prometheus.Gatherer { return i.metrics.registry }
 
 // Invoke answers a request.
-func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) {
+func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) Outcome {
 	c := &call{Invoker: i, route: route, request: r}
 	c.startSpan()
 	defer c.endSpan()
 	if !isWebSocket(r) {
 		defer i.metrics.beginRequest(route, r.Method).end(&c.status)
 	}
-
-	if status, err := i.Config.authenticate(r); err != nil {
-		c.status = status
+	status, err := i.Config.authenticate(r)
+	if err == nil {
+		switch c.function, err = i.find(route.Namespace, pickFunction(route)); {
+		case err == nil:
+			c.proxy(w)
+			return c.outcome
+		case errors.Is(err, errFunctionGone):
+			status = http.StatusNotFound
+		default:
+			status, err = http.StatusInternalServerError, fmt.Errorf("nswatcher: %w", err)
+		}
+	}
+	if c.status = status; c.conclude(CannotRun) {
 		http.Error(w, err.Error(), status)
-		return
 	}
-	var err error
-	switch c.function, err = i.find(route.Namespace, pickFunction(route)); {
-	case errors.Is(err, errFunctionGone):
-		c.status = http.StatusNotFound
-		http.NotFound(w, r)
-	case err != nil:
-		c.status = http.StatusInternalServerError
-		http.Error(w, "nswatcher: "+err.Error(), c.status)
-	default:
-		c.proxy(w)
-	}
+	return c.outcome
 }
 
 // pickFunction returns the function to call, chosen at random by weight if the trigger has weights.
@@ -142,7 +163,7 @@ func (i *Invoker) find(namespace, name string) (*function, error) {
 	if err != nil {
 		return nil, err
 	}
-	i.functions[key] = &function{WholeFunction: object, spec: spec, source: source}
+	i.functions[key] = &function{WholeFunction: object, spec: spec, source: source, connections: connections{keepAlive: object.Annotations[keepAliveAnnotation] == "true"}}
 	return i.functions[key], nil
 }
 

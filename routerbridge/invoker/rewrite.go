@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/proxying"
+	"nswatcher/internal/proxy"
 )
 
 // rewrite makes the request that a function expects of Fission's router.
 func (c *call) rewrite(r *httputil.ProxyRequest) {
-	proxying.Forward(r)
+	proxy.Forward(r)
 	r.Out.URL.Scheme, r.Out.URL.Path = "http", functionsPath(c.route, r.In.URL.Path)
 
 	header := r.Out.Header

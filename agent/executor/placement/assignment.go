@@ -18,12 +18,6 @@ import (
 	"nswatcher/internal/fission"
 )
 
-const (
-	reasonAssigned = "Assigned"
-	// messageFormat is both written and read. A shard pod's Lease has the name of the pod.
-	messageFormat = "Pod %s runs the executor shard, under Lease %s in term %d."
-)
-
 // Sidecar stands for the executor's sidecar, which holds every namespace that is not assigned to a shard pod.
 var Sidecar = heartbeat.Term{}
 
@@ -32,15 +26,7 @@ func Of(namespace *corev1.Namespace) heartbeat.Term {
 	if namespace == nil {
 		return Sidecar
 	}
-	assignment := condition.Find(namespace, condition.ExecutorPod)
-	if assignment.Type == "" {
-		return Sidecar
-	}
-	var holder heartbeat.Term
-	if _, err := fmt.Sscanf(assignment.Message, messageFormat, &holder.Lease, &holder.UID, &holder.Transitions); err != nil {
-		return Sidecar
-	}
-	return holder
+	return condition.ExecutorPodOf(namespace)
 }
 
 // Assign records the new holder, and removes the previous holder's shard condition. It fails with a conflict if
@@ -53,7 +39,7 @@ func Assign(ctx context.Context, namespaces clientcorev1.NamespaceInterface, man
 		return c.Type == condition.ExecutorPod || c.Type == condition.Shard(fission.Executor)
 	})
 	if to != Sidecar {
-		assignment := condition.True(condition.ExecutorPod, reasonAssigned, fmt.Sprintf(messageFormat, to.Lease, to.UID, to.Transitions))
+		assignment := condition.ForExecutorPod(to)
 		assignment.LastTransitionTime = metav1.Now()
 		conditions = append(conditions, assignment)
 	}

@@ -58,7 +58,7 @@ func (r *Roster) findStaleTerms() (expired []*coordinationv1.Lease, maybeEnded [
 		case !held.endedAt.IsZero():
 		case pod == nil || !isCurrent(pod.lease, term):
 			maybeEnded = append(maybeEnded, term)
-		case min(time.Since(pod.seenAt), steadyFor) > heartbeat.Lapse:
+		case min(pod.Silence(), steadyFor) > heartbeat.Lapse:
 			expired = append(expired, pod.lease)
 		}
 	}
@@ -75,7 +75,7 @@ func (r *Roster) revoke(ctx context.Context, lease *coordinationv1.Lease) {
 	defer cancel()
 	lease = lease.DeepCopy()
 	lease.Spec.HolderIdentity = nil
-	if _, err := r.options.Client.CoordinationV1().Leases(r.options.Home).Update(ctx, lease, metav1.UpdateOptions{}); err == nil {
+	if _, err := r.options.Client.CoordinationV1().Leases(r.options.FissionNamespace).Update(ctx, lease, metav1.UpdateOptions{}); err == nil {
 		slog.Warn("a shard pod has not renewed its Lease, so its namespaces go to other pods", "pod", lease.Name)
 	} else {
 		slog.Debug("cannot revoke a shard pod's Lease", "pod", lease.Name, "error", err)
@@ -86,12 +86,12 @@ func (r *Roster) revoke(ctx context.Context, lease *coordinationv1.Lease) {
 func (r *Roster) hasEnded(ctx context.Context, term heartbeat.Term) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	lease, err := r.options.Client.CoordinationV1().Leases(r.options.Home).Get(ctx, term.Lease, metav1.GetOptions{})
+	lease, err := r.options.Client.CoordinationV1().Leases(r.options.FissionNamespace).Get(ctx, term.Lease, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) {
 		return err == nil && !isCurrent(lease, term)
 	}
 	// If a Lease is deleted, its pod keeps working until the next renewal.
-	_, err = r.options.Client.CoreV1().Pods(r.options.Home).Get(ctx, term.Lease, metav1.GetOptions{})
+	_, err = r.options.Client.CoreV1().Pods(r.options.FissionNamespace).Get(ctx, term.Lease, metav1.GetOptions{})
 	return apierrors.IsNotFound(err) || r.missingFor(term) > heartbeat.Lapse
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lease"
 )
 
 // shardBytes is the room that one more shard is expected to take.
@@ -21,8 +22,8 @@ type Options struct {
 	// Client must stop writing when this pod cannot renew its Lease.
 	Client kubernetes.Interface
 	Leases *Leases
-	// Home is Fission's namespace.
-	Home string
+	// FissionNamespace is Fission's namespace.
+	FissionNamespace string
 	// SteadySince is the time since which this pod has reached the API server without a failure.
 	SteadySince func() time.Time
 	// Orphaned is called for each namespace whose holder's term has ended.
@@ -44,9 +45,15 @@ type Roster struct {
 
 // observedLease is a Lease, and when this pod last saw it change.
 type observedLease struct {
-	lease  *coordinationv1.Lease
-	beat   heartbeat.Beat
-	seenAt time.Time
+	lease *coordinationv1.Lease
+	beat  heartbeat.Beat
+	lease.Observer
+}
+
+func observed(renewed *coordinationv1.Lease) *observedLease {
+	o := &observedLease{lease: renewed, beat: heartbeat.Read(renewed)}
+	o.Observe(renewed)
+	return o
 }
 
 // termState is what is known about a term that holds namespaces.
@@ -71,9 +78,9 @@ func (r *Roster) observeLease(before, after *coordinationv1.Lease) {
 		delete(r.pods, before.Name)
 	case before != nil && before.ResourceVersion == after.ResourceVersion:
 	case IsShardPods(after):
-		r.pods[after.Name] = &observedLease{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
+		r.pods[after.Name] = observed(after)
 	case after.Name == heartbeat.LeaseName(fission.Executor):
-		r.executor = observedLease{lease: after, beat: heartbeat.Read(after), seenAt: time.Now()}
+		r.executor = *observed(after)
 	}
 }
 
@@ -132,16 +139,6 @@ func (r *Roster) IsRespected() bool {
 	return r.executor.lease == nil || r.executor.beat.Places
 }
 
-// AddressOf returns the gateway address of the term's pod, or "" if the term is not current.
-func (r *Roster) AddressOf(term heartbeat.Term) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if pod := r.pods[term.Lease]; pod != nil && heartbeat.TermOf(pod.lease) == term {
-		return holderOf(pod.lease).Address
-	}
-	return ""
-}
-
 // HasRoom reports whether Reserve would find a pod.
 func (r *Roster) HasRoom(from heartbeat.Term) bool {
 	r.mu.Lock()
@@ -184,7 +181,7 @@ func (r *Roster) choose(from heartbeat.Term) (to heartbeat.Term, found bool) {
 // roomOf returns a pod's free memory, less the namespaces assigned since its last heartbeat. It is zero after a missed heartbeat.
 func (r *Roster) roomOf(pod *observedLease, held *termState) int64 {
 	room := pod.beat.Room
-	if room == nil || !isHeld(pod.lease) || time.Since(pod.seenAt) > 2*heartbeat.Interval {
+	if room == nil || !isHeld(pod.lease) || pod.Silence() > 2*heartbeat.Interval {
 		return 0
 	}
 	if held == nil {

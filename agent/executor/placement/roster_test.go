@@ -40,7 +40,7 @@ func roomFor(shards int) *heartbeat.Room {
 
 // rosterOf is told of the Leases by hand, and runs no watch.
 func rosterOf(options Options, leases ...*coordinationv1.Lease) *Roster {
-	options.Leases, options.Home = mirror.New(&cache.ListWatch{}, &coordinationv1.Lease{}, nil), "fission"
+	options.Leases, options.FissionNamespace = mirror.New(&cache.ListWatch{}, &coordinationv1.Lease{}, nil), "fission"
 	r := NewRoster(options)
 	for _, lease := range leases {
 		r.observeLease(nil, lease)

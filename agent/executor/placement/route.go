@@ -20,9 +20,9 @@ import (
 // Leases are those of all sidecars and shard pods.
 type Leases = mirror.Mirror[*coordinationv1.Lease]
 
-// WatchLeases watches nswatcher's Leases in Fission's namespace, home.
-func WatchLeases(client kubernetes.Interface, home string) *Leases {
-	source := mirror.Select(client.CoordinationV1().RESTClient(), "leases", home, names.ManagedByLabel+"="+names.Product, "")
+// WatchLeases watches nswatcher's Leases in Fission's namespace.
+func WatchLeases(client kubernetes.Interface, fissionNamespace string) *Leases {
+	source := mirror.Select(client.CoordinationV1().RESTClient(), "leases", fissionNamespace, names.ManagedByLabel+"="+names.Product, "")
 	return mirror.New(source, &coordinationv1.Lease{}, nil)
 }
 
@@ -53,9 +53,5 @@ func holderOf(lease *coordinationv1.Lease) executorclient.Holder {
 	if !isHeld(lease) || beat.PodIP == "" {
 		return executorclient.Holder{}
 	}
-	holder := executorclient.Holder{Address: net.JoinHostPort(beat.PodIP, strconv.Itoa(names.GatewayPort))}
-	if beat.Fenced {
-		holder.UID = beat.PodUID
-	}
-	return holder
+	return executorclient.Holder{Address: net.JoinHostPort(beat.PodIP, strconv.Itoa(names.GatewayPort)), UID: beat.PodUID}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -128,17 +129,19 @@ func (c *collection) run(ctx context.Context) {
 	c.publish(objects)
 	close(c.loaded)
 
-	stale, pause := map[string]bool{}, firstRetry
+	stale := map[string]bool{}
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRetry), backoff.WithMaxInterval(longestRetry), backoff.WithMaxElapsedTime(0))
 	for objects != nil {
 		var retry <-chan time.Time
 		if c.takeStale(stale); len(stale) > 0 {
 			fresh, err := c.refresh(ctx, objects, stale)
 			if err == nil || errors.Is(err, errTooLarge) {
-				objects, stale, pause = fresh, map[string]bool{}, firstRetry
+				objects, stale = fresh, map[string]bool{}
+				pauses.Reset()
 				c.publish(objects)
 				continue
 			}
-			retry, pause = time.After(pause), min(2*pause, longestRetry)
+			retry = time.After(pauses.NextBackOff())
 		}
 		wake := c.wake
 		if retry != nil {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"os"
@@ -36,14 +35,22 @@ func chain(rules ...Rule) Rule {
 
 // Filter adds the pod's credentials to the requests of open Sessions, and refuses all others.
 type Filter struct {
-	addr     string
+	// Address is where the Filter listens. Set it before Open.
+	Address string
+
 	dir      string
 	upstream http.Handler
 	sessions sync.Map // secret → *Session
 }
 
-// New makes the handler for a listener at addr. Sessions' kubeconfig files go into dir.
-func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
+// New makes a Filter. Sessions' kubeconfig files go into dir.
+func New(config *rest.Config, dir string) (*Filter, error) {
+	upstream, err := Upstream(config)
+	return &Filter{dir: dir, upstream: upstream}, err
+}
+
+// Upstream returns a proxy to the API server that adds the pod's credentials.
+func Upstream(config *rest.Config) (http.Handler, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the API server's address: %w", err)
@@ -52,7 +59,7 @@ func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting the API filter: %w", err)
 	}
-	return &Filter{addr: addr.String(), dir: dir, upstream: &httputil.ReverseProxy{
+	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(server)
 			// The transport then asks for compression itself and undoes it, so rules see plain bodies.
@@ -68,20 +75,18 @@ func New(config *rest.Config, addr net.Addr, dir string) (*Filter, error) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			http.Error(w, "the API server cannot be reached: "+err.Error(), http.StatusServiceUnavailable)
 		},
-	}}, nil
+	}, nil
 }
 
 // Open gives one process access until ctx ends. The first rule is the outermost. The Session is ready
 // once the process watches each of the resources, which an informer does after it has listed them.
 func (f *Filter) Open(ctx context.Context, resources []string, rules ...Rule) (*Session, error) {
-	// client-go sends no token over plain HTTP, so the secret is part of the server's address.
-	secret := rand.Text()
 	session := newSession(filepath.Join(f.dir, "kubeconfig-"+rand.Text()), resources)
-	session.handler = http.StripPrefix("/"+secret, session.noteWatches(chain(rules...)(f.upstream)))
-
-	if err := os.WriteFile(session.kubeconfig, fmt.Appendf(nil, kubeconfig, f.addr, secret), 0o600); err != nil {
-		return nil, fmt.Errorf("writing a shard's kubeconfig: %w", err)
+	secret, err := WriteKubeconfig(session.kubeconfig, f.Address)
+	if err != nil {
+		return nil, err
 	}
+	session.handler = http.StripPrefix("/"+secret, session.noteWatches(chain(rules...)(f.upstream)))
 	f.sessions.Store(secret, session)
 	context.AfterFunc(ctx, func() {
 		f.sessions.Delete(secret)
@@ -100,13 +105,6 @@ func (f *Filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	session.handler.ServeHTTP(w, r)
 }
-
-const kubeconfig = `apiVersion: v1
-kind: Config
-current-context: filter
-contexts: [{name: filter, context: {cluster: filter}}]
-clusters: [{name: filter, cluster: {server: "http://%s/%s"}}]
-`
 
 // smallBuffers replaces the proxy's 32 KiB buffers, because each idle watch holds one.
 type smallBuffers struct{}

@@ -73,11 +73,12 @@ groups:
             {{- range printf `topk(3, nswatcher_tenant_shard_memory_bytes{pod=%q})` $labels.pod | query }}
             Namespace {{ .Labels.tenant }} uses {{ .Value | humanize1024 }}B.{{ end }}
       - alert: NswatcherRequestsFailing
-        expr: sum by (cause) (rate(nswatcher_request_failures_total[5m])) > scalar(sum(rate(nswatcher_requests_total[5m]))) / 100
+        # A function that times out or drops its connection is for its owner to fix.
+        expr: sum by (cause) (rate(nswatcher_request_failures_total{cause!="function"}[5m])) > scalar(sum(rate(nswatcher_requests_total[5m]))) / 100
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: The router's sidecar fails more than one call in a hundred.
+          summary: More than one call in a hundred does not reach its function.
           description: "{{ $value | humanize }} calls a second fail with the cause {{ $labels.cause }}."
       - alert: NswatcherTenantAtCallLimit
         expr: sum by (tenant) (rate(nswatcher_tenant_calls_total{result="limited"}[5m])) > 0

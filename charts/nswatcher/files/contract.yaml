@@ -1,6 +1,13 @@
-# Generated from provisioner/contract*.go by `go test ./provisioner -update`. Do not edit.
+# Generated from provisioner/contract by `go test ./provisioner/contract -update`. Do not edit.
 components:
 - account: fission-executor
+  conditions:
+  - FissionProvisioned
+  - FissionRecord
+  - FissionTrace
+  - FissionWorkloads
+  - FissionExecutorShard
+  - FissionExecutorPod
   role: nswatcher-executor
   rules:
     cluster:
@@ -181,6 +188,20 @@ components:
       - delete
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -189,25 +210,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - coordination.k8s.io
       resources:
@@ -343,6 +345,11 @@ components:
       - create
   tenantRole: nswatcher-executor-tenant
 - account: fission-router
+  conditions:
+  - FissionRouted
+  - FissionRefusedTriggers
+  - FissionReady
+  - FissionRouterShard
   role: nswatcher-router
   rules:
     cluster:
@@ -382,21 +389,6 @@ components:
       - get
     home:
     - apiGroups:
-      - ""
-      resourceNames:
-      - nswatcher
-      resources:
-      - configmaps
-      verbs:
-      - list
-      - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
       - coordination.k8s.io
       resourceNames:
       - nswatcher-router
@@ -404,6 +396,7 @@ components:
       - leases
       verbs:
       - get
+      - create
       - update
     - apiGroups:
       - ""
@@ -412,20 +405,30 @@ components:
       verbs:
       - get
     - apiGroups:
-      - apps
-      resources:
-      - deployments
-      verbs:
-      - list
-      - watch
-    - apiGroups:
       - coordination.k8s.io
       resources:
       - leases
       verbs:
       - list
       - watch
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      verbs:
+      - create
+      - update
+      - delete
 - account: fission-buildermgr
+  conditions:
+  - FissionBuildermgrShard
   role: nswatcher-buildermgr
   rules:
     cluster:
@@ -467,6 +470,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-buildermgr
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -475,27 +494,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-buildermgr
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - apps
       resources:
@@ -548,6 +546,8 @@ components:
       - delete
   tenantRole: nswatcher-buildermgr-tenant
 - account: fission-timer
+  conditions:
+  - FissionTimerShard
   role: nswatcher-timer
   rules:
     cluster:
@@ -588,6 +588,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-timer
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -596,27 +612,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-timer
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - apps
       resources:
@@ -633,6 +628,8 @@ components:
       - list
   tenantRole: nswatcher-timer-tenant
 - account: fission-kubewatcher
+  conditions:
+  - FissionKubewatcherShard
   role: nswatcher-kubewatcher
   rules:
     cluster:
@@ -673,6 +670,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-kubewatcher
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -681,27 +694,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-kubewatcher
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - apps
       resources:
@@ -732,6 +724,8 @@ components:
       - watch
   tenantRole: nswatcher-kubewatcher-tenant
 - account: fission-kafka
+  conditions:
+  - FissionKafkaShard
   role: nswatcher-kafka
   rules:
     cluster:
@@ -772,6 +766,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-kafka
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -780,27 +790,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-kafka
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - apps
       resources:
@@ -817,6 +806,8 @@ components:
       - list
   tenantRole: nswatcher-kafka-tenant
 - account: fission-keda
+  conditions:
+  - FissionKedaShard
   role: nswatcher-keda
   rules:
     cluster:
@@ -857,6 +848,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-keda
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -866,30 +873,16 @@ components:
       - list
       - watch
     - apiGroups:
-      - coordination.k8s.io
+      - apps
       resources:
-      - leases
+      - deployments
       verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-keda
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
+      - list
+      - watch
     - apiGroups:
       - ""
       resources:
       - pods
-      verbs:
-      - get
-    - apiGroups:
-      - apps
-      resources:
-      - deployments
       verbs:
       - list
       - watch
@@ -928,6 +921,8 @@ components:
       - delete
   tenantRole: nswatcher-keda-tenant
 - account: fission-canaryconfig
+  conditions:
+  - FissionCanaryconfigShard
   role: nswatcher-canaryconfig
   rules:
     cluster:
@@ -968,6 +963,22 @@ components:
       - watch
     home:
     - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-canaryconfig
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
+    - apiGroups:
       - ""
       resourceNames:
       - nswatcher
@@ -976,27 +987,6 @@ components:
       verbs:
       - list
       - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-canaryconfig
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
     - apiGroups:
       - apps
       resources:
@@ -1019,26 +1009,6 @@ components:
   rules:
     cluster:
     - apiGroups:
-      - ""
-      resources:
-      - namespaces
-      verbs:
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - namespaces/status
-      verbs:
-      - patch
-    - apiGroups:
-      - ""
-      resources:
-      - events
-      verbs:
-      - create
-      - patch
-    - apiGroups:
       - fission.io
       resources:
       - packages
@@ -1046,6 +1016,22 @@ components:
       - list
       - watch
     home:
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-storagesvc
+      resources:
+      - leases
+      verbs:
+      - get
+      - create
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - pods
+      verbs:
+      - get
     - apiGroups:
       - ""
       resourceNames:
@@ -1056,33 +1042,12 @@ components:
       - list
       - watch
     - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
-      verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - nswatcher-storagesvc
-      resources:
-      - leases
-      verbs:
-      - get
-      - update
-    - apiGroups:
       - ""
       resources:
-      - pods
+      - events
       verbs:
-      - get
-    - apiGroups:
-      - apps
-      resources:
-      - deployments
-      verbs:
-      - list
-      - watch
+      - create
+      - patch
 delegates:
 - account: fission-fetcher
   role: nswatcher-fetcher
@@ -1197,7 +1162,6 @@ injector:
       resources:
       - leases
       verbs:
-      - create
       - list
       - watch
     - apiGroups:
@@ -1208,6 +1172,7 @@ injector:
       - leases
       verbs:
       - get
+      - create
       - update
   rolling:
     home:
@@ -1277,6 +1242,10 @@ injector:
       - list
       - watch
       - update
+injectorConditions:
+- FissionSidecars
+- FissionArchives
+- FissionReady
 tenantControllerBindings:
 - fission-fetcher
 - fission-builder

@@ -24,16 +24,29 @@ app.kubernetes.io/component: injector
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
 {{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "shardPods" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
+{{- if ne (dig "engine" "bridge" (default dict .Values.routes)) "bridge" -}}
+{{- fail "routes.engine has been removed, because the sidecar now always calls managed functions itself: delete it from your values. For a build of Fission that must route them, set mode=provision-only." -}}
+{{- end -}}
 {{- $telemetry := dict -}}
 {{- range $name, $value := .Values.telemetry }}{{ $_ := set $telemetry $name (toString $value) }}{{ end -}}
 {{- set $settings "telemetry" $telemetry | toJson -}}
 {{- end }}
 
-{{/* "true" when an isolation feature is on, else empty. Takes the root context and the feature's name. */}}
+{{/*
+How far an isolation feature applies: "strict", "standard", or empty if it is off. Takes the root context and the feature's name.
+internal/settings/isolation.go has the same rule.
+*/}}
 {{- define "nswatcher.isolates" -}}
 {{- $values := (first .).Values -}}
-{{- $part := get (default dict $values.isolate) (last .) -}}
-{{- if ternary $part (eq (toString $values.isolation) "strict") (kindIs "bool" $part) }}true{{ end -}}
+{{- $feature := get (default dict $values.isolate) (last .) -}}
+{{- if kindIs "bool" $feature }}{{ ternary "strict" "" $feature }}
+{{- else if ne (toString $values.isolation) "none" }}{{ $values.isolation | default "standard" }}
+{{- end -}}
+{{- end }}
+
+{{/* CEL: the request is for a static namespace. Fission's chart gives kubewatcher this permission only there, and a namespace's admin cannot grant it. */}}
+{{- define "nswatcher.isStatic" -}}
+authorizer.serviceAccount({{ toJson .Release.Namespace }}, 'fission-kubewatcher').group('apiextensions.k8s.io').resource('customresourcedefinitions').namespace(request.namespace).check('watch').allowed()
 {{- end }}
 
 {{/* All that injection depends on, as JSON. */}}
@@ -52,8 +65,7 @@ app.kubernetes.io/component: injector
 {{- define "nswatcher.shape" -}}
 {{- $injection := include "nswatcher.injection" . | fromJson -}}
 {{- $shape := pick $injection.settings "mode" "fissionVersion" "telemetry" -}}
-{{- $_ := set $shape "routes" (pick (default dict $injection.settings.routes) "engine" "drainDelay" "drainTimeout") -}}
-{{- $_ := set $shape "isolate" (dict "archives" (include "nswatcher.isolates" (list . "archives") | empty | not)) -}}
+{{- $_ := set $shape "routes" (pick (default dict $injection.settings.routes) "drainDelay" "drainTimeout") -}}
 {{- set $injection "settings" $shape | toJson -}}
 {{- end }}
 

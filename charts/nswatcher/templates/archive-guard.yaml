@@ -1,6 +1,6 @@
 {{- if .Values.archiveGuard.enabled -}}
-# Injected pods always pass this policy. It stays after an uninstall, because upgrading Fission would then
-# turn its pruner back on, which deletes the archives of every namespace that is not on Fission's list.
+# Injected pods always pass this policy. The uninstall hook keeps it while a tenant has archives, because upgrading Fission
+# would then turn its pruner back on, which deletes the archives of every namespace that is not on Fission's list.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

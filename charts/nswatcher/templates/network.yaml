@@ -15,6 +15,19 @@ rules:
     resources: [clusterroles]
     resourceNames: [nswatcher-network]
     verbs: [get]
+  # A NetworkPolicy would override or widen the policies of these APIs.
+  - apiGroups: [policy.networking.k8s.io]
+    resources: [baselineadminnetworkpolicies, clusternetworkpolicies]
+    verbs: [list]
+  - apiGroups: [cilium.io]
+    resources: [ciliumnetworkpolicies, ciliumclusterwidenetworkpolicies]
+    verbs: [list]
+  - apiGroups: [crd.projectcalico.org]
+    resources: [networkpolicies, globalnetworkpolicies]
+    verbs: [list]
+  - apiGroups: [crd.antrea.io]
+    resources: [networkpolicies, clusternetworkpolicies]
+    verbs: [list]
 {{ include "nswatcher.binding" (merge (dict "kind" "ClusterRole" "name" "nswatcher-network") $injector) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

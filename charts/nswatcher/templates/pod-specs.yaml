@@ -1,8 +1,10 @@
 {{- /*
 Fission uses its own permissions to create pods from a tenant's specs. This policy restricts those specs to
-the baseline Pod Security Standard, Fission's ServiceAccounts and the tenant's own namespace. internal/cli/check/podspecs.go has the same rules.
+the baseline Pod Security Standard and the tenant's own namespace, and under strict isolation to Fission's ServiceAccounts.
+internal/cli/check/podspecs.go has the same rules.
 */}}
-{{- if include "nswatcher.isolates" (list . "podSpecs") }}
+{{- $level := include "nswatcher.isolates" (list . "podSpecs") }}
+{{- if $level }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -25,6 +27,10 @@ spec:
       expression: >-
         request.operation == 'CREATE' || dyn(object).spec != dyn(oldObject).spec ||
         object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+    {{- if eq $level "standard" }}
+    - name: is-not-static
+      expression: {{ printf "!%s" (include "nswatcher.isStatic" .) | quote }}
+    {{- end }}
   variables:
     - name: spec
       expression: dyn(object).spec
@@ -73,10 +79,12 @@ spec:
       expression: >-
         variables.actions.all(group, group.all(actions, actions.all(action,
           action.?httpGet.?host.orValue('') == '' && action.?tcpSocket.?host.orValue('') == '')))
+    {{- if eq $level "strict" }}
     - reason: Forbidden
       message: "a function's pod may not run as another ServiceAccount: remove serviceAccountName"
       expression: >-
         variables.pods.all(pod, ['serviceAccountName', 'serviceAccount'].all(field, pod[?field].orValue('') in ['', 'fission-fetcher', 'fission-builder']))
+    {{- end }}
     - reason: Forbidden
       message: "a function's pod may add only the capabilities of Pod Security's baseline: remove the others from capabilities.add"
       expression: >-

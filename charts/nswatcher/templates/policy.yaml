@@ -6,12 +6,13 @@ A JSON string or list is also a CEL literal, which is how values get into the ex
 {{- $contract := .Files.Get "files/contract.yaml" | fromYaml }}
 {{- $home := .Release.Namespace }}
 {{- $executor := printf "system:serviceaccount:%s:fission-executor" $home }}
-{{- $writers := list (printf "system:serviceaccount:%s:nswatcher-injector" $home) }}
+{{- $injector := printf "system:serviceaccount:%s:nswatcher-injector" $home }}
+{{- $conditions := dict $injector $contract.injectorConditions }}
 {{- $accounts := list }}
 {{- $roles := dict }}
 {{- $bindings := dict }}
 {{- range $contract.components }}
-  {{- $writers = append $writers (printf "system:serviceaccount:%s:%s" $home .account) }}
+  {{- $_ := set $conditions (printf "system:serviceaccount:%s:%s" $home .account) (default list .conditions) }}
   {{- if .tenantRole }}
     {{- $_ := set $bindings .role (dict "kind" "ClusterRole" "role" .tenantRole "account" .account) }}
   {{- end }}
@@ -125,12 +126,18 @@ spec:
         resources: [namespaces/status]
   matchConditions:
     - name: by-fission-or-the-injector
-      expression: request.userInfo.username in {{ toJson $writers }}
+      expression: request.userInfo.username in {{ keys $conditions | sortAlpha | toJson }}
   variables:
-    - name: others
-      expression: object.status.?conditions.orValue([]).filter(c, !c.type.startsWith('Fission'))
-    - name: othersBefore
-      expression: oldObject.status.?conditions.orValue([]).filter(c, !c.type.startsWith('Fission'))
+    - name: own
+      expression: >-
+        { {{- range $account, $types := $conditions }}{{ toJson $account }}: dyn({{ toJson $types }}), {{ end -}} }[request.userInfo.username]
+    - name: now
+      expression: object.status.?conditions.orValue([])
+    - name: before
+      expression: oldObject.status.?conditions.orValue([])
+    # These two remove the conditions that were copied from another namespace, or that an uninstalled component has left.
+    - name: cleansUp
+      expression: request.userInfo.username in {{ list $executor $injector | toJson }}
   validations:
     - reason: Forbidden
       message: nswatcher does not change a namespace's metadata through its status
@@ -140,9 +147,10 @@ spec:
         object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
         object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
     - reason: Forbidden
-      message: nswatcher writes only conditions whose type starts with Fission
+      message: each of Fission's ServiceAccounts writes only its own conditions
       expression: >-
-        variables.others.all(c, c in variables.othersBefore) && variables.othersBefore.all(c, c in variables.others)
+        variables.now.all(c, c.type in variables.own || c in variables.before) &&
+        variables.before.all(c, c.type in variables.own || c in variables.now || (variables.cleansUp && c.type.startsWith('Fission')))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -191,7 +199,7 @@ spec:
     resourceRules:
       - apiGroups: [coordination.k8s.io]
         apiVersions: [v1]
-        operations: [UPDATE]
+        operations: [CREATE, UPDATE]
         resources: [leases]
   matchConditions:
     - name: by-the-executor
@@ -201,7 +209,33 @@ spec:
       message: the executor changes only its own Lease and those of the shard pods
       # Fission 1.27 has a Lease of its own.
       expression: >-
-        request.name in ['nswatcher-executor', 'fission-executor'] || request.name.startsWith('nswatcher-shards-')
+        object.metadata.name in ['nswatcher-executor', 'fission-executor'] || object.metadata.name.startsWith('nswatcher-shards-')
+---
+# The router keeps a ConfigMap for each namespace, so RBAC cannot restrict it to them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-route-claims
+  labels:
+    {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ $home | quote }}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [configmaps]
+  matchConditions:
+    - name: by-the-router
+      expression: request.userInfo.username == {{ printf "system:serviceaccount:%s:fission-router" $home | toJson }}
+  validations:
+    - reason: Forbidden
+      message: the router changes only the ConfigMaps that record its routes
+      expression: request.name.startsWith('nswatcher-routes-')
 ---
 # RBAC cannot tell a dry run from a real request.
 apiVersion: admissionregistration.k8s.io/v1
@@ -223,12 +257,12 @@ spec:
         resources: [pods]
   matchConditions:
     - name: by-the-injector
-      expression: request.userInfo.username == {{ first $writers | toJson }}
+      expression: request.userInfo.username == {{ toJson $injector }}
   validations:
     - reason: Forbidden
       message: the injector creates pods only as dry runs
       expression: request.?dryRun.orValue(false)
-{{- range list "provisioning" "conditions" "tenants" "leases" "dry-runs" }}
+{{- range list "provisioning" "conditions" "tenants" "leases" "route-claims" "dry-runs" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

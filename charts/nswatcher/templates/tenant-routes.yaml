@@ -1,12 +1,12 @@
 {{- /*
 On Fission 1.27 no request passes through the sidecar, so admission enforces the rules for routes.
 The chart cannot know Fission's version. These policies ask the authorizer whether Fission has a tenant controller.
-routerbridge/rules.go has the same rules of confinement.
+routerbridge/routes/rules.go has the same rules of confinement.
 */}}
 {{- if .Values.admissionPolicy.enabled }}
 {{- $home := toJson .Release.Namespace }}
 {{- $hasTenants := printf "authorizer.serviceAccount(%s, 'fission-tenant-controller').group('fission.io').resource('fissiontenants').check('watch').allowed()" $home }}
-{{- $confined := or .Values.routes.confine (include "nswatcher.isolates" (list . "routes")) }}
+{{- $confined := or .Values.routes.confine (eq (include "nswatcher.isolates" (list . "routes")) "strict") }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -30,13 +30,12 @@ spec:
     - name: annotations
       expression: namespaceObject.metadata.?annotations.orValue({})
     # Fission's router also serves unlabelled namespaces, so only static ones are exempt.
-    # Fission's chart gives kubewatcher this permission only there, and a namespace's admin cannot grant it.
     - name: isFree
       expression: >-
         variables.annotations[?'nswatcher.fission.io/confine'].orValue('{{ if $confined }}true{{ else }}false{{ end }}') == 'false' ||
-        authorizer.serviceAccount({{ $home }}, 'fission-kubewatcher').group('apiextensions.k8s.io').resource('customresourcedefinitions').namespace(request.namespace).check('watch').allowed()
+        {{ include "nswatcher.isStatic" . }}
     - name: listed
-      expression: variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, host.trim())
+      expression: variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, host.trim().lowerAscii())
     - name: spec
       expression: dyn(object).spec
     - name: trigger
@@ -64,7 +63,7 @@ spec:
       message: "this namespace is confined, and the trigger names a host that is not listed: have it added to the namespace's annotation nswatcher.fission.io/hosts"
       expression: >-
         variables.isFree || variables.claims.all(claim, claim.host == '' || variables.listed.exists(host,
-          host == claim.host || (host.startsWith('*.') && claim.host.endsWith(host.substring(1)))))
+          host == claim.host.lowerAscii() || (host.startsWith('*.') && claim.host.lowerAscii().endsWith(host.substring(1)))))
     - reason: Forbidden
       messageExpression: >-
         'this namespace is confined, and the trigger has a path outside /' + request.namespace +
@@ -101,7 +100,39 @@ spec:
         request.options.?fieldManager.orValue('') == 'nswatcher' || request.options.?preconditions.?uid.hasValue() ||
         (request.operation == 'UPDATE' && object.spec == oldObject.spec &&
           object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}))
-{{- range list "routes" "ingresses" }}
+---
+# The router of the Fission after 1.27 sends a function's calls to the endpoints that have its namespace in this label.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatcher-endpoints
+  labels: {{- include "nswatcher.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: functionNamespace, operator: Exists}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [services, endpoints]
+      - apiGroups: [discovery.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [endpointslices]
+  matchConditions:
+    - name: not-by-fission-or-kubernetes
+      expression: >-
+        !(request.userInfo.username in [{{ printf "system:serviceaccount:%s:fission-executor" .Release.Namespace | toJson }}, 'system:kube-controller-manager']) &&
+        !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        'the label functionNamespace would give this object the calls of another namespace: set it to ' + request.namespace + ', or remove it'
+      expression: object.metadata.?labels[?'functionNamespace'].orValue(request.namespace) == request.namespace
+{{- range list "routes" "ingresses" "endpoints" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,4 +1,5 @@
-{{- /* After the release is deleted, this hook restarts Fission's pods without the sidecar, and keeps Fission's pruner off. */ -}}
+{{- /* After the release is deleted, this hook stops tenants' KEDA connectors, and restarts Fission's pods without the sidecar.
+While a tenant has archives, it keeps Fission's pruner off. */ -}}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -25,6 +26,19 @@ rules:
   - apiGroups: [""]
     resources: [namespaces/status]
     verbs: [update]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, delete]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects, triggerauthentications]
+    verbs: [list, delete]
+  - apiGroups: [fission.io]
+    resources: [packages]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [nswatcher-archive-guard]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -57,6 +71,9 @@ rules:
     resources: [configmaps]
     resourceNames: [nswatcher]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [deletecollection]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

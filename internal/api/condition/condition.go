@@ -1,17 +1,15 @@
-// Package condition reads and writes nswatcher's conditions in the status of a Namespace.
-// The sidecars and the injector write them with server-side apply, each under its own field manager.
-// Other sidecars read them to follow a namespace's progress, and the check, status and smoke commands show them.
+// Package condition defines nswatcher's conditions in the status of a Namespace. The sidecars and the injector write them
+// through package lifecycle, and read them to follow a namespace's progress. The commands show them.
 package condition
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
-	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 )
 
@@ -28,18 +26,28 @@ const (
 	Archives    corev1.NamespaceConditionType = Prefix + "Archives"
 )
 
-// ExecutorPod is present while a shard pod runs the namespace's executor shard. Its message names that pod.
-const ExecutorPod corev1.NamespaceConditionType = Prefix + "ExecutorPod"
-
-// OnboardingTrace has only a trace id as its message, so that other pods can continue the trace.
-const OnboardingTrace corev1.NamespaceConditionType = Prefix + "Trace"
-
-const reasonTraced = "Traced"
-
 // Shard is the type of the condition that a component's failing shard adds.
 func Shard(c fission.Component) corev1.NamespaceConditionType {
 	return corev1.NamespaceConditionType(Prefix + c.Title() + "Shard")
 }
+
+// WrittenBy lists the types that a component's sidecar writes. The chart's admission policy allows it no others.
+func WrittenBy(c fission.Component) []corev1.NamespaceConditionType {
+	switch c {
+	case fission.Executor:
+		return []corev1.NamespaceConditionType{Provisioned, Records, OnboardingTrace, Workloads, Shard(c), ExecutorPod}
+	case fission.Router:
+		// Earlier releases had router shards, whose condition may be left.
+		return []corev1.NamespaceConditionType{Routed, RefusedRoutes, Ready, Shard(c)}
+	case fission.Storage:
+		return nil
+	default:
+		return []corev1.NamespaceConditionType{Shard(c)}
+	}
+}
+
+// WrittenByInjector is WrittenBy for the injector.
+var WrittenByInjector = []corev1.NamespaceConditionType{Sidecars, Archives, Ready}
 
 // Condition is a Namespace's condition.
 type Condition = corev1.NamespaceCondition
@@ -81,24 +89,12 @@ func IsTrue(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) boo
 // IsOurs reports whether the condition is one of nswatcher's.
 func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), Prefix) }
 
-// partialPrefix marks a partial failure in the message, so that the status and the reason keep their meaning.
-const partialPrefix = "Only some of this namespace's function pods are affected. "
-
-// Partial marks a FissionWorkloads condition as affecting only some functions, so that it does not block Ready.
-func Partial(c Condition) Condition {
-	c.Message = partialPrefix + c.Message
-	return c
-}
-
-func isPartial(c Condition) bool {
-	return c.Type == Workloads && strings.HasPrefix(c.Message, partialPrefix)
-}
-
 // Blocker picks the condition that best explains why a namespace is not Ready. Sidecars comes first, because
 // the conditions of a sidecar that has stopped may be stale. After that comes the earliest step that has failed.
 func Blocker(conditions []Condition) (Condition, bool) {
+	somePodsWork := recordIn(conditions).SomePodsWork
 	failing := slices.DeleteFunc(slices.Clone(conditions), func(c Condition) bool {
-		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue || isPartial(c)
+		return !IsOurs(c) || c.Type == Ready || c.Status == corev1.ConditionTrue || (c.Type == Workloads && somePodsWork)
 	})
 	if len(failing) == 0 {
 		return Condition{}, false
@@ -109,31 +105,12 @@ func Blocker(conditions []Condition) (Condition, bool) {
 	}), true
 }
 
-var tracePattern = regexp.MustCompile(` Trace ([0-9a-f]{32})\.$`)
-
-// WithTrace appends the trace id to a message, so that a reader can look the trace up. It replaces any earlier id.
-func WithTrace(message string, id trace.TraceID) string {
-	if !id.IsValid() {
-		return message
-	}
-	return WithoutTrace(message) + " Trace " + id.String() + "."
+// HasBeenRouted stays true during a suspension, so that resuming does not count as onboarding.
+func HasBeenRouted(namespace *corev1.Namespace) bool {
+	return IsTrue(namespace, Routed) || IsSuspended(namespace)
 }
 
-// WithoutTrace undoes WithTrace.
-func WithoutTrace(message string) string { return tracePattern.ReplaceAllString(message, "") }
-
-// ForTrace makes the condition OnboardingTrace.
-func ForTrace(id trace.TraceID) Condition { return True(OnboardingTrace, reasonTraced, id.String()) }
-
-// TraceOf returns the id of the trace in which the namespace was onboarded, or zero.
-func TraceOf(namespace *corev1.Namespace) trace.TraceID {
-	text := Find(namespace, OnboardingTrace).Message
-	if text == "" {
-		// Earlier versions wrote the id only into the message of Provisioned.
-		if match := tracePattern.FindStringSubmatch(Find(namespace, Provisioned).Message); match != nil {
-			text = match[1]
-		}
-	}
-	id, _ := trace.TraceIDFromHex(text)
-	return id
+// IsSuspended reports whether the router's sidecar has put a suspension into effect.
+func IsSuspended(namespace *corev1.Namespace) bool {
+	return Find(namespace, Routed).Reason == reasons.Suspended
 }

@@ -39,6 +39,8 @@ type Beat struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Faults describe what keeps the sidecar from working, each with its fix.
 	Faults []string `json:"faults,omitempty"`
+	// Contract identifies the permissions that the sidecar expects. During an upgrade, an old sidecar misses those that were withdrawn.
+	Contract string `json:"contract,omitempty"`
 	// Places is true for an executor's sidecar that respects the assignment of namespaces to shard pods.
 	Places bool `json:"places,omitempty"`
 	// Room is nil while the pod accepts no executor shards.

@@ -2,7 +2,10 @@
 // the commands and users must agree on. They are a public interface and must not change.
 package names
 
-import "k8s.io/apimachinery/pkg/labels"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
 
 // Product is the name of the binary, the sidecar container and the ConfigMap of settings.
 const Product = "nswatcher"
@@ -50,13 +53,12 @@ const (
 	// StoragePort is the target of the storage service's Service. Behind the sidecar, Fission listens on MovedStoragePort.
 	StoragePort      = 8000
 	MovedStoragePort = 8893
+	// FilterPort, on loopback, is where the containers of Fission 1.27 reach the API server through the sidecar.
+	FilterPort = 8894
 	// FirstShardPort and LastShardPort bound the shards' ports, below the kernel's ephemeral range.
 	FirstShardPort = 20000
 	LastShardPort  = 29999
 )
-
-// GatewayService selects the executor's pods, ready or not, on GatewayPort.
-const GatewayService = "nswatcher-executor"
 
 // Paths on AdminPort.
 const (
@@ -73,6 +75,8 @@ const (
 	SharedDir     = "/nswatcher-shared"
 	SharedBinary  = SharedDir + "/nswatcher"
 	ControlSocket = SharedDir + "/control.sock"
+	// SharedKubeconfig leads to FilterPort.
+	SharedKubeconfig = SharedDir + "/kubeconfig"
 )
 
 // Environment variables that the sidecar gets in addition to the Fission container's.
@@ -84,8 +88,8 @@ const (
 	PodIPEnv        = "NSWATCHER_POD_IP"
 	// MemoryLimitEnv holds the sidecar's own memory limit, in bytes.
 	MemoryLimitEnv = "NSWATCHER_MEMORY_LIMIT"
-	// HostPrunerEnv keeps the value that PRUNE_ENABLED had before injection turned it off.
-	HostPrunerEnv = "NSWATCHER_HOST_PRUNER"
+	// FissionPrunerEnv keeps the value that PRUNE_ENABLED had before injection turned it off.
+	FissionPrunerEnv = "NSWATCHER_HOST_PRUNER"
 )
 
 // ShardPods names the Deployment of the pods that only run executor shards.
@@ -101,10 +105,21 @@ func IsShardPod(set map[string]string) bool {
 	return labels.SelectorFromSet(ShardPodLabels()).Matches(labels.Set(set))
 }
 
+// Injector names the injector's Deployment, Service, ServiceAccount, roles, Lease and MutatingWebhookConfiguration.
+const Injector = Product + "-injector"
+
+// Sidecar returns the name that a component's sidecar uses in Events and spans, and as its field manager.
+func Sidecar(component string) string { return Product + "-" + component }
+
 // WebhookPort is where the injector's pods take the API server's requests.
 const WebhookPort = 9443
 
 // InjectorLabels select the injector's pods.
 func InjectorLabels() labels.Set {
 	return labels.Set{"app.kubernetes.io/name": Product, "app.kubernetes.io/component": "injector"}
+}
+
+// IsMarked reports whether an object has nswatcher's label or its annotation.
+func IsMarked(object metav1.Object) bool {
+	return object.GetLabels()[ManagedByLabel] == Product || object.GetAnnotations()[OwnedAnnotation] == "true"
 }

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/api/names"
-	"nswatcher/internal/dryrun"
 	"nswatcher/internal/injection"
 )
 
@@ -28,7 +27,7 @@ func (c *cluster) dryRun(ctx context.Context, w workload) []finding {
 	if err != nil {
 		return nil // fissionSettings reports this error.
 	}
-	refusal, err := dryrun.Submit(ctx, c.client.CoreV1().Pods(c.fissionNamespace), w.Name, injected, injection.Stock(w.pod))
+	refusal, err := injection.DryRun(ctx, c.client.CoreV1().Pods(c.fissionNamespace), w.Name, injected, injection.Stock(w.pod))
 	switch {
 	case err != nil:
 		return []finding{admissionCheck.unknown("whether the cluster admits pods with the sidecar", err).skippedIfForbidden()}

@@ -6,11 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
-	"nswatcher/internal/settings"
 )
 
 // capacity reports namespaces that are waiting for memory. It reads their conditions, so it needs no access to pods/proxy.
@@ -32,7 +32,7 @@ func (c *cluster) capacity(context.Context) []finding {
 			report = id.warn
 		}
 		for _, component := range fission.Components {
-			if found := condition.Find(namespace, condition.Shard(component)); found.Reason == shard.ReasonBudgetExhausted && namespace.DeletionTimestamp == nil {
+			if found := condition.Find(namespace, condition.Shard(component)); found.Reason == reasons.MemoryBudgetExhausted && namespace.DeletionTimestamp == nil {
 				findings = append(findings, report("namespace %s is waiting for memory for its %s shard", namespace.Name, component.Name).
 					withSymptom("Fission's "+component.Name+" does not serve it").withFix("%s", condition.WithoutTrace(found.Message)))
 			}
@@ -54,13 +54,13 @@ func (c *cluster) memoryBudget(context.Context) []finding {
 	limits := c.injected.Settings.Shards
 	var findings []finding
 	for i := range pods {
-		component, _ := injection.HostOf(&pods[i])
+		component, _ := injection.FissionContainerOf(&pods[i])
 		sidecar := injection.SidecarOf(&pods[i])
-		if sidecar == nil || !component.Sharded || (component == fission.Router && c.injected.Settings.Routes.Engine != settings.StockEngine) {
+		if sidecar == nil || !component.ServesNamespaces || component == fission.Router {
 			continue
 		}
 		limit := sidecar.Resources.Limits.Memory()
-		if budget := shard.BudgetWithin(limits, limit.Value()); budget < limits.MemoryBudget.Value() {
+		if budget := usage.BudgetWithin(limits.MemoryBudget.Value(), limit.Value()); budget < limits.MemoryBudget.Value() {
 			findings = append(findings, id.warn("the memory limit of the %s's sidecar, %s, reduces shards.memoryBudget from %s to %s",
 				component.Name, limit, &limits.MemoryBudget, resource.NewQuantity(budget, resource.BinarySI)).
 				withSymptom("namespaces wait for memory before the budget that you set is used").

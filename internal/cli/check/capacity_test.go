@@ -6,18 +6,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
 )
 
 func TestANamespaceThatWaitsForMemoryFailsThePlainCheck(t *testing.T) {
-	crashing := managed("crashing", condition.False(condition.Shard(fission.Executor), shard.ReasonFailed, ""))
+	crashing := managed("crashing", condition.False(condition.Shard(fission.Executor), reasons.ShardFailed, ""))
 	requireOne(t, "^pass", reported(t, world{objects: installedWith(someSettings, crashing)}.load(t, options{}), "capacity"))
 
-	w := world{objects: installedWith(someSettings, crashing, managed("late", condition.False(condition.Shard(fission.Timer), shard.ReasonBudgetExhausted, "")))}
+	w := world{objects: installedWith(someSettings, crashing, managed("late", condition.False(condition.Shard(fission.Timer), reasons.MemoryBudgetExhausted, "")))}
 	requireOne(t, "^fail: namespace late is waiting for memory for its timer shard", reported(t, w.load(t, options{}), "capacity"))
 	requireOne(t, "^warn: namespace late ", reported(t, w.load(t, options{tenants: []string{"other"}}), "capacity"))
 }

@@ -19,7 +19,7 @@ import (
 
 	"nswatcher/internal/cli/kubeflags"
 	"nswatcher/internal/fission"
-	"nswatcher/provisioner"
+	"nswatcher/provisioner/contract"
 )
 
 func deployment(c fission.Component, image string, env ...string) *appsv1.Deployment {
@@ -87,10 +87,10 @@ func TestAnEmptyClusterFailsOnlyAfterInstalling(t *testing.T) {
 }
 
 func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
-	a := audit{component: fission.Timer, account: provisioner.Account{Namespace: "functions", Name: "fission-timer"}}
-	contract := provisioner.Contract(fission.Timer)
-	for _, scope := range []provisioner.Scope{provisioner.Home, provisioner.Tenant} {
-		a.missing = append(a.missing, provisioner.Missing{Account: a.account, Right: contract.In(scope).Rights()[0]})
+	a := audit{component: fission.Timer, account: contract.Account{Namespace: "functions", Name: "fission-timer"}}
+	contract := contract.Of(fission.Timer)
+	for _, scope := range []contract.Scope{contract.FissionNamespace, contract.Tenant} {
+		a.missing = append(a.missing, contract.Missing{Account: a.account, Permission: contract.In(scope).Permissions()[0]})
 	}
 	manifest, err := a.manifest()
 	require.NoError(t, err)
@@ -103,7 +103,7 @@ func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
 		objects, found = append(objects, object), append(found, object.Kind+" "+object.Metadata.Namespace+"/"+object.Metadata.Name)
 	}
 	require.Equal(t, []string{"Role functions/nswatcher-timer", "RoleBinding functions/nswatcher-timer", "ClusterRole /nswatcher-timer-tenant"}, found)
-	assert.Equal(t, contract.In(provisioner.Home).Rules(), objects[0].Rules)
+	assert.Equal(t, contract.In(contract.FissionNamespace).PolicyRules(), objects[0].Rules)
 	assert.Equal(t, a.account.Subject(), objects[1].Subjects[0])
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/api/heartbeat"
@@ -28,9 +29,10 @@ var errNoFission = errors.New("the Deployment of Fission's executor was not foun
 // cluster holds the state that several checks share. Each part comes with the error, if any, from reading it.
 type cluster struct {
 	options
-	config *rest.Config
-	client kubernetes.Interface
-	server *version.Info
+	config   *rest.Config
+	client   kubernetes.Interface
+	metadata metadata.Interface
+	server   *version.Info
 
 	// fissionNamespace is empty if Fission could not be found.
 	fissionNamespace string
@@ -74,6 +76,9 @@ func connect(ctx context.Context, config *rest.Config, o options) (*cluster, err
 		return nil, fmt.Errorf("reaching the cluster at %s: %w", config.Host, err)
 	}
 	c := &cluster{options: o, config: config, client: client, server: server}
+	if c.metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, fmt.Errorf("creating the metadata client: %w", err)
+	}
 	c.load(ctx)
 	return c, nil
 }
@@ -95,7 +100,7 @@ func (c *cluster) load(ctx context.Context) {
 			return nil, err
 		}
 		return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-			return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+			return pod.DeletionTimestamp != nil || fission.HasEnded(&pod)
 		}), nil
 	})
 	c.namespaces = sync.OnceValues(func() ([]corev1.Namespace, error) {
@@ -165,7 +170,7 @@ func (c *cluster) findWorkloads(ctx context.Context) error {
 
 func appendWorkload(workloads []workload, meta metav1.ObjectMeta, template *corev1.PodTemplateSpec, stopped bool) []workload {
 	pod := injection.PodOf(template)
-	component, fissionContainer := injection.HostOf(pod)
+	component, fissionContainer := injection.FissionContainerOf(pod)
 	if fissionContainer == nil {
 		return workloads
 	}
@@ -209,7 +214,7 @@ func (c *cluster) executorHeartbeat() heartbeat.Beat {
 // serving is how the installed Fission serves managed namespaces.
 func (c *cluster) serving() fission.Serving {
 	if c.injected.Settings.Mode == settings.ProvisionOnly {
-		return fission.ByHost
+		return fission.ProvisionOnly
 	}
 	found, _ := c.installedFission()
 	serving, _ := fission.ServingFor(found, c.tenancyMode())

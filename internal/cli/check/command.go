@@ -1,6 +1,6 @@
 // Package check implements `nswatcher check`, which main registers. It inspects Fission, the injector, the sidecars, RBAC
 // and the named namespaces, and reports each problem with its symptom and fix. It changes nothing in the cluster. It reuses
-// the logic of the inject, provisioner and routerbridge packages, so that it agrees with the sidecars.
+// the logic of the injection, provisioner and routes packages, so that it agrees with the sidecars.
 package check
 
 import (
@@ -141,7 +141,7 @@ type sectionPlan struct {
 func (c *cluster) plans() []sectionPlan {
 	plans := []sectionPlan{
 		{"Versions", []checkFunc{c.kubernetesVersion, c.fissionSupport}},
-		{"Fission's settings", []checkFunc{c.fissionSettings, c.archivePruner, c.storageRollout, c.logShipper, c.closedFissionPorts, c.staticFunctions, c.ignoredSettings}},
+		{"Fission's settings", []checkFunc{c.fissionSettings, c.storagePersistence, c.storageRollout, c.logShipper, c.closedFissionPorts, c.staticFunctions, c.ignoredSettings, c.handovers}},
 		{"Platform", []checkFunc{c.admission, c.injectorEgress}},
 	}
 	switch {
@@ -152,10 +152,10 @@ func (c *cluster) plans() []sectionPlan {
 		plans = append(plans, sectionPlan{"Install", []checkFunc{c.notInstalled}})
 	default:
 		plans = append(plans,
-			sectionPlan{"Install", []checkFunc{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods, c.gateway}},
+			sectionPlan{"Install", []checkFunc{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods}},
 			sectionPlan{"Limits", []checkFunc{c.memoryBudget, c.capacity, c.allAnnotations}},
 			sectionPlan{"Rights", []checkFunc{c.componentPermissions, c.injectorPermissions, c.copies}},
-			sectionPlan{"Fences", []checkFunc{c.admissionPolicies, c.networkPolicies}},
+			sectionPlan{"Fences", []checkFunc{c.admissionPolicies, c.networkPolicies, c.foreignPolicies}},
 			sectionPlan{"Isolation", []checkFunc{c.isolation}})
 	}
 	for _, name := range c.namedTenants() {

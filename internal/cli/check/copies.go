@@ -10,11 +10,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/metadata"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/provisioner"
 )
 
@@ -78,25 +77,21 @@ func (c *cluster) markedFissionTenants(ctx context.Context) (map[string]metav1.O
 	if c.serving() != fission.ByTenants {
 		return found, nil
 	}
-	client, err := metadata.NewForConfig(c.config)
-	if err != nil {
-		return nil, err
-	}
-	list, err := client.Resource(fission.GroupVersion.WithResource(fission.TenantResource)).List(ctx, metav1.ListOptions{})
+	list, err := c.metadata.Resource(fission.GroupVersion.WithResource(fission.TenantResource)).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	for _, fissionTenant := range list.Items {
-		if fissionTenant.Labels[names.ManagedByLabel] == names.Product || fissionTenant.Annotations[names.OwnedAnnotation] != "" {
+		if names.IsMarked(&fissionTenant) {
 			found[fissionTenant.Name] = fissionTenant.ObjectMeta
 		}
 	}
 	return found, nil
 }
 
-func (c *cluster) copiedBindings(namespace *corev1.Namespace, phase sidecar.Phase, bindings map[string]*rbacv1.RoleBinding) []finding {
+func (c *cluster) copiedBindings(namespace *corev1.Namespace, phase lifecycle.Phase, bindings map[string]*rbacv1.RoleBinding) []finding {
 	selected := c.injected.Settings.Labels().AsSelector().Matches(labels.Set(namespace.Labels))
-	labelled, leaving := selected && phase != sidecar.Protected, !selected && phase != sidecar.Ignored
+	labelled, leaving := selected && phase != lifecycle.Protected, !selected && phase != lifecycle.Ignored
 	var leaking, grantees []string
 	for _, name := range slices.Sorted(maps.Keys(bindings)) {
 		if !provisioner.IsLeakingCopy(bindings[name], namespace, labelled, leaving) {
@@ -117,9 +112,9 @@ func (c *cluster) copiedBindings(namespace *corev1.Namespace, phase sidecar.Phas
 			names.OwnedAnnotation, namespace.Name, strings.Join(leaking, " "))}
 }
 
-func (c *cluster) restoredFissionTenant(namespace *corev1.Namespace, phase sidecar.Phase, fissionTenant metav1.ObjectMeta) []finding {
+func (c *cluster) restoredFissionTenant(namespace *corev1.Namespace, phase lifecycle.Phase, fissionTenant metav1.ObjectMeta) []finding {
 	isOwn := slices.ContainsFunc(fissionTenant.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == namespace.UID })
-	if isOwn || (phase != sidecar.Ignored && phase != sidecar.Protected) {
+	if isOwn || (phase != lifecycle.Ignored && phase != lifecycle.Protected) {
 		return nil
 	}
 	return []finding{c.leakFinding(namespace, "FissionTenant %s is marked as nswatcher's but was not created for the current namespace of that name", fissionTenant.Name).

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/lifecycle"
 )
 
 func TestCopiesFailOnlyInANamespaceThatWasNamed(t *testing.T) {
@@ -41,7 +41,7 @@ func TestCopiesFailOnlyInANamespaceThatWasNamed(t *testing.T) {
 func TestARestoredFissionTenantIsReportedWithoutTheLabel(t *testing.T) {
 	c, namespace := &cluster{}, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "here"}}
 	restored, own := metav1.ObjectMeta{Name: "a"}, metav1.ObjectMeta{Name: "a", OwnerReferences: []metav1.OwnerReference{{UID: "here"}}}
-	assert.Len(t, c.restoredFissionTenant(namespace, sidecar.Ignored, restored), 1)
-	assert.Empty(t, c.restoredFissionTenant(namespace, sidecar.Managed, restored))
-	assert.Empty(t, c.restoredFissionTenant(namespace, sidecar.Ignored, own))
+	assert.Len(t, c.restoredFissionTenant(namespace, lifecycle.Ignored, restored), 1)
+	assert.Empty(t, c.restoredFissionTenant(namespace, lifecycle.Managed, restored))
+	assert.Empty(t, c.restoredFissionTenant(namespace, lifecycle.Ignored, own))
 }

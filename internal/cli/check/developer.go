@@ -14,7 +14,7 @@ import (
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
-	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 // isDeveloper reports whether the user can read a namespace that they named, but not Fission's namespace.
@@ -49,7 +49,7 @@ func (t tenant) checkAsDeveloper(ctx context.Context) []finding {
 
 // httpTriggersAsDeveloper relies on the router's condition, because a developer cannot see conflicting triggers in other namespaces.
 func (t tenant) httpTriggersAsDeveloper(ctx context.Context) []finding {
-	if !condition.IsTrue(t.Namespace, condition.Routed) || condition.IsRoutedByFission(t.Namespace) {
+	if !condition.IsTrue(t.Namespace, condition.Routed) || condition.RecordOf(t.Namespace).ServedByFission {
 		return t.httpTriggerFunctions(ctx)
 	}
 	refusals := condition.RefusedTriggers(t.Namespace)
@@ -58,14 +58,14 @@ func (t tenant) httpTriggersAsDeveloper(ctx context.Context) []finding {
 	if err != nil {
 		findings = append(findings, triggerCheck.unknown("the state of its HTTPTriggers beyond what the router has reported", err))
 		for _, refusal := range refusals.First {
-			verdicts = append(verdicts, routerbridge.Verdict{Trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Name: refusal.Name}}})
+			verdicts = append(verdicts, routes.Verdict{Trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Name: refusal.Name}}})
 		}
 	}
 	return append(findings, reportedVerdicts(t.Name, verdicts, refusals, t.triggerWarnings(ctx))...)
 }
 
 // judgeOwnTriggers finds the triggers that are refused regardless of the settings and of other namespaces.
-func (t tenant) judgeOwnTriggers(ctx context.Context) ([]routerbridge.Verdict, error) {
+func (t tenant) judgeOwnTriggers(ctx context.Context) ([]routes.Verdict, error) {
 	triggers, err := fission.HTTPTriggers.List(ctx, t.config, t.Name)
 	if err != nil {
 		return nil, err
@@ -74,8 +74,8 @@ func (t tenant) judgeOwnTriggers(ctx context.Context) ([]routerbridge.Verdict, e
 	if err != nil {
 		return nil, err
 	}
-	alone := map[string]routerbridge.Namespace{t.Name: {Standing: routerbridge.Managed, Annotations: t.Annotations}}
-	return routerbridge.Judge(routerbridge.Rules{Routes: settings.Routes{MaxTriggers: math.MaxInt32}}, alone, triggers, functions), nil
+	alone := map[string]routes.Namespace{t.Name: {State: routes.Managed, Annotations: t.Annotations}}
+	return routes.Load(routes.Rules{Routes: settings.Routes{MaxTriggers: math.MaxInt32}}, alone, triggers, functions).Verdicts(t.Name), nil
 }
 
 // triggerWarnings lists the Warning Events of HTTPTriggers, newest first. They only add detail, so errors are ignored.
@@ -91,9 +91,9 @@ func (t tenant) triggerWarnings(ctx context.Context) []corev1.Event {
 // reportedVerdicts merges the refusals in the router's condition, which names only the first few, into the verdicts of
 // judgeOwnTriggers. Events supply the fix and suggest which other triggers are refused. They are only a hint, because an
 // Event remains after the trigger is fixed.
-func reportedVerdicts(namespace string, verdicts []routerbridge.Verdict, refusals condition.Refusals, warnings []corev1.Event) []finding {
+func reportedVerdicts(namespace string, verdicts []routes.Verdict, refusals condition.Refusals, warnings []corev1.Event) []finding {
 	var findings []finding
-	var undecided []routerbridge.Verdict
+	var undecided []routes.Verdict
 	unnamed := refusals.Count - len(refusals.First)
 	for _, v := range verdicts {
 		named := slices.IndexFunc(refusals.First, func(r condition.Refusal) bool { return r.Name == v.Trigger.Name })

@@ -5,7 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"nswatcher/provisioner"
+	"nswatcher/provisioner/contract"
 )
 
 type status string
@@ -19,15 +19,15 @@ const (
 	skipped status = "skip"
 )
 
-// finding is one entry in the report. Its JSON form is a public API. Cure holds the fix, and Right the missing permission.
+// finding is one entry in the report. Its JSON form is a public API. Cure holds the fix, and Permission the missing permission.
 type finding struct {
 	// Check is a stable name, listed in docs/reference/checks.md.
-	Check   string             `json:"check"`
-	Status  status             `json:"status"`
-	Message string             `json:"message"`
-	Symptom string             `json:"symptom,omitempty"`
-	Cure    string             `json:"cure,omitempty"`
-	Right   *missingPermission `json:"right,omitempty"`
+	Check      string             `json:"check"`
+	Status     status             `json:"status"`
+	Message    string             `json:"message"`
+	Symptom    string             `json:"symptom,omitempty"`
+	Cure       string             `json:"cure,omitempty"`
+	Permission *missingPermission `json:"right,omitempty"`
 
 	// forbidden describes what could not be checked, if the cause was that the user lacks a permission.
 	forbidden string
@@ -35,11 +35,11 @@ type finding struct {
 
 // missingPermission is an RBAC permission that a ServiceAccount lacks.
 type missingPermission struct {
-	Account  string            `json:"account"`
-	Verb     string            `json:"verb"`
-	Resource string            `json:"resource"`
-	Names    []string          `json:"names,omitempty"`
-	Scope    provisioner.Scope `json:"scope"`
+	Account  string         `json:"account"`
+	Verb     string         `json:"verb"`
+	Resource string         `json:"resource"`
+	Names    []string       `json:"names,omitempty"`
+	Scope    contract.Scope `json:"scope"`
 	// Namespace is set if the permission is missing in that tenant only.
 	Namespace string `json:"namespace,omitempty"`
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/injection"
 	"nswatcher/internal/settings"
 )
 
@@ -152,20 +151,6 @@ func (c *cluster) fissionSettings(context.Context) []finding {
 		}
 	}
 	return orPass(findings, id.pass("hostNetwork, adoptExistingResources and enableIstio cause no problems"))
-}
-
-func (c *cluster) archivePruner(context.Context) []finding {
-	const id check = "archive-pruner"
-	storage, found := c.workload(fission.Storage)
-	if !found {
-		return nil
-	}
-	if storage.env(injection.PrunerEnv) == "false" {
-		return []finding{id.pass("Fission's archive pruner is off in its own Deployment")}
-	}
-	return []finding{id.warn("Fission's archive pruner is enabled in Fission's Helm values, and only the injection turns it off").
-		withSymptom("a storage pod that ever runs without injection deletes the archives of managed namespaces").
-		withFix("set storagesvc.archivePruner.enabled=false in Fission's Helm values, and pruner.enabled=true in nswatcher's")}
 }
 
 func (c *cluster) logShipper(ctx context.Context) []finding {

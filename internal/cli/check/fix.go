@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/fission"
-	"nswatcher/provisioner"
+	"nswatcher/provisioner/contract"
 )
 
 // rbacObject is a role or a binding of either kind.
@@ -24,29 +24,29 @@ type rbacObject struct {
 	Subjects        []rbacv1.Subject    `json:"subjects,omitempty"`
 }
 
-func roleRef(component fission.Component, scope provisioner.Scope) rbacv1.RoleRef {
-	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: provisioner.RoleName(component)}
-	if scope == provisioner.Home {
+func roleRef(component fission.Component, scope contract.Scope) rbacv1.RoleRef {
+	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: contract.RoleName(component)}
+	if scope == contract.FissionNamespace {
 		ref.Kind = "Role"
 	}
-	if scope == provisioner.Tenant {
-		ref.Name = provisioner.TenantRoleName(component)
+	if scope == contract.Tenant {
+		ref.Name = contract.TenantRoleName(component)
 	}
 	return ref
 }
 
 // rbacObjects returns the role and its binding exactly as the chart renders them, so that a later Helm upgrade has no field conflicts.
-func (a audit) rbacObjects(scope provisioner.Scope) []rbacObject {
+func (a audit) rbacObjects(scope contract.Scope) []rbacObject {
 	ref := roleRef(a.component, scope)
 	role := rbacObject{
 		TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: ref.Kind},
 		Metadata: metav1.ObjectMeta{Name: ref.Name},
-		Rules:    provisioner.Contract(a.component).In(scope).Rules(),
+		Rules:    contract.Of(a.component).In(scope).PolicyRules(),
 	}
-	if scope == provisioner.Tenant {
+	if scope == contract.Tenant {
 		return []rbacObject{role}
 	}
-	if scope == provisioner.Home {
+	if scope == contract.FissionNamespace {
 		role.Metadata.Namespace = a.account.Namespace
 	}
 	binding := rbacObject{TypeMeta: role.TypeMeta, Metadata: role.Metadata, RoleRef: ref, Subjects: []rbacv1.Subject{a.account.Subject()}}
@@ -56,8 +56,8 @@ func (a audit) rbacObjects(scope provisioner.Scope) []rbacObject {
 
 func (a audit) manifest() ([]byte, error) {
 	var manifest bytes.Buffer
-	for _, scope := range provisioner.Scopes {
-		missing := slices.DeleteFunc(slices.Clone(a.missing), func(m provisioner.Missing) bool { return m.Scope != scope })
+	for _, scope := range contract.Scopes {
+		missing := slices.DeleteFunc(slices.Clone(a.missing), func(m contract.Missing) bool { return m.Scope != scope })
 		if len(missing) == 0 {
 			continue
 		}

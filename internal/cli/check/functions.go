@@ -16,7 +16,7 @@ const functionsCheck check = "functions"
 // functions checks that each Function can run. It also works on a namespace that is not managed yet.
 func (t tenant) functions(ctx context.Context) []finding {
 	pools := t.pools(t.Name)
-	if t.developer && condition.IsTrue(t.Namespace, condition.Routed) && !condition.IsRoutedByFission(t.Namespace) {
+	if t.developer && condition.IsTrue(t.Namespace, condition.Routed) && !condition.RecordOf(t.Namespace).ServedByFission {
 		pools = fission.OwnPools
 	}
 	faults, err := t.brokenFunctions(ctx, t.Name, pools)
@@ -52,9 +52,9 @@ func (c *cluster) staticFunctions(ctx context.Context) []finding {
 func (c *cluster) pools(namespace string) fission.Pools {
 	serving := c.plannedServing()
 	switch {
-	case serving == fission.ByTenants || serving == fission.ByHost:
+	case serving == fission.ByTenants || serving == fission.ProvisionOnly:
 		return fission.SharedPools
-	case c.developer || slices.Contains(c.executorEnv().StaticNamespaces(), namespace):
+	case c.developer || c.isStatic(namespace):
 		return fission.OwnPoolsOnceMigrated
 	default:
 		return fission.OwnPools

@@ -5,17 +5,18 @@ import (
 	"errors"
 	"slices"
 
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/cli/install"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
-	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 const ignoredCheck check = "ignored"
 
 // plannedServing is how the version named by --fission-version would serve namespaces, or else how the installed one does.
 func (c *cluster) plannedServing() fission.Serving {
-	if c.fissionVersion == "" || c.serving() == fission.ByHost {
+	if c.fissionVersion == "" || c.serving() == fission.ProvisionOnly {
 		return c.serving()
 	}
 	serving, _ := fission.ServingFor(c.fissionVersion, "dynamic")
@@ -25,7 +26,7 @@ func (c *cluster) plannedServing() fission.Serving {
 // ignoredSettings lists each value and annotation in use that has no effect without shards.
 func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	serving := c.plannedServing()
-	if serving != fission.ByTenants && serving != fission.ByHost {
+	if serving != fission.ByTenants && serving != fission.ProvisionOnly {
 		return nil
 	}
 	const because = "because Fission's own components serve every namespace"
@@ -44,19 +45,11 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	}
 	for _, namespace := range namespaces {
 		keys := settings.AnnotationsOnlyForShards(namespace.Annotations)
-		if serving == fission.ByHost {
-			keys = append(keys, slices.DeleteFunc([]string{routerbridge.ConfineAnnotation, routerbridge.HostsAnnotation}, func(key string) bool { return namespace.Annotations[key] == "" })...)
+		if serving == fission.ProvisionOnly {
+			keys = append(settings.IgnoredAnnotations(namespace.Annotations), slices.DeleteFunc([]string{routes.ConfineAnnotation, routes.HostsAnnotation}, func(key string) bool { return namespace.Annotations[key] == "" })...)
 		}
-		tenantSettings, _ := settings.ReadTenant(namespace.Annotations, settings.Tenant{})
 		for _, key := range keys {
-			f := ignoredCheck.warn("the annotation %s of namespace %s %s no effect, %s", key, namespace.Name, verb, because).withFix("remove it")
-			if key == settings.SuspendedAnnotation && tenantSettings.Suspended {
-				f = f.withSymptom("the namespace's functions answer and its triggers fire").withFix("delete its triggers, and then remove the annotation")
-				if isUpgrade {
-					f.Status = failed
-				}
-			}
-			findings = append(findings, f)
+			findings = append(findings, ignoredCheck.warn("the annotation %s of namespace %s %s no effect, %s", key, namespace.Name, verb, because).withFix("remove it"))
 		}
 	}
 	if isUpgrade && !errors.Is(c.installErr, install.ErrNotInstalled) {
@@ -68,13 +61,17 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 // triggersServedAfterUpgrade finds the triggers that the router bridge refuses today. Fission 1.27 would serve them, because
 // the admission policy does not check triggers that already exist.
 func (c *cluster) triggersServedAfterUpgrade(ctx context.Context) []finding {
-	verdicts, err := c.judgeRoutes(ctx)
+	table, _, err := c.loadRoutes(ctx)
 	if err != nil {
 		return []finding{ignoredCheck.unknown("which HTTPTriggers are refused today", err)}
 	}
 	var findings []finding
+	var verdicts []routes.Verdict
+	for _, namespace := range slices.Sorted(slices.Values(table.Managed())) {
+		verdicts = append(verdicts, table.Verdicts(namespace)...)
+	}
 	for _, v := range verdicts {
-		if v.Reason != "" && v.Reason != routerbridge.ReasonFunctionNotFound {
+		if v.IsRefusal() && v.Reason != reasons.FunctionNotFound {
 			findings = append(findings, ignoredCheck.fail("HTTPTrigger %s/%s is refused today as %s, but Fission %s would serve it", v.Trigger.Namespace, v.Trigger.Name, v.Reason, c.fissionVersion).
 				withSymptom("it may take the requests of another namespace").withFix("correct or delete it before the upgrade. %s", v.Message))
 		}

@@ -10,13 +10,13 @@ import (
 
 	"nswatcher/internal/injection"
 	"nswatcher/internal/settings"
-	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 func TestAnUpgradeListsAllThatWouldBeIgnored(t *testing.T) {
 	suspended, confined := managed("a"), managed("b")
 	suspended.Annotations = map[string]string{settings.SuspendedAnnotation: "true", settings.MemoryCapAnnotation: "1Gi"}
-	confined.Annotations = map[string]string{routerbridge.ConfineAnnotation: "true"}
+	confined.Annotations = map[string]string{routes.ConfineAnnotation: "true"}
 	w := world{
 		objects: installedWith(`{"shards": {"memoryBudget": "2048Mi", "sleepAfter": "1m"}}`, suspended, confined),
 		fission: map[string]string{"b/httptriggers/out": trigger("/a/x", "f"), "b/httptriggers/in": trigger("/b/x", "f")},

@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	injectorName = names.Product + "-injector"
-	fixByHelm    = "a `helm upgrade` of nswatcher restores it"
+	fixByHelm = "a `helm upgrade` of nswatcher restores it"
 )
 
 func (c *cluster) notInstalled(context.Context) []finding {
@@ -46,23 +45,23 @@ func (c *cluster) sameVersion(context.Context) []finding {
 func (c *cluster) injector(ctx context.Context) []finding {
 	const id check = "injector"
 	const symptom = "Fission's pods cannot be created, and FissionReady stays True if the sidecars stop"
-	logs := "see `kubectl -n " + c.fissionNamespace + " logs deployment/" + injectorName + "`"
+	logs := "see `kubectl -n " + c.fissionNamespace + " logs deployment/" + names.Injector + "`"
 	var findings []finding
-	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, injectorName, metav1.GetOptions{})
+	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, names.Injector, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		findings = append(findings, id.fail("Deployment %s is missing", injectorName).withSymptom(symptom).withFix(fixByHelm))
+		findings = append(findings, id.fail("Deployment %s is missing", names.Injector).withSymptom(symptom).withFix(fixByHelm))
 	case err != nil:
 		findings = append(findings, id.unknown("whether the injector runs", err))
 	case deployment.Status.AvailableReplicas == 0:
 		findings = append(findings, id.fail("no replica of the injector is available").withSymptom(symptom).withFix("%s", logs))
 	}
 
-	hooks, err := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, injectorName, metav1.GetOptions{})
+	hooks, err := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, names.Injector, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		if executor, found := c.workload(fission.Executor); !found || injection.SidecarOf(executor.pod) == nil {
-			findings = append(findings, id.fail("there is no webhook %s, and Fission's manifests are not injected either", injectorName).
+			findings = append(findings, id.fail("there is no webhook %s, and Fission's manifests are not injected either", names.Injector).
 				withSymptom("new Fission pods get no sidecar").withFix("set injector.webhook.enabled=true, or pass Fission's manifests through `nswatcher inject`"))
 		}
 	case err != nil:
@@ -83,8 +82,11 @@ func (c *cluster) injection(context.Context) []finding {
 	current := 0
 	for i := range pods {
 		pod := &pods[i]
-		component, _ := injection.HostOf(pod)
+		component, _ := injection.FissionContainerOf(pod)
 		replace := "kubectl -n " + c.fissionNamespace + " delete pod " + pod.Name
+		if fission.KeepsArchivesInPod(pod) {
+			replace = "replacing it deletes every archive: " + fission.PersistenceFix
+		}
 		switch c.injected.StateOf(pod) {
 		case injection.Foreign:
 		case injection.Missing:
@@ -116,7 +118,7 @@ func symptomWithoutSidecar(component fission.Component) string {
 	case fission.Router:
 		return "triggers in managed namespaces answer HTTP 404"
 	case fission.Storage:
-		return "nswatcher prunes no archive, and Fission's pruner, if it is on, deletes those of managed namespaces"
+		return "nswatcher prunes no archive, and while Fission's pruner is on, no namespace is onboarded"
 	default:
 		return "Fission's " + component.Name + " ignores managed namespaces"
 	}
@@ -166,20 +168,4 @@ func (c *cluster) sidecars(context.Context) []finding {
 		}
 	}
 	return orPass(findings, id.pass("the sidecars of all %d components hold their Leases", len(c.installed())))
-}
-
-func (c *cluster) gateway(ctx context.Context) []finding {
-	const id check = "gateway"
-	if c.serving() != fission.ByShards {
-		return nil
-	}
-	_, err := c.client.CoreV1().Services(c.fissionNamespace).Get(ctx, names.GatewayService, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return []finding{id.fail("Service %s is missing", names.GatewayService).withSymptom("in an upgrade or a rollback, older router pods reach no executor, so their calls fail with HTTP 500").withFix(fixByHelm)}
-	case err != nil:
-		return []finding{id.unknown("whether older router pods can reach executor shards", err)}
-	default:
-		return []finding{id.pass("Service %s connects older router pods to executor shards", names.GatewayService)}
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 )
 
 const (
@@ -18,15 +19,15 @@ const (
 	podSpecsPolicy       = names.Product + "-pod-specs"
 )
 
-// isolation reports how tenants can interfere with each other. A disabled isolate.* setting is only a warning, because all are off by default.
+// isolation reports how tenants can interfere with each other. A feature that is turned off is only a warning.
 func (c *cluster) isolation(ctx context.Context) []finding {
 	isolated := c.injected.Settings.Isolated()
 	findings := c.disabledIsolation()
-	if isolated.PodSpecs {
+	if isolated.PodSpecs != settings.Off {
 		findings = slices.Concat(findings, c.podSpecsEnforced(ctx), c.refusedPodSpecs(ctx))
 	}
 	findings = append(findings, c.isolationBypasses(ctx)...)
-	return orPass(findings, isolationCheck.pass("every part of the isolation is on; its NetworkPolicies work only if the network plugin enforces them"))
+	return orPass(findings, isolationCheck.pass("tenants are isolated; the NetworkPolicies work only if the network plugin enforces them"))
 }
 
 func (c *cluster) disabledIsolation() []finding {
@@ -35,15 +36,18 @@ func (c *cluster) disabledIsolation() []finding {
 	executor, found := c.workload(fission.Executor)
 	signsRequests := found && slices.ContainsFunc(executor.fissionContainer.Env, func(v corev1.EnvVar) bool { return v.Name == "FISSION_INTERNAL_AUTH_SECRET" })
 	var findings []finding
+	if serving == fission.ByTenants && !isolated.Routes {
+		findings = append(findings, isolationCheck.warn("Fission's own router picks the most specific trigger, so a tenant's trigger can take a neighbour's route").
+			withFix("set isolate.routes=true in nswatcher's Helm values"))
+	}
 	for _, part := range []struct {
 		value, open string
 		// works is false if the setting has no effect on this install. byFission is true if Fission already provides the protection.
 		on, works, byFission bool
 	}{
-		{"routes", "a tenant's trigger can take a neighbour's route", isolated.Routes, hasBridge || serving == fission.ByTenants, false},
-		{"functionPaths", "whoever reaches the router can call any function at " + fission.FunctionPath + "NAMESPACE/NAME", isolated.FunctionPaths, hasBridge, signsRequests},
-		{"podSpecs", "an Environment or Function can ask for a privileged pod, access to the node or another ServiceAccount", isolated.PodSpecs, true, false},
-		{"network", "a function can connect to a neighbour's function pods and to the executor", isolated.Network, true, false},
+		{"functionPaths", "whoever reaches the router can call any function at " + fission.FunctionPath + "NAMESPACE/NAME", isolated.FunctionPaths != settings.Off, hasBridge, signsRequests},
+		{"podSpecs", "an Environment or Function can ask for a privileged pod, access to the node or another namespace's objects", isolated.PodSpecs != settings.Off, true, false},
+		{"network", "a function can connect to a neighbour's function pods and to the executor", isolated.Network != settings.Off, true, false},
 		{"archives", "any pod can list, read and delete every tenant's archives", isolated.Archives, hasBridge, signsRequests},
 	} {
 		switch {
@@ -53,7 +57,7 @@ func (c *cluster) disabledIsolation() []finding {
 				withFix("on Fission 1.27, set internalAuth.enabled=true in Fission's Helm values"))
 		case part.works && !part.on:
 			findings = append(findings, isolationCheck.warn("%s", part.open).
-				withFix("if tenants do not trust each other, set isolation=strict or isolate.%s=true in nswatcher's Helm values", part.value))
+				withFix("set isolation=standard, and leave isolate.%s unset, in nswatcher's Helm values", part.value))
 		}
 	}
 	return findings
@@ -87,9 +91,9 @@ func (c *cluster) isolationBypasses(ctx context.Context) []finding {
 		symptom   string
 	}
 	bypasses := slices.DeleteFunc([]bypass{
-		{fission.Executor, names.FissionPort, isolated.Network, "a function can have the executor start pods in static namespaces"},
-		{fission.Router, names.MovedRouterPort, isolated.FunctionPaths && hasBridge, "a function can call any function of a static namespace"},
-		{fission.Storage, names.MovedStoragePort, isolated.Archives && hasBridge, "a function can list and delete every tenant's archives"},
+		{fission.Executor, names.FissionPort, isolated.Network != settings.Off, "a function can have the executor start pods in static namespaces"},
+		{fission.Router, names.MovedRouterPort, isolated.FunctionPaths == settings.Everywhere && hasBridge, "a function can call any function of a static namespace"},
+		{fission.Storage, names.MovedStoragePort, hasBridge, "a function can read any file of the storage container, and delete every tenant's archives"},
 	}, func(w bypass) bool { return !w.matters })
 	if len(bypasses) == 0 {
 		return nil

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/injector/netpolicy"
+	"nswatcher/internal/networkpolicy"
+	"nswatcher/internal/settings"
 )
 
 const (
@@ -42,7 +43,7 @@ func (t tenant) network(ctx context.Context) []finding {
 
 // neighbourAccess warns if a tenant's own NetworkPolicy has replaced nswatcher's and lets other tenants in.
 func (t tenant) neighbourAccess(policies []networkingv1.NetworkPolicy) []finding {
-	if !t.injected.Settings.Isolated().Network {
+	if reach := t.injected.Settings.Isolated().Network; reach == settings.Off || t.developer || (reach == settings.OutsideStatic && t.isStatic(t.Name)) {
 		return nil
 	}
 	for _, pod := range []labels.Set{functionPod, labels.Merge(functionPod, labels.Set{"managed": "false"})} {
@@ -50,7 +51,7 @@ func (t tenant) neighbourAccess(policies []networkingv1.NetworkPolicy) []finding
 		if allowsIngress(ingress, t.anyTenant(), functionPort) || allowsIngress(ingress, t.anyTenant(), fetcherPort) {
 			return []finding{isolationCheck.warn("other tenants' pods may connect to this namespace's function pods").
 				withSymptom("a neighbour can call its functions directly, or load code into its pool").
-				withFix("label the namespace, and have its own NetworkPolicies admit only itself and Fission, or give them the label %s=true", netpolicy.AdditiveLabel)}
+				withFix("label the namespace, and have its own NetworkPolicies admit only itself and Fission, or give them the label %s=true", networkpolicy.AdditiveLabel)}
 		}
 	}
 	return nil

@@ -7,11 +7,13 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 )
 
 // unrestricted selects the namespaces that the admission policy exempts.
@@ -58,14 +60,18 @@ func (c *cluster) refusedPodSpecs(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{isolationCheck.unknown("which namespaces may run any pod", err)}
 	}
+	isStrict := c.injected.Settings.Isolated().PodSpecs == settings.Everywhere
 	return slices.Concat(parallelMap(podSources, func(kind fission.Kind[podSource]) []finding {
 		objects, err := kind.List(ctx, c.config, metav1.NamespaceAll)
-		if err != nil {
+		if err != nil && !apierrors.IsNotFound(err) {
 			return []finding{isolationCheck.unknown("whether older "+kind.Resource+" ask for more than is allowed", err)}
 		}
 		var findings []finding
 		for _, object := range objects {
-			asked := forbiddenIn(object)
+			if !isStrict && c.isStatic(object.Namespace) {
+				continue
+			}
+			asked := forbiddenIn(object, isStrict)
 			if len(asked) > 0 && !slices.ContainsFunc(exempt.Items, func(n corev1.Namespace) bool { return n.Name == object.Namespace }) {
 				findings = append(findings, isolationCheck.warn("%s %s/%s would now be refused: it asks for %s", kind.Name, object.Namespace, object.Name, strings.Join(asked, ", ")).
 					withSymptom("its pods still run with these settings, and any update that keeps them is refused").
@@ -76,6 +82,8 @@ func (c *cluster) refusedPodSpecs(ctx context.Context) []finding {
 	})...)
 }
 
+const anotherAccount = "another ServiceAccount"
+
 // podViolations is the set of forbidden settings that an object asks for.
 type podViolations map[string]bool
 
@@ -85,7 +93,7 @@ func (d podViolations) add(what string, asked bool) {
 	}
 }
 
-func forbiddenIn(object *fission.Object[podSource]) []string {
+func forbiddenIn(object *fission.Object[podSource], isStrict bool) []string {
 	violations, spec := podViolations{}, object.Spec
 	for _, part := range []podPart{spec.podPart, spec.Runtime, spec.Builder} {
 		violations.addPod(part.Pod)
@@ -97,13 +105,16 @@ func forbiddenIn(object *fission.Object[podSource]) []string {
 	for _, named := range slices.Concat(spec.Secrets, spec.ConfigMaps, []podReference{spec.Environment, spec.Package.Reference}) {
 		violations.add("an object of another namespace", named.Namespace != "" && named.Namespace != object.Namespace)
 	}
+	if !isStrict {
+		delete(violations, anotherAccount)
+	}
 	return slices.Sorted(maps.Keys(violations))
 }
 
 func (d podViolations) addPod(pod corev1.PodSpec) {
 	d.add("the host's namespaces", pod.HostNetwork || pod.HostPID || pod.HostIPC)
 	d.add("a host path", slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }))
-	d.add("another ServiceAccount", !slices.Contains(allowedServiceAccounts, pod.ServiceAccountName) || !slices.Contains(allowedServiceAccounts, pod.DeprecatedServiceAccount))
+	d.add(anotherAccount, !slices.Contains(allowedServiceAccounts, pod.ServiceAccountName) || !slices.Contains(allowedServiceAccounts, pod.DeprecatedServiceAccount))
 	if s := pod.SecurityContext; s != nil {
 		d.addSecurity(corev1.SecurityContext{WindowsOptions: s.WindowsOptions, SeccompProfile: s.SeccompProfile, AppArmorProfile: s.AppArmorProfile, SELinuxOptions: s.SELinuxOptions})
 	}

@@ -24,7 +24,7 @@ func (c *cluster) shardPods(ctx context.Context) []finding {
 	switch {
 	case apierrors.IsNotFound(err):
 		return []finding{id.fail("Deployment %s is missing", names.ShardPods).withSymptom("the executor's sidecar runs every shard").
-			withFix("see `kubectl -n %s logs deployment/%s`", c.fissionNamespace, injectorName)}
+			withFix("see `kubectl -n %s logs deployment/%s`", c.fissionNamespace, names.Injector)}
 	case err != nil:
 		return []finding{id.unknown("whether the shard pods run", err)}
 	default:

@@ -54,3 +54,21 @@ func stopsOldPodFirst(deployment *appsv1.Deployment) bool {
 	}
 	return unavailable >= replicas
 }
+
+// storagePersistence fails only before an install or an upgrade, which is when the storage pod would be replaced.
+func (c *cluster) storagePersistence(context.Context) []finding {
+	const id check = "storage-persistence"
+	storage, found := c.workload(fission.Storage)
+	switch {
+	case !found:
+		return nil
+	case !fission.KeepsArchivesInPod(storage.pod):
+		return []finding{id.pass("the archives outlast the storage service's pod")}
+	}
+	report := id.warn
+	if c.pre {
+		report = id.fail
+	}
+	return []finding{report("the storage service keeps its archives inside its pod").
+		withSymptom("nswatcher does not replace that pod, so its sidecar stays missing or out of date").withFix("%s", fission.PersistenceFix)}
+}

@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"nswatcher/agent/sidecar"
-	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/provisioner"
+	"nswatcher/provisioner/contract"
 )
 
 // tenant checks one namespace.
@@ -49,7 +49,7 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 	switch {
 	case c.pre:
 		checks = nil
-	case phase != sidecar.Managed:
+	case phase != lifecycle.Managed:
 	case c.installErr != nil:
 		checks = append(checks, t.conditions, t.pods)
 	default:
@@ -63,23 +63,23 @@ func (c *cluster) componentsFor(ctx context.Context, namespace string) ([]fissio
 	if c.serving() != fission.ByShards {
 		return c.installed(), nil
 	}
-	var demands []demand.Demand
+	var needs []fission.Need
 	var failure error
-	for _, kind := range demand.All {
+	for _, kind := range fission.AllNeeds {
 		found, err := kind.List(ctx, c.config, namespace)
-		demands, failure = append(demands, found...), cmp.Or(failure, err)
+		needs, failure = append(needs, found...), cmp.Or(failure, err)
 	}
-	return slices.DeleteFunc(c.installed(), func(component fission.Component) bool { return !demand.Has(demands, component) }), failure
+	return slices.DeleteFunc(c.installed(), func(component fission.Component) bool { return !fission.IsNeeded(needs, component) }), failure
 }
 
 // phases works out each namespace's phase as the sidecars do.
-func (c *cluster) phases(namespaces ...corev1.Namespace) func(name string) sidecar.Phase {
-	known := sidecar.NewNamespaces(c.injected.Settings, append(c.executorEnv().WorkloadNamespaces(), c.fissionNamespace), func(string) {})
-	known.SetStatic(c.executorEnv().StaticNamespaces())
+func (c *cluster) phases(namespaces ...corev1.Namespace) func(name string) lifecycle.Phase {
+	known := lifecycle.NewNamespaces(c.injected.Settings, c.fissionNamespace)
+	known.SetStatic(c.executorEnv().StaticNamespaces(), c.executorEnv().WorkloadNamespaces())
 	for i := range namespaces {
 		known.Observe(nil, &namespaces[i])
 	}
-	return func(name string) sidecar.Phase {
+	return func(name string) lifecycle.Phase {
 		_, phase := known.Get(name)
 		return phase
 	}
@@ -92,20 +92,20 @@ func (c *cluster) executorEnv() fission.Getenv {
 	return func(string) string { return "" }
 }
 
-func (t tenant) label(phase sidecar.Phase) finding {
+func (t tenant) label(phase lifecycle.Phase) finding {
 	selector := t.injected.Settings.Selector
 	relabel := "kubectl label --overwrite namespace " + t.Name + " " + strings.ReplaceAll(selector, ",", " ")
 	switch {
 	case t.installErr != nil && !t.isSelected():
 		return labelCheck.unknown("which label nswatcher looks for", t.installErr)
-	case phase == sidecar.Protected:
+	case phase == lifecycle.Protected:
 		return labelCheck.fail("%s is protected, and is refused although it has the label", t.Name).
 			withSymptom("its functions are not served").withFix("use another namespace, or take it off protectedNamespaces in nswatcher's Helm values")
-	case slices.Contains(t.executorEnv().StaticNamespaces(), t.Name):
+	case t.isStatic(t.Name):
 		return labelCheck.pass("%s is one of Fission's static namespaces, so Fission serves it without nswatcher", t.Name)
 	case t.isSelected():
 		return labelCheck.pass("%s has the label %s", t.Name, selector)
-	case phase == sidecar.Managed:
+	case phase == lifecycle.Managed:
 		return labelCheck.warn("%s has lost the label %s, and its offboarding is paused", t.Name, selector).withFix("%s, or confirm the offboarding as its conditions describe", relabel)
 	}
 	var has []string
@@ -160,11 +160,11 @@ func (t tenant) objects(ctx context.Context) []finding {
 		switch {
 		case found.Err != nil:
 			findings = append(findings, id.unknown("the state of "+found.Object, found.Err))
-		case found.Standing == provisioner.Absent:
+		case found.ObjectState == provisioner.Absent:
 			findings = append(findings, id.fail("%s is missing", found.Object).withSymptom(symptom).withFix(fixBySidecar))
-		case found.Standing == provisioner.Drifted:
+		case found.ObjectState == provisioner.Drifted:
 			findings = append(findings, id.fail("%s has been changed", found.Object).withSymptom(symptom).withFix(fixBySidecar))
-		case found.Standing == provisioner.Conflicting:
+		case found.ObjectState == provisioner.Conflicting:
 			findings = append(findings, id.fail("%s is someone else's, and does not grant what Fission needs", found.Object).withSymptom(symptom).
 				withFix("kubectl -n %s delete %s", t.Name, found.Object))
 		}
@@ -175,8 +175,8 @@ func (t tenant) objects(ctx context.Context) []finding {
 func (t tenant) effectivePermissions(ctx context.Context) []finding {
 	const id check = "rights-in-force"
 	type holder struct {
-		account     provisioner.Account
-		permissions []provisioner.Right
+		account     contract.Account
+		permissions []contract.Permission
 	}
 	var holders []holder
 	needed, _ := t.needed() // The objects check reports this error.
@@ -185,13 +185,13 @@ func (t tenant) effectivePermissions(ctx context.Context) []finding {
 			continue
 		}
 		// Skip permissions that are missing from the chart's role. They are already reported once for all namespaces.
-		permissions := slices.DeleteFunc(slices.Clone(a.permissions), func(permission provisioner.Right) bool {
-			return permission.Scope != provisioner.Tenant || slices.ContainsFunc(a.missing, func(m provisioner.Missing) bool { return m.Action() == permission.Action() })
+		permissions := slices.DeleteFunc(slices.Clone(a.permissions), func(permission contract.Permission) bool {
+			return permission.Scope != contract.Tenant || slices.ContainsFunc(a.missing, func(m contract.Missing) bool { return m.Action() == permission.Action() })
 		})
 		holders = append(holders, holder{a.account, permissions})
 	}
-	for _, d := range provisioner.Delegates {
-		holders = append(holders, holder{provisioner.Account{Namespace: t.Name, Name: d.Account}, d.Grants.Rights()})
+	for _, d := range contract.Delegates {
+		holders = append(holders, holder{contract.Account{Namespace: t.Name, Name: d.Account}, d.Rules.Permissions()})
 	}
 
 	var findings []finding
@@ -201,13 +201,17 @@ func (t tenant) effectivePermissions(ctx context.Context) []finding {
 		case err != nil:
 			return append(findings, id.unknown("which permissions are effective in "+t.Name, err))
 		case len(denied) > 1 && len(denied) == len(h.permissions):
-			findings = append(findings, id.lacks(provisioner.Missing{Account: h.account, Right: denied[0]}, t.Name).withFix(fixBySidecar))
+			findings = append(findings, id.lacks(contract.Missing{Account: h.account, Permission: denied[0]}, t.Name).withFix(fixBySidecar))
 			findings[len(findings)-1].Message += ", nor anything else that its RoleBinding should allow"
 		default:
 			for _, permission := range denied {
-				findings = append(findings, id.lacks(provisioner.Missing{Account: h.account, Right: permission}, t.Name).withFix(fixBySidecar))
+				findings = append(findings, id.lacks(contract.Missing{Account: h.account, Permission: permission}, t.Name).withFix(fixBySidecar))
 			}
 		}
 	}
 	return orPass(findings, id.pass("the permissions of the components, the fetcher and the builder are effective"))
+}
+
+func (c *cluster) isStatic(namespace string) bool {
+	return slices.Contains(c.executorEnv().StaticNamespaces(), namespace)
 }

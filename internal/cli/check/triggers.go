@@ -5,12 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/routerbridge"
+	"nswatcher/routerbridge/routes"
 )
 
 const triggerCheck check = "trigger"
@@ -22,15 +19,13 @@ func (t tenant) httpTriggers(ctx context.Context) []finding {
 	if t.serving() != fission.ByShards {
 		return t.httpTriggerFunctions(ctx)
 	}
-	verdicts, err := t.judgeRoutes(ctx)
+	table, _, err := t.loadRoutes(ctx)
 	if err != nil {
 		return []finding{triggerCheck.unknown("which HTTPTriggers are served", err)}
 	}
 	var findings []finding
-	for _, verdict := range verdicts {
-		if verdict.Trigger.Namespace == t.Name {
-			findings = append(findings, verdictFinding(verdict))
-		}
+	for _, verdict := range table.Verdicts(t.Name) {
+		findings = append(findings, verdictFinding(verdict))
 	}
 	return findings
 }
@@ -41,10 +36,10 @@ func (t tenant) unconfinedTriggers(ctx context.Context) []finding {
 	if err != nil {
 		return nil // httpTriggerFunctions reports this error.
 	}
-	alone := map[string]routerbridge.Namespace{t.Name: {Standing: routerbridge.Managed, Annotations: t.Annotations}}
+	alone := map[string]routes.Namespace{t.Name: {State: routes.Managed, Annotations: t.Annotations}}
 	var findings []finding
-	for _, v := range routerbridge.Judge(routerbridge.Rules{Routes: t.injected.Settings.RoutesInForce()}, alone, triggers, nil) {
-		if v.Reason == routerbridge.ReasonRouteConfined {
+	for _, v := range routes.Load(routes.Rules{Routes: t.injected.Settings.RoutesInForce()}, alone, triggers, nil).Verdicts(t.Name) {
+		if v.Reason == reasons.RouteOutsideConfinement {
 			findings = append(findings, triggerCheck.fail("HTTPTrigger %s is outside the namespace's confinement, and Fission serves it", v.Trigger.Name).
 				withSymptom("it may take the requests of another namespace").withFix("%s", v.Message))
 		}
@@ -52,9 +47,12 @@ func (t tenant) unconfinedTriggers(ctx context.Context) []finding {
 	return findings
 }
 
-func verdictFinding(verdict routerbridge.Verdict) finding {
+func verdictFinding(verdict routes.Verdict) finding {
 	if verdict.Reason == "" {
 		return triggerCheck.pass("HTTPTrigger %s is routed", verdict.Trigger.Name)
+	}
+	if !verdict.IsRefusal() {
+		return triggerCheck.warn("HTTPTrigger %s loses some of its requests: %s", verdict.Trigger.Name, verdict.Reason).withFix("%s", verdict.Message)
 	}
 	return triggerCheck.fail("HTTPTrigger %s is refused: %s", verdict.Trigger.Name, verdict.Reason).
 		withSymptom("its requests get HTTP 404, or reach another function").withFix("%s", verdict.Message)
@@ -62,75 +60,33 @@ func verdictFinding(verdict routerbridge.Verdict) finding {
 
 // httpTriggerFunctions only checks that each HTTPTrigger's function exists. It is used when the router bridge does not route the namespace.
 func (t tenant) httpTriggerFunctions(ctx context.Context) []finding {
-	return checkTriggers(ctx, t, fission.Kind[triggerSpec](fission.HTTPTriggers), func(triggerSpec) fission.Component { return fission.Router })
-}
-
-// judgeRoutes needs every namespace's triggers, since they share one URL space.
-func (c *cluster) judgeRoutes(ctx context.Context) ([]routerbridge.Verdict, error) {
-	namespaces, err := c.namespaces()
-	if err != nil {
-		return nil, err
-	}
-	triggers, err := fission.HTTPTriggers.List(ctx, c.config, metav1.NamespaceAll)
-	if err != nil {
-		return nil, err
-	}
-	functions, err := fission.Functions.List(ctx, c.config, metav1.NamespaceAll)
-	if err != nil {
-		return nil, err
-	}
-	login, err := c.loginPath(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	routedNamespaces := map[string]routerbridge.Namespace{}
-	phaseOf := c.phases(namespaces...)
-	for _, namespace := range namespaces {
-		if phaseOf(namespace.Name) == sidecar.Managed {
-			routedNamespaces[namespace.Name] = routerbridge.Namespace{Standing: routerbridge.Managed, Annotations: namespace.Annotations}
-		}
-	}
-	for _, name := range c.executorEnv().StaticNamespaces() {
-		routedNamespaces[name] = routerbridge.Namespace{Standing: routerbridge.Static}
-	}
-	return routerbridge.Judge(routerbridge.Rules{Routes: c.injected.Settings.RoutesInForce(), LoginPath: login}, routedNamespaces, triggers, functions), nil
-}
-
-// loginPath is empty while Fission's authentication is off.
-func (c *cluster) loginPath(ctx context.Context) (string, error) {
-	features, err := c.client.CoreV1().ConfigMaps(c.fissionNamespace).Get(ctx, "feature-config", metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	return routerbridge.LoginPath([]byte(features.Data["config.yaml"]))
+	return checkTriggers(ctx, t, fission.Kind[triggerSpec](fission.HTTPTriggers), only(fission.Router))
 }
 
 // triggerSpec holds the fields, from any kind of trigger, that say which function it calls and which component serves it.
 type triggerSpec struct {
-	Function fission.FunctionReference `json:"functionref"`
-	MQTKind  string                    `json:"mqtkind"`
+	Function  fission.FunctionReference `json:"functionref"`
+	MQTKind   string                    `json:"mqtkind"`
+	QueueType string                    `json:"messageQueueType"`
 }
 
 func (t tenant) otherTriggers(ctx context.Context) []finding {
 	return slices.Concat(
 		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "TimeTrigger", Resource: "timetriggers"},
-			func(triggerSpec) fission.Component { return fission.Timer }),
+			only(fission.Timer)),
 		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "KubernetesWatchTrigger", Resource: "kuberneteswatchtriggers"},
-			func(triggerSpec) fission.Component { return fission.KubeWatcher }),
+			only(fission.KubeWatcher)),
 		checkTriggers(ctx, t, fission.Kind[triggerSpec]{Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
-			func(spec triggerSpec) fission.Component {
-				if spec.MQTKind == "keda" {
-					return fission.KEDA
-				}
-				return fission.Kafka
+			func(spec triggerSpec) []fission.Component {
+				return fission.QueueComponents(spec.MQTKind, spec.QueueType)
 			}))
 }
 
-func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec], servedBy func(triggerSpec) fission.Component) []finding {
+func only(component fission.Component) func(triggerSpec) []fission.Component {
+	return func(triggerSpec) []fission.Component { return []fission.Component{component} }
+}
+
+func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec], servedBy func(triggerSpec) []fission.Component) []finding {
 	triggers, err := kind.List(ctx, t.config, t.Name)
 	var functions []*fission.Function
 	if err == nil && len(triggers) > 0 {
@@ -143,7 +99,9 @@ func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec]
 	}
 	var findings []finding
 	for _, trigger := range triggers {
-		component, called := servedBy(trigger.Spec), []string{trigger.Spec.Function.Name}
+		candidates := servedBy(trigger.Spec)
+		component := candidates[max(0, slices.IndexFunc(candidates, func(c fission.Component) bool { return slices.Contains(t.installed(), c) }))]
+		called := []string{trigger.Spec.Function.Name}
 		if weights := trigger.Spec.Function.Weights; len(weights) > 0 {
 			called = slices.Sorted(maps.Keys(weights))
 		}

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/cli/podhttp"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
@@ -31,8 +31,8 @@ func (t tenant) shards(ctx context.Context) []finding {
 		return []finding{shardsCheck.unknown("the state of its shards", err)}
 	}
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
-		component, _ := injection.HostOf(&pod)
-		return !component.Sharded || injection.SidecarOf(&pod) == nil
+		component, _ := injection.FissionContainerOf(&pod)
+		return !component.ServesNamespaces || component == fission.Router || injection.SidecarOf(&pod) == nil
 	})
 	findings := slices.Concat(parallelMap(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
 	return orPass(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
@@ -40,7 +40,7 @@ func (t tenant) shards(ctx context.Context) []finding {
 
 func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 	body, err := podhttp.Get(ctx, t.config, t.fissionNamespace, pod.Name, names.AdminPort, names.ShardsPath)
-	var infos []shard.Info
+	var infos []usage.Shard
 	if err == nil {
 		err = json.Unmarshal(body, &infos)
 	}
@@ -54,15 +54,15 @@ func (t tenant) shardsIn(ctx context.Context, pod *corev1.Pod) []finding {
 		}
 		which := "its " + info.Component + " shard in pod " + pod.Name
 		switch info.State {
-		case shard.Failing:
+		case usage.Failing:
 			findings = append(findings, shardsCheck.fail("%s is failing, after %d restarts", which, info.Restarts).withSymptom("that component does not serve this namespace").
 				withFix("see `nswatcher logs %s`", t.Name))
-		case shard.Refused:
+		case usage.Refused:
 			findings = append(findings, shardsCheck.fail("%s is refused for lack of memory", which).withSymptom("that component does not serve this namespace").
 				withFix("raise shards.memoryBudget or shards.memoryCap in nswatcher's Helm values, as the namespace's conditions say"))
-		case shard.Starting, shard.Serving:
+		case usage.Starting, usage.Serving:
 			findings = append(findings, shardsCheck.pass("%s is %s", which, info.State))
-		case shard.Asleep: // It starts when it is needed.
+		case usage.Asleep: // It starts when it is needed.
 		}
 	}
 	return findings

@@ -36,7 +36,7 @@ func (l line) isAbout(tenant string) bool {
 	if rest, isShards := strings.CutPrefix(l.text, `{"shard":`); isShards {
 		return strings.HasPrefix(rest, quoted)
 	}
-	return string(fields["namespace"]) == quoted
+	return string(fields["namespace"]) == quoted || (fields["queue"] != nil && string(fields["name"]) == quoted)
 }
 
 // latest sorts lines by time and keeps the last count of them. A negative count keeps all.

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/api/names"
-	"nswatcher/internal/cli/install"
 	"nswatcher/internal/cli/podhttp"
 	"nswatcher/internal/fission"
 )
@@ -172,7 +171,7 @@ func (t *test) forwardToRouter(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, pod := range pods.Items {
-		if install.IsReady(&pod) {
+		if fission.IsPodReady(&pod) {
 			return podhttp.Forward(ctx, t.config, pod.Namespace, pod.Name, names.FissionPort)
 		}
 	}

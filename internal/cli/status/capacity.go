@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"nswatcher/agent/shard"
+	"nswatcher/internal/api/usage"
 	"nswatcher/internal/fission"
 )
 
@@ -35,7 +35,7 @@ func capacityOf(reports []sidecarReport) []capacity {
 		budget, used := r.usage.Capacity.BudgetBytes, r.usage.Capacity.UsedBytes
 		c := capacity{Component: r.component.Name, Pod: r.pod, BudgetBytes: budget, UsedBytes: used, FreeBytes: max(0, budget-used), Waiting: []string{}}
 		for _, info := range r.shards {
-			if info.State == shard.Refused {
+			if info.State == usage.Refused {
 				c.Waiting = append(c.Waiting, info.Namespace)
 			}
 		}

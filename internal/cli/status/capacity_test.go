@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/usage"
 	"nswatcher/internal/fission"
 )
@@ -23,7 +22,7 @@ func TestTheLineOnCapacityGivesEachComponentsFullestPod(t *testing.T) {
 	assert.Equal(t, budgets+"No namespace is waiting.", capacityLine(capacityOf(reports)))
 
 	for i := range 12 {
-		waiting := shard.Info{Namespace: "n" + strconv.FormatInt(int64(i), 16), State: shard.Refused}
+		waiting := usage.Shard{Namespace: "n" + strconv.FormatInt(int64(i), 16), State: usage.Refused}
 		reports[1].shards, reports[2].shards = append(reports[1].shards, waiting), append(reports[2].shards, waiting)
 	}
 	assert.Equal(t, budgets+"Waiting: n0, n1, n2, n3, n4, n5, n6, n7, n8, n9 and 2 more.", capacityLine(capacityOf(reports)))

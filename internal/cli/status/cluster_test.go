@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/api/usage"
@@ -98,9 +97,9 @@ func operatorsView(t *testing.T) apiServer {
 		"/api/v1/namespaces":               encoded(t, corev1.NamespaceList{Items: []corev1.Namespace{*served("a"), *namespace("b", selector)}}),
 		"/apis/fission.io/v1/httptriggers": `{"items": [{"metadata": {"namespace": "a"}}]}`,
 		"/api/v1/namespaces/fission/pods":  encoded(t, pods),
-		proxied("executor-1", names.ShardsPath): encoded(t, []shard.Info{
-			{Namespace: "a", Component: "executor", State: shard.Serving, MemoryBytes: 20 << 20},
-			{Namespace: "b", Component: "executor", State: shard.Refused, MemoryBytes: 30 << 20},
+		proxied("executor-1", names.ShardsPath): encoded(t, []usage.Shard{
+			{Namespace: "a", Component: "executor", State: usage.Serving, MemoryBytes: 20 << 20},
+			{Namespace: "b", Component: "executor", State: usage.Refused, MemoryBytes: 30 << 20},
 		}),
 		proxied("executor-1", names.UsagePath): encoded(t, usage.Report{Capacity: &usage.Capacity{UsedBytes: 20 << 20, BudgetBytes: 32 << 20}}),
 		proxied("router-1", names.ShardsPath):  "[]",

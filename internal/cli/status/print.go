@@ -13,9 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
-	"nswatcher/agent/shard"
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/api/usage"
 )
 
@@ -120,8 +119,8 @@ func (p *printer) table(rows []row) error {
 
 func (p *printer) cells(r row) []string {
 	reason := r.Reason
-	if r.Suspended && reason != sidecar.ReasonSuspended {
-		reason += "," + sidecar.ReasonSuspended
+	if r.Suspended && reason != reasons.Suspended {
+		reason += "," + reasons.Suspended
 	}
 	calls := func(count func(usage.Calls) int64) string {
 		return ifKnown(r.Calls, func(c usage.Calls) string { return strconv.FormatInt(count(c), 10) })
@@ -165,7 +164,7 @@ func shardsCell(shards []shardRow) string {
 	seen := map[string]bool{}
 	for _, s := range shards {
 		word := s.Component
-		if s.State != shard.Serving {
+		if s.State != usage.Serving {
 			word += "(" + string(s.State) + ")"
 		}
 		if !seen[word] {

@@ -9,9 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"nswatcher/agent/shard"
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/api/usage"
 )
 
@@ -37,10 +36,10 @@ type row struct {
 }
 
 type shardRow struct {
-	Component   string      `json:"component"`
-	Pod         string      `json:"pod"`
-	State       shard.State `json:"state"`
-	MemoryBytes int64       `json:"memoryBytes"`
+	Component   string           `json:"component"`
+	Pod         string           `json:"pod"`
+	State       usage.ShardState `json:"state"`
+	MemoryBytes int64            `json:"memoryBytes"`
 }
 
 // details holds the data that is not on the Namespace objects, keyed by namespace. A nil field is unknown.
@@ -83,11 +82,11 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 			*r.MemoryBytes += s.MemoryBytes
 		}
 	}
-	if more.calls != nil && !condition.IsRoutedByFission(namespace) {
+	if more.calls != nil && !condition.RecordOf(namespace).ServedByFission {
 		r.Calls = new(more.calls[namespace.Name])
 	}
 	// The condition of a suspended namespace does not list the refused triggers.
-	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == sidecar.ReasonSuspended; !r.Suspended {
+	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == reasons.Suspended; !r.Suspended {
 		r.RefusedTriggers = new(condition.RefusedTriggers(namespace))
 	}
 	return r

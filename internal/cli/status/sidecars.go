@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/api/usage"
 	"nswatcher/internal/cli/install"
@@ -23,7 +22,7 @@ import (
 type sidecarReport struct {
 	pod       string
 	component fission.Component
-	shards    []shard.Info
+	shards    []usage.Shard
 	// usage is nil for a sidecar that is too old to report it.
 	usage *usage.Report
 }
@@ -62,7 +61,7 @@ func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
 // runsShards reports whether the pod has a running sidecar that can have shards. Shards exit together with their sidecar.
 func runsShards(pod *corev1.Pod) bool {
 	component, _ := fission.ComponentLabelled(pod.Labels)
-	return component.Sharded && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
+	return component.ServesNamespaces && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.Name == names.Product && s.Started != nil && *s.Started
 	})
 }
@@ -84,7 +83,7 @@ func shardsOf(reports []sidecarReport) map[string][]shardRow {
 		for _, info := range r.shards {
 			s := shardRow{Component: info.Component, Pod: r.pod, State: info.State}
 			// A refused shard has no process. Its MemoryBytes is what it would need, so it is not counted.
-			if info.State != shard.Refused {
+			if info.State != usage.Refused {
 				s.MemoryBytes = info.MemoryBytes
 			}
 			shards[info.Namespace] = append(shards[info.Namespace], s)

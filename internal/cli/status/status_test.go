@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"nswatcher/agent/shard"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/usage"
 	"nswatcher/internal/cli/kubeflags"
@@ -61,7 +60,7 @@ func TestTableTellsEachState(t *testing.T) {
 		triggers: map[string]int{"served": 12},
 		calls:    map[string]usage.Calls{"served": {Total: 900, Errors: 8, InFlight: 7}},
 		shards: map[string][]shardRow{"served": {
-			{"router", "router-1", shard.Serving, 10 << 20}, {"router", "router-2", shard.Serving, 11 << 20}, {"executor", "executor-1", shard.Failing, 20 << 20},
+			{"router", "router-1", usage.Serving, 10 << 20}, {"router", "router-2", usage.Serving, 11 << 20}, {"executor", "executor-1", usage.Failing, 20 << 20},
 		}},
 	})
 
@@ -121,7 +120,7 @@ func TestAWatchDoesNotPrintARowForEachCall(t *testing.T) {
 	for i, want := range []int{1, 0} {
 		more := details{
 			calls:  map[string]usage.Calls{"a": {Total: int64(i)}},
-			shards: map[string][]shardRow{"a": {{"executor", "executor-1", shard.Serving, int64(i)}}},
+			shards: map[string][]shardRow{"a": {{"executor", "executor-1", usage.Serving, int64(i)}}},
 		}
 		assert.Len(t, shown.changes(reader.rows([]*corev1.Namespace{served("a")}, nil, more), now), want)
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/networkpolicy"
 	"nswatcher/internal/settings"
 )
 
@@ -39,7 +40,7 @@ func TestTheKeeperRepairsItsPoliciesAndGivesWayToADefaultDeny(t *testing.T) {
 			return policies.Watch(ctx, o)
 		},
 	}, client))
-	k.wanted = func(_ string, others []*networkingv1.NetworkPolicy) specs { return forTenant(home, others) }
+	k.wanted = func(_ string, others []*networkingv1.NetworkPolicy) specs { return forTenant(fissionNamespace, others) }
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	ctx := t.Context()
@@ -55,8 +56,8 @@ func TestTheKeeperRepairsItsPoliciesAndGivesWayToADefaultDeny(t *testing.T) {
 			require.NoError(t, err)
 			found := map[string]bool{}
 			for _, policy := range list.Items {
-				if found[policy.Name] = true; IsOurs(&policy) {
-					assert.Equal(t, forTenant(home, nil)[policy.Name], policy.Spec)
+				if found[policy.Name] = true; networkpolicy.IsOurs(&policy) {
+					assert.Equal(t, forTenant(fissionNamespace, nil)[policy.Name], policy.Spec)
 					require.Len(t, policy.OwnerReferences, 1)
 					assert.EqualValues(t, "owner", policy.OwnerReferences[0].UID)
 				}
@@ -69,37 +70,37 @@ func TestTheKeeperRepairsItsPoliciesAndGivesWayToADefaultDeny(t *testing.T) {
 		_, err := policies.Update(ctx, policy, metav1.UpdateOptions{})
 		require.NoError(t, err)
 	}
-	await(Builders, Functions)
+	await(networkpolicy.Builders, networkpolicy.Functions)
 
-	widened, err := policies.Get(ctx, Functions, metav1.GetOptions{})
+	widened, err := policies.Get(ctx, networkpolicy.Functions, metav1.GetOptions{})
 	require.NoError(t, err)
 	widened.Spec.Ingress = append(widened.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{})
 	update(widened)
-	require.NoError(t, policies.Delete(ctx, Builders, metav1.DeleteOptions{}))
-	await(Builders, Functions)
+	require.NoError(t, policies.Delete(ctx, networkpolicy.Builders, metav1.DeleteOptions{}))
+	await(networkpolicy.Builders, networkpolicy.Functions)
 
 	deny, err := policies.Create(ctx, denying("deny", metav1.LabelSelector{}), metav1.CreateOptions{})
 	require.NoError(t, err)
 	await("deny")
-	deny.Labels = map[string]string{AdditiveLabel: "true"}
+	deny.Labels = map[string]string{networkpolicy.AdditiveLabel: "true"}
 	update(deny)
-	await("deny", Builders, Functions)
+	await("deny", networkpolicy.Builders, networkpolicy.Functions)
 	deny.Labels = nil
 	update(deny)
 	await("deny")
 	deny.Spec.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeEgress}
 	update(deny)
-	await("deny", Builders, Functions)
+	await("deny", networkpolicy.Builders, networkpolicy.Functions)
 }
 
 func TestWhichNamespacesGetPolicies(t *testing.T) {
 	s := settings.Default()
 	s.ProtectedNamespaces = []string{"listed"}
-	for name, wanted := range map[string]bool{"a": true, home: false, "kube-system": false, "listed": false} {
-		assert.Equal(t, wanted, isTenant(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.Labels()}}, home, s), name)
+	for name, wanted := range map[string]bool{"a": true, fissionNamespace: false, "kube-system": false, "listed": false} {
+		assert.Equal(t, wanted, isTenant(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.Labels()}}, fissionNamespace, s), name)
 	}
 	unlabelled := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
-	assert.False(t, isTenant(unlabelled, home, s))
+	assert.False(t, isTenant(unlabelled, fissionNamespace, s))
 	unlabelled.Status.Conditions = []corev1.NamespaceCondition{{Type: condition.Provisioned}}
-	assert.True(t, isTenant(unlabelled, home, s), "in its grace period")
+	assert.True(t, isTenant(unlabelled, fissionNamespace, s), "in its grace period")
 }

@@ -12,10 +12,8 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/networkpolicy"
 )
-
-// AdditiveLabel with the value "true" marks a policy that only adds to ours, such as one that lets Prometheus in.
-const AdditiveLabel = names.AnnotationPrefix + "additive"
 
 // Labels that Fission puts on every function pod, and on every builder pod.
 const (
@@ -23,15 +21,9 @@ const (
 	builderLabel  = "owner"
 )
 
-// IsOurs reports whether a policy has one of the names that the injector writes.
-func IsOurs(policy *networkingv1.NetworkPolicy) bool {
-	return policy.Name == Functions || policy.Name == Builders || policy.Name == shardPodsPolicy || policy.Name == injectorPolicy ||
-		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
-}
-
 // overridesOurs reports whether a policy is used instead of ours for the pods that it selects.
 func overridesOurs(policy *networkingv1.NetworkPolicy) bool {
-	return !IsOurs(policy) && policy.Labels[AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
+	return !networkpolicy.IsOurs(policy) && policy.Labels[networkpolicy.AdditiveLabel] != "true" && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 }
 
 // labelsOf returns the labels of each of the component's pods. With no pods, it returns the label that all will have.

@@ -1,6 +1,7 @@
 // Package netpolicy reconciles the NetworkPolicies for Fission's pods and for function and builder pods.
-// The leading injector calls KeepFission and KeepTenants. NetworkPolicies are additive, so one of ours
-// could allow traffic that another policy blocks. Ours therefore yield on pods that another policy isolates.
+// It runs in the leading injector. NetworkPolicies are additive, so one of ours
+// could allow traffic that another policy blocks. Ours therefore yield on pods that another policy isolates,
+// and wherever there is a policy of another API.
 package netpolicy
 
 import (
@@ -15,26 +16,9 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/networkpolicy"
 	"nswatcher/internal/settings"
 )
-
-// The names of the policies in a tenant's namespace. The chart's network.yaml lists all names.
-const (
-	Functions = names.Product + "-functions"
-	Builders  = names.Product + "-builders"
-)
-
-// shardPodsPolicy names the shard pods' policy. It stays when they are scaled to zero, since they may still be draining.
-const shardPodsPolicy = names.Product + "-ingress-shards"
-
-// injectorPolicy names the policy that lets the API server reach the webhook when another policy isolates its pods.
-const injectorPolicy = names.Product + "-ingress-injector"
-
-// Guarded are the components that may get a policy.
-var Guarded = []fission.Component{fission.Executor, fission.Router, fission.Storage}
-
-// NameOf names a component's policy.
-func NameOf(c fission.Component) string { return names.Product + "-ingress-" + c.Svc }
 
 const lastPort = 65535
 
@@ -42,40 +26,41 @@ const lastPort = 65535
 type specs map[string]networkingv1.NetworkPolicySpec
 
 // forFission returns the policies that block the ports through which a caller could bypass the sidecars.
-func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy) specs {
+// With foreign policies, it only lets the sidecars and the API server into pods that NetworkPolicies isolate anyway.
+func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy, hasForeign bool) specs {
 	isolated, wanted := s.Isolated(), specs{}
-	for _, component := range Guarded {
+	for _, component := range networkpolicy.Guarded {
 		closed, forPeers := []int32{names.GatewayPort}, []int32(nil)
 		switch component {
 		case fission.Executor:
 			forPeers = []int32{names.GatewayPort}
-			if isolated.Network {
+			if isolated.Network != settings.Off {
 				closed, forPeers = append(closed, names.FissionPort), append(forPeers, names.FissionPort)
 			}
 		case fission.Router:
-			if isolated.FunctionPaths {
+			if isolated.FunctionPaths != settings.Off {
 				closed = append(closed, names.MovedRouterPort)
 			}
 		default:
-			if !isolated.Archives {
-				continue
-			}
 			closed = append(closed, names.MovedStoragePort)
 		}
 
-		wanted.addPolicy(NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others))
+		wanted.addPolicy(networkpolicy.NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others), hasForeign)
 	}
 	gateway, injector := []int32{names.GatewayPort}, names.InjectorLabels()
-	wanted.addPolicy(shardPodsPolicy, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others))
+	wanted.addPolicy(networkpolicy.ShardPods, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others), hasForeign)
 	if isIsolated([]labels.Set{injector}, others) {
 		// Allow any source: no selector matches the API server, and no Fission pod can be created unless it reaches the webhook.
-		wanted[injectorPolicy] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
+		wanted[networkpolicy.Injector] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
 	}
 	return wanted
 }
 
 // addPolicy adds the policy for one kind of pod, unless it would have no rules.
-func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers bool) {
+func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []int32, isolatedByOthers, hasForeign bool) {
+	if hasForeign && !isolatedByOthers {
+		return
+	}
 	var rules []networkingv1.NetworkPolicyIngressRule
 	if isolatedByOthers {
 		// Allow only the gateway port. Only nswatcher's sidecars use it, and no function can be served without it.
@@ -94,7 +79,7 @@ func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []i
 }
 
 // forTenant lets only the namespace itself, and the components that need to, reach function and builder pods.
-func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
+func forTenant(fissionNamespace string, others []*networkingv1.NetworkPolicy) specs {
 	exclusions, possible := exclusionsFor(others)
 	if !possible {
 		return nil
@@ -103,15 +88,15 @@ func forTenant(home string, others []*networkingv1.NetworkPolicy) specs {
 		from := []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}
 		for _, caller := range callers {
 			from = append(from, networkingv1.NetworkPolicyPeer{
-				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: home}}, PodSelector: caller,
+				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: fissionNamespace}}, PodSelector: caller,
 			})
 		}
 		return ingressOnly(metav1.LabelSelector{MatchExpressions: append([]metav1.LabelSelectorRequirement{pods}, exclusions...)},
 			[]networkingv1.NetworkPolicyIngressRule{{From: from}})
 	}
 	return specs{
-		Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), shardPods()),
-		Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, podsOf(fission.BuilderMgr)),
+		networkpolicy.Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), shardPods()),
+		networkpolicy.Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, podsOf(fission.BuilderMgr)),
 	}
 }
 

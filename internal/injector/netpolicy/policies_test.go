@@ -17,6 +17,7 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/networkpolicy"
 	"nswatcher/internal/settings"
 )
 
@@ -26,17 +27,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-const home = "fission"
+const fissionNamespace = "fission"
 
 func podIn(namespace string, set labels.Set) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: set}}
 }
 
 var (
-	router    = podIn(home, labels.Set{"svc": "router", "application": "fission-router"})
-	executor  = podIn(home, labels.Set{"svc": "executor"})
-	storage   = podIn(home, labels.Set{"svc": "storagesvc", "application": "fission-storage"})
-	manager   = podIn(home, labels.Set{"svc": "buildermgr"})
+	router    = podIn(fissionNamespace, labels.Set{"svc": "router", "application": "fission-router"})
+	executor  = podIn(fissionNamespace, labels.Set{"svc": "executor"})
+	storage   = podIn(fissionNamespace, labels.Set{"svc": "storagesvc", "application": "fission-storage"})
+	manager   = podIn(fissionNamespace, labels.Set{"svc": "buildermgr"})
 	function  = podIn("a", labels.Set{"executorType": "poolmgr", "managed": "false"})
 	builder   = podIn("a", labels.Set{"owner": "buildermgr"})
 	database  = podIn("a", labels.Set{"application": "database"})
@@ -136,7 +137,7 @@ func TestOurPoliciesOpenNothingThatOthersClosedButTheGateway(t *testing.T) {
 		}
 		before := together(nil, others...)
 		after := map[string][]networkingv1.NetworkPolicySpec{
-			home: together(forFission(s, fissionPods, others), others...), "a": together(forTenant(home, others), others...),
+			fissionNamespace: together(forFission(s, fissionPods, others), others...), "a": together(forTenant(fissionNamespace, others), others...),
 		}
 		for _, to := range append([]*corev1.Pod{function, builder, database}, fissionPods...) {
 			for _, from := range allPods {
@@ -173,7 +174,9 @@ func TestOnlyTheNamespaceAndFissionReachATenantsPods(t *testing.T) {
 	unrelated := denying("database", metav1.LabelSelector{MatchLabels: database.Labels})
 	for _, others := range [][]*networkingv1.NetworkPolicy{nil, {unrelated}} {
 		callers := func(to *corev1.Pod) []*corev1.Pod {
-			return slices.DeleteFunc(slices.Clone(allPods), func(from *corev1.Pod) bool { return !allows(together(forTenant(home, others)), from, to, 8000) })
+			return slices.DeleteFunc(slices.Clone(allPods), func(from *corev1.Pod) bool {
+				return !allows(together(forTenant(fissionNamespace, others)), from, to, 8000)
+			})
 		}
 		assert.Equal(t, []*corev1.Pod{function, builder, database, router, executor}, callers(function))
 		assert.Equal(t, []*corev1.Pod{function, builder, database, manager}, callers(builder))
@@ -184,8 +187,8 @@ func TestOnlyTheNamespaceAndFissionReachATenantsPods(t *testing.T) {
 func TestTheChartAllowsEachPolicyByName(t *testing.T) {
 	template, err := os.ReadFile("../../../charts/nswatcher/templates/network.yaml")
 	require.NoError(t, err)
-	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s]", Functions, Builders))
-	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", NameOf(fission.Executor), NameOf(fission.Router), NameOf(fission.Storage), shardPodsPolicy, injectorPolicy))
+	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s]", networkpolicy.Functions, networkpolicy.Builders))
+	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", networkpolicy.NameOf(fission.Executor), networkpolicy.NameOf(fission.Router), networkpolicy.NameOf(fission.Storage), networkpolicy.ShardPods, networkpolicy.Injector))
 	for _, owner := range []string{fissionOwner, tenantOwner} {
 		assert.Contains(t, string(template), "kind: ClusterRole\nmetadata:\n  name: "+owner+"\n")
 	}

@@ -1,136 +1,83 @@
-// Package unserved emits Warning Events for objects in managed namespaces that need a Fission component
-// that is not installed or is scaled to zero. Such a component has no sidecar to report this, so the
-// leading injector calls Run. The sidecars also use the Warnings type for their own Events.
+// Package unserved records Warnings for objects in managed namespaces that need a Fission component that is not
+// installed or is scaled to zero. Such a component has no sidecar to report this, so it runs in the leading injector.
 package unserved
 
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
-	"nswatcher/agent/worker/demand"
-	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/mirror"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/report"
-	"nswatcher/internal/settings"
+	"nswatcher/queue"
 )
 
-const (
-	// debounce batches a burst of changes into one review.
-	debounce = time.Second
-	// recheckInterval is how often to poll for KEDA, because no watch here sees it being installed or removed.
-	recheckInterval = time.Minute
-)
+// kedaInterval is how often to poll for KEDA, because no watch here sees it being installed or removed.
+const kedaInterval = time.Minute
 
-type reviewer struct {
-	client      kubernetes.Interface
-	namespaces  *mirror.Mirror[*corev1.Namespace]
-	deployments *mirror.Mirror[*appsv1.Deployment]
-	objects     []demand.Watch
-	warnings    Warnings
-	changed     chan struct{}
+// Reviewer is the controller. Set the exported fields, and call Register before the caches run.
+type Reviewer struct {
+	Client     kubernetes.Interface
+	Namespaces *lifecycle.Namespaces
+	Install    fission.Install
+	// Needs leave out Packages, because the Warning goes on their Environment.
+	Needs    []fission.NeedWatch
+	Reporter report.Reporter
+	IsLeader func() bool
+
+	work     *queue.Queue
+	warnings report.Warnings
 }
 
-// Run emits the Warnings until ctx ends.
-func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s settings.Settings) error {
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return fmt.Errorf("making a client: %w", err)
+// Register adds the Reviewer's handlers to the caches.
+func (r *Reviewer) Register() {
+	r.work = queue.New("unserved")
+	// The delay lets an upgrade of Fission create the component that an object in the same commit needs.
+	r.warnings = report.Warnings{Reporter: r.Reporter, Delay: time.Second, Remind: r.work.AddAfter}
+	r.Namespaces.OnChange(r.work.Add)
+	for _, watch := range r.Needs {
+		watch.OnNamespaceChange(r.work.Add)
 	}
-	r := &reviewer{
-		client: client,
-		namespaces: mirror.New(mirror.Select(client.CoreV1().RESTClient(), "namespaces", metav1.NamespaceAll, s.Selector, ""),
-			&corev1.Namespace{}, func(n *corev1.Namespace) { n.Annotations, n.Status = nil, corev1.NamespaceStatus{} }),
-		deployments: mirror.New(mirror.Select(client.AppsV1().RESTClient(), "deployments", fissionNamespace, fission.SvcLabel, ""),
-			&appsv1.Deployment{}, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers = nil }),
-		warnings: Warnings{Reporter: report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: names.Product + "-injector"})},
-		changed:  make(chan struct{}, 1),
-	}
-	// Packages are not watched, because the Warning goes on their Environment.
-	for _, kind := range demand.WithoutPackages {
-		objects, err := kind.Watch(config)
-		if err != nil {
-			return err
-		}
-		objects.OnNamespaceChange(r.requestReview)
-		r.objects = append(r.objects, objects)
-	}
-	r.deployments.OnNamespaceChange(r.requestReview)
-	r.namespaces.OnChange(func(before, after *corev1.Namespace) {
-		if after == nil {
-			r.warnings.Set(ctx, before.Name, nil)
-		} else if before == nil {
-			r.requestReview(after.Name)
-		}
-	})
-	r.run(ctx)
-	return nil
-}
-
-func (r *reviewer) requestReview(string) {
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (r *reviewer) run(ctx context.Context) {
-	var mirrors sync.WaitGroup
-	defer mirrors.Wait()
-	mirrors.Go(func() { r.namespaces.Run(ctx) })
-	mirrors.Go(func() { r.deployments.Run(ctx) })
-	for _, objects := range r.objects {
-		mirrors.Go(func() { objects.Run(ctx) })
-	}
-	// Wait only for Deployments, without which Warnings would be false. Another unsynced kind only delays its own.
-	if !cache.WaitForCacheSync(ctx.Done(), r.deployments.HasSynced) {
-		return
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(debounce):
-		}
-		r.review(ctx)
-		select {
-		case <-ctx.Done():
-		case <-r.changed:
-		case <-time.After(recheckInterval):
-		}
-	}
-}
-
-func (r *reviewer) review(ctx context.Context) {
-	installed := newInstallation(r.deployments.All(), r.lacksKEDA(ctx))
-	for _, namespace := range r.namespaces.All() {
-		if namespace.DeletionTimestamp != nil {
-			continue
-		}
-		var active []Warning
-		for _, objects := range r.objects {
-			for _, need := range objects.Demands(namespace.Name) {
-				if why := installed.whyNoneCanServe(need.ServedBy); why != "" {
-					active = append(active, Warning{About: *need.Object, Message: fmt.Sprintf("Nothing will serve this %s. %s", need.Object.Kind, why)})
-				}
+	r.Install.OnChange(func(before, after *appsv1.Deployment) {
+		if before == nil || after == nil || before.Generation != after.Generation {
+			for _, name := range r.Namespaces.Names() {
+				r.work.Add(name)
 			}
 		}
-		r.warnings.Set(ctx, namespace.Name, active)
+	})
+}
+
+// Run records the Warnings until ctx ends. Install must be synced, or they would be false.
+func (r *Reviewer) Run(ctx context.Context) { r.work.Run(ctx, 1, r.review) }
+
+func (r *Reviewer) review(ctx context.Context, item queue.Item) error {
+	var needs []fission.Need
+	if _, phase := r.Namespaces.Get(item.Name); phase.IsActive() && r.IsLeader() {
+		needs = fission.NeedsIn(r.Needs, item.Name)
 	}
+	usesKEDA := fission.IsNeeded(needs, fission.KEDA)
+	if usesKEDA {
+		r.work.AddAfter(item.Name, kedaInterval)
+	}
+	installed := newInstallation(r.Install.All(), usesKEDA && r.lacksKEDA(ctx))
+	var current []report.Warning
+	for _, need := range needs {
+		if why := installed.whyNoneCanServe(need.ServedBy); why != "" {
+			current = append(current, report.Warning{About: *need.Object, Reason: reasons.NotServed, Message: fmt.Sprintf("Nothing will serve this %s. %s", need.Object.Kind, why)})
+		}
+	}
+	r.warnings.Set(ctx, item.Name, current...)
+	return nil
 }
 
 // lacksKEDA is true only when the API server says so. Fission's own KEDA component is installed
 // by default, and KEDA itself is not.
-func (r *reviewer) lacksKEDA(ctx context.Context) bool {
-	return apierrors.IsNotFound(r.client.Discovery().RESTClient().Get().AbsPath("/apis/keda.sh/v1alpha1").Timeout(10 * time.Second).Do(ctx).Error())
+func (r *Reviewer) lacksKEDA(ctx context.Context) bool {
+	return apierrors.IsNotFound(r.Client.Discovery().RESTClient().Get().AbsPath("/apis/keda.sh/v1alpha1").Timeout(10 * time.Second).Do(ctx).Error())
 }

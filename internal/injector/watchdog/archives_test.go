@@ -24,10 +24,10 @@ func storagePod(pruner string, phase corev1.PodPhase) []*corev1.Pod {
 
 func TestFissionsPrunerIsReportedWhereItDeletes(t *testing.T) {
 	for _, on := range []string{"true", "", "off"} {
-		pruners := fissionPruners(storagePod(on, corev1.PodRunning))
+		pruners := injection.FissionPruners(storagePod(on, corev1.PodRunning))
 		assert.Contains(t, archivesCondition(pruners, "team-a").Message, "kubectl -n faas delete pod old")
 		assert.Zero(t, archivesCondition(pruners, "static"))
 	}
-	assert.Empty(t, fissionPruners(storagePod("false", corev1.PodRunning)))
-	assert.Empty(t, fissionPruners(storagePod("true", corev1.PodPending)))
+	assert.Empty(t, injection.FissionPruners(storagePod("false", corev1.PodRunning)))
+	assert.Empty(t, injection.FissionPruners(storagePod("true", corev1.PodPending)))
 }

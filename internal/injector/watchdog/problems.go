@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 )
 
@@ -27,8 +27,8 @@ func isEssential(c fission.Component, serving fission.Serving) bool {
 }
 
 // widenIfUnsynced applies each problem to all namespaces until the watches show which components each one uses.
-func widenIfUnsynced(problems []problem, watches []demand.Watch) []problem {
-	if slices.ContainsFunc(watches, func(w demand.Watch) bool { return !w.HasSynced() }) {
+func widenIfUnsynced(problems []problem, watches []fission.NeedWatch) []problem {
+	if slices.ContainsFunc(watches, func(w fission.NeedWatch) bool { return !w.HasSynced() }) {
 		for i := range problems {
 			problems[i].affectsAll = true
 		}
@@ -36,12 +36,12 @@ func widenIfUnsynced(problems []problem, watches []demand.Watch) []problem {
 	return problems
 }
 
-// sidecarsCondition returns FissionSidecars for a namespace with these demands, or a zero Condition if no problem affects it.
-func sidecarsCondition(problems []problem, demands []demand.Demand) condition.Condition {
+// sidecarsCondition returns FissionSidecars for a namespace with these needs, or a zero Condition if no problem affects it.
+func sidecarsCondition(problems []problem, needs []fission.Need) condition.Condition {
 	var silent, faults []string
 	for _, p := range problems {
 		switch {
-		case !p.affectsAll && !demand.Has(demands, p.component):
+		case !p.affectsAll && !fission.IsNeeded(needs, p.component):
 		case p.silent:
 			silent = append(silent, p.component.Name)
 		default:
@@ -50,10 +50,10 @@ func sidecarsCondition(problems []problem, demands []demand.Demand) condition.Co
 	}
 	switch {
 	case len(silent) > 0:
-		return condition.Unknown(condition.Sidecars, ReasonSilent, fmt.Sprintf(
+		return condition.Unknown(condition.Sidecars, reasons.SidecarSilent, fmt.Sprintf(
 			"No sidecar has renewed the Lease of %s for over %s, so the other conditions may be stale. Run: nswatcher check.", strings.Join(silent, ", "), silenceTimeout))
 	case len(faults) > 0:
-		return condition.False(condition.Sidecars, ReasonFaulty, "Run nswatcher check --fix. "+strings.Join(faults, " "))
+		return condition.False(condition.Sidecars, reasons.SidecarLacksRights, "Run nswatcher check --fix. "+strings.Join(faults, " "))
 	default:
 		return condition.Condition{}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/lease"
+	"nswatcher/provisioner/contract"
 )
 
 const (
@@ -22,13 +24,8 @@ const (
 
 type listLeases func(context.Context, metav1.ListOptions) (*coordinationv1.LeaseList, error)
 
-// renewals records when each component's Lease last changed. It uses the local clock, because nodes' clocks differ.
-type renewals map[fission.Component]renewal
-
-type renewal struct {
-	version string
-	at      time.Time
-}
+// renewals observes each component's Lease.
+type renewals map[fission.Component]*lease.Observer
 
 // check lists the Leases once and returns the problems that they show.
 func (p renewals) check(ctx context.Context, list listLeases, installed []fission.Component) ([]problem, error) {
@@ -36,35 +33,39 @@ func (p renewals) check(ctx context.Context, list listLeases, installed []fissio
 	defer cancel()
 	leases, err := list(ctx, metav1.ListOptions{})
 	if err != nil {
-		p.resetTimeouts(time.Now())
+		p.resetTimeouts()
 		return nil, err
 	}
-	return p.findProblems(installed, leases.Items, time.Now()), nil
+	return p.findProblems(installed, leases.Items), nil
 }
 
 // findProblems lists the installed components whose sidecars have stopped renewing their Lease or lack a permission.
-func (p renewals) findProblems(installed []fission.Component, leases []coordinationv1.Lease, now time.Time) []problem {
+func (p renewals) findProblems(installed []fission.Component, leases []coordinationv1.Lease) []problem {
 	var problems []problem
 	for _, component := range fission.Components {
-		if !component.Sharded || !slices.Contains(installed, component) {
+		if !component.ServesNamespaces || !slices.Contains(installed, component) {
 			delete(p, component)
 			continue
 		}
-		var lease coordinationv1.Lease
+		var current coordinationv1.Lease
 		if i := slices.IndexFunc(leases, func(l coordinationv1.Lease) bool { return l.Name == heartbeat.LeaseName(component) }); i >= 0 {
-			lease = leases[i]
+			current = leases[i]
 		}
-		last, known := p[component]
-		if !known || last.version != lease.ResourceVersion {
-			last = renewal{version: lease.ResourceVersion, at: now}
-			// On first sight, use the Lease's own renewTime, so that a sidecar that stopped earlier does not look healthy.
-			if renewed := lease.Spec.RenewTime; !known && renewed != nil && renewed.Time.Before(now) {
-				last.at = renewed.Time
-			}
-			p[component] = last
+		observer, known := p[component]
+		if !known {
+			observer = &lease.Observer{}
+			p[component] = observer
 		}
-		beat := heartbeat.Read(&lease)
-		if silent := now.Sub(last.at) > silenceTimeout; silent || len(beat.Faults) > 0 {
+		observer.Observe(&current)
+		// On first sight, use the Lease's own renewTime, so that a sidecar that stopped earlier does not look healthy.
+		if renewed := current.Spec.RenewTime; !known && renewed != nil && renewed.Time.Before(time.Now()) {
+			observer.Restart(renewed.Time)
+		}
+		beat := heartbeat.Read(&current)
+		if beat.Contract != contract.Digest() {
+			beat.Faults = nil // The sidecar is of another release, and is about to be replaced.
+		}
+		if silent := observer.Silence() > silenceTimeout; silent || len(beat.Faults) > 0 {
 			problems = append(problems, problem{
 				component: component, silent: silent, faults: strings.Join(beat.Faults, " "),
 				affectsAll: isEssential(component, beat.Serving),
@@ -75,10 +76,10 @@ func (p renewals) findProblems(installed []fission.Component, leases []coordinat
 }
 
 // resetTimeouts restarts the timeouts that have not expired. If we cannot read the Leases, the sidecars probably cannot renew them.
-func (p renewals) resetTimeouts(now time.Time) {
-	for component, last := range p {
-		if now.Sub(last.at) <= silenceTimeout {
-			p[component] = renewal{version: last.version, at: now}
+func (p renewals) resetTimeouts() {
+	for _, observer := range p {
+		if observer.Silence() <= silenceTimeout {
+			observer.Restart(time.Now())
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 )
 
@@ -40,7 +41,7 @@ func TestSilenceIsTimedByOurOwnClock(t *testing.T) {
 }
 
 func TestANewWatchdogSeesAnOldSilence(t *testing.T) {
-	assert.Equal(t, ReasonSilent, sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, ""), start.Add(time.Hour)), nil).Reason)
+	assert.Equal(t, reasons.SidecarSilent, sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, ""), start.Add(time.Hour)), nil).Reason)
 }
 
 func TestAnOutageIsNotHeldAgainstTheSidecars(t *testing.T) {
@@ -56,7 +57,7 @@ func TestAnOutageIsNotHeldAgainstTheSidecars(t *testing.T) {
 
 func TestFaultsReachTheCondition(t *testing.T) {
 	verdict := sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, `{"faults":["It may not list namespaces."]}`), start), nil)
-	assert.Equal(t, ReasonFaulty, verdict.Reason)
+	assert.Equal(t, reasons.SidecarLacksRights, verdict.Reason)
 	assert.Contains(t, verdict.Message, "It may not list namespaces.")
 }
 

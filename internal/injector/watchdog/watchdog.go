@@ -1,53 +1,52 @@
 // Package watchdog reads the sidecars' Leases, and corrects the FissionReady condition of managed namespaces
 // when a sidecar is down or lacks permissions. It also reports a storage pod that runs Fission's own pruner.
-// The leading injector calls Run, so it keeps working when the sidecars fail.
+// It runs in the leading injector, so it keeps working when the sidecars fail.
 package watchdog
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
-	"nswatcher/agent/sidecar"
-	"nswatcher/agent/worker/demand"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injection"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 	"nswatcher/queue"
 )
 
-// The reasons of the FissionSidecars condition, and of the Event that is emitted when it is removed.
 const (
-	ReasonSilent    = "SidecarSilent"
-	ReasonFaulty    = "SidecarLacksRights"
-	ReasonRecovered = "SidecarsRecovered"
-)
-
-const (
-	manager      = names.Product + "-injector"
 	pollInterval = 2 * time.Second
 	syncTimeout  = 15 * time.Second
 )
 
-type watchdog struct {
-	namespaces *sidecar.Namespaces
-	pods       *mirror.Mirror[*corev1.Pod]
-	demands    []demand.Watch
-	writer     condition.Writer
-	reporter   report.Reporter
-	// pollResult is nil until the Leases have been read.
+// Watchdog is the controller. Set the exported fields, and call Register before the caches run.
+type Watchdog struct {
+	FissionNamespace string
+	Client           kubernetes.Interface
+	Live             *settings.Live
+	Namespaces       *lifecycle.Namespaces
+	Install          fission.Install
+	// Pods are those in Fission's namespace.
+	Pods     *mirror.Mirror[*corev1.Pod]
+	Needs    []fission.NeedWatch
+	Reporter report.Reporter
+	IsLeader func() bool
+
+	work     *queue.Queue
+	writer   lifecycle.Writer
+	renewals renewals
+	// pollResult is nil until the Leases have been read, and in a replica that does not lead.
 	pollResult atomic.Pointer[pollResult]
 }
 
@@ -63,96 +62,82 @@ func (f *pollResult) equal(other *pollResult) bool {
 	return other != nil && slices.Equal(f.installed, other.installed) && slices.Equal(f.problems, other.problems) && slices.Equal(f.pruners, other.pruners)
 }
 
-// Run monitors the sidecars until ctx ends. It is an injector.Duty.
-func Run(ctx context.Context, config *rest.Config, fissionNamespace string, s settings.Settings) error {
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return fmt.Errorf("making the watchdog's client: %w", err)
+// Register adds the Watchdog's handlers to the caches.
+func (w *Watchdog) Register() {
+	w.work, w.renewals = queue.New("watchdog"), renewals{}
+	w.writer = lifecycle.Writer{
+		Namespaces: w.Client.CoreV1().Namespaces(), Manager: names.Injector,
+		Owns: []corev1.NamespaceConditionType{condition.Sidecars, condition.Archives}, Wrote: w.Namespaces.Wrote,
 	}
-	work := queue.New("watchdog")
-	w := &watchdog{
-		namespaces: sidecar.NewNamespaces(s, nil, work.Add),
-		pods:       mirror.New(mirror.Select(client.CoreV1().RESTClient(), "pods", fissionNamespace, fission.SvcLabel+"="+fission.Storage.Svc, ""), &corev1.Pod{}, nil),
-		reporter:   report.NewReporter(ctx, client.CoreV1(), corev1.EventSource{Component: manager}),
+	w.Namespaces.OnChange(w.work.Add)
+	for _, watch := range w.Needs {
+		watch.OnNamespaceChange(w.work.Add)
 	}
-	w.writer = condition.Writer{
-		Namespaces: client.CoreV1().Namespaces(), Manager: manager,
-		Owns: []corev1.NamespaceConditionType{condition.Sidecars, condition.Archives}, Wrote: w.namespaces.Wrote,
-	}
-	all, install := sidecar.WatchNamespaces(client, w.namespaces), sidecar.NewInstall(client, fissionNamespace)
-	sources := []mirror.Source{all, install, w.pods}
-	for _, kind := range demand.WithoutPackages {
-		watch, err := kind.Watch(config)
-		if err != nil {
-			return err
-		}
-		watch.OnNamespaceChange(work.Add)
-		w.demands, sources = append(w.demands, watch), append(sources, watch)
-	}
-
-	var running sync.WaitGroup
-	defer running.Wait()
-	for _, source := range sources {
-		running.Go(func() { source.Run(ctx) })
-	}
-	running.Go(func() { work.Run(ctx, s.Workers, w.reconcile) })
-	if !sidecar.AwaitSync(ctx, all, install) {
-		return nil
-	}
-	// Wait for the caches, so that missing data changes no condition. The timeout covers a kind that cannot be read.
-	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
-	sidecar.AwaitSync(syncing, sources...)
-	cancel()
-
-	defer prunerPodsGauge.Set(0)
-	renewals := renewals{}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		now := &pollResult{installed: install.Components(), pruners: fissionPruners(w.pods.All())}
-		prunerPodsGauge.Set(float64(len(now.pruners)))
-		problems, err := renewals.check(ctx, client.CoordinationV1().Leases(fissionNamespace).List, now.installed)
-		if err != nil {
-			slog.Debug("cannot read the sidecars' Leases", "error", err)
-			return
-		}
-		now.problems = widenIfUnsynced(problems, w.demands)
-		if !now.equal(w.pollResult.Swap(now)) {
-			for _, name := range w.namespaces.Names() {
-				work.Add(name)
-			}
-		}
-	}, pollInterval)
-	return nil
 }
 
-func (w *watchdog) reconcile(ctx context.Context, item queue.Item) error {
-	namespace, phase := w.namespaces.Get(item.Name)
+// Run monitors the sidecars until ctx ends. All caches but Needs must be synced.
+func (w *Watchdog) Run(ctx context.Context) {
+	// Wait for the rest too, so that missing data changes no condition. The timeout covers a kind that cannot be read.
+	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	for _, watch := range w.Needs {
+		watch.AwaitSync(syncing)
+	}
+	go w.work.Run(ctx, w.Live.Get().Workers, w.reconcile)
+	queue.NewJob("leases").Run(ctx, pollInterval, func(ctx context.Context) error {
+		w.poll(ctx)
+		return nil
+	})
+}
+
+func (w *Watchdog) poll(ctx context.Context) {
+	if !w.IsLeader() {
+		w.pollResult.Store(nil)
+		clear(w.renewals)
+		prunerPodsGauge.Set(0)
+		return
+	}
+	now := &pollResult{installed: w.Install.Components(), pruners: injection.FissionPruners(w.Pods.All())}
+	prunerPodsGauge.Set(float64(len(now.pruners)))
+	problems, err := w.renewals.check(ctx, w.Client.CoordinationV1().Leases(w.FissionNamespace).List, now.installed)
+	if err != nil {
+		slog.Debug("cannot read the sidecars' Leases", "error", err)
+		return
+	}
+	now.problems = widenIfUnsynced(problems, w.Needs)
+	if !now.equal(w.pollResult.Swap(now)) {
+		for _, name := range w.Namespaces.Names() {
+			w.work.Add(name)
+		}
+	}
+}
+
+func (w *Watchdog) reconcile(ctx context.Context, item queue.Item) error {
+	namespace, phase := w.Namespaces.Get(item.Name)
 	found := w.pollResult.Load()
-	if namespace == nil || found == nil {
+	if namespace == nil || found == nil || !w.IsLeader() {
 		return nil
 	}
 	if err := w.dropOrphans(ctx, namespace, found.installed); err != nil {
 		return err
 	}
-	if phase != sidecar.Managed {
+	if !phase.IsActive() {
 		_, err := w.writer.Write(ctx, namespace)
 		return err
 	}
 
-	var demands []demand.Demand
-	for _, watch := range w.demands {
-		demands = append(demands, watch.Demands(namespace.Name)...)
-	}
-	sidecars, archives := sidecarsCondition(found.problems, demands), archivesCondition(found.pruners, namespace.Name)
+	needs := fission.NeedsIn(w.Needs, namespace.Name)
+	sidecars, archives := sidecarsCondition(found.problems, needs), archivesCondition(found.pruners, namespace.Name)
 	changes, err := w.writer.Write(ctx, namespace, withReady(namespace, sidecars, archives)...)
 	if err != nil {
 		return err
 	}
-	w.reporter.Conditions(ctx, namespace, slices.DeleteFunc(changes, func(c condition.Condition) bool { return c.Type == condition.Ready }))
+	w.Reporter.Conditions(ctx, namespace, slices.DeleteFunc(changes, func(c condition.Condition) bool { return c.Type == condition.Ready }))
 	if sidecars.Type == "" && condition.Find(namespace, condition.Sidecars).Type != "" {
-		w.reporter.Normal(ctx, report.About(namespace), ReasonRecovered, "All sidecars that this namespace needs are working.")
+		w.Reporter.Normal(ctx, report.About(namespace), reasons.SidecarsRecovered, "All sidecars that this namespace needs are working.")
 	}
 	if archives.Type == "" && condition.Find(namespace, condition.Archives).Type != "" {
-		w.reporter.Normal(ctx, report.About(namespace), reasonPrunerStopped, "Fission's own archive pruner no longer threatens this namespace's archives.")
+		w.Reporter.Normal(ctx, report.About(namespace), reasons.FissionPrunerStopped, "Fission's own archive pruner no longer threatens this namespace's archives.")
 	}
 	return nil
 }
@@ -174,13 +159,13 @@ func withReady(namespace *corev1.Namespace, conditions ...condition.Condition) [
 }
 
 // dropOrphans removes the conditions of uninstalled components. It writes as each component's field manager.
-func (w *watchdog) dropOrphans(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) error {
+func (w *Watchdog) dropOrphans(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) error {
 	for _, component := range fission.Components {
 		if slices.Contains(installed, component) {
 			continue
 		}
 		writer := w.writer
-		writer.Manager, writer.Owns = sidecar.NameOf(component), []corev1.NamespaceConditionType{condition.Shard(component)}
+		writer.Manager, writer.Owns = names.Sidecar(component.Name), []corev1.NamespaceConditionType{condition.Shard(component)}
 		if _, err := writer.Write(ctx, namespace); err != nil {
 			return err
 		}

@@ -1,0 +1,115 @@
+package contract
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+)
+
+var update = flag.Bool("update", false, "rewrite the files that follow from the contract")
+
+var injectorFeatures = []InjectorFeature{InjectorCore, InjectorWebhook, InjectorRolling}
+
+func requireCurrent(t *testing.T, path, wanted string) {
+	t.Helper()
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(wanted), 0o600))
+	}
+	found, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, wanted, string(found), "run: go test ./provisioner/contract -update")
+}
+
+func TestTheChartFollowsTheContract(t *testing.T) {
+	type holder struct {
+		Account    string                          `json:"account"`
+		Role       string                          `json:"role"`
+		TenantRole string                          `json:"tenantRole,omitempty"`
+		Conditions []corev1.NamespaceConditionType `json:"conditions,omitempty"`
+		Rules      map[Scope][]rbacv1.PolicyRule   `json:"rules"`
+	}
+	holderOf := func(account, role string, rules Rules) holder {
+		h := holder{Account: account, Role: role, Rules: map[Scope][]rbacv1.PolicyRule{}}
+		for _, r := range rules {
+			h.Rules[r.Scope] = append(h.Rules[r.Scope], r.PolicyRule())
+		}
+		return h
+	}
+	contract := struct {
+		Components               []holder                                          `json:"components"`
+		Delegates                []holder                                          `json:"delegates"`
+		TenantControllerBindings []string                                          `json:"tenantControllerBindings"`
+		InjectorConditions       []corev1.NamespaceConditionType                   `json:"injectorConditions"`
+		Injector                 map[InjectorFeature]map[Scope][]rbacv1.PolicyRule `json:"injector"`
+	}{InjectorConditions: condition.WrittenByInjector, TenantControllerBindings: TenantControllerBindings, Injector: map[InjectorFeature]map[Scope][]rbacv1.PolicyRule{}}
+	for _, feature := range injectorFeatures {
+		contract.Injector[feature] = holderOf(names.Injector, names.Injector, OfInjector(feature)).Rules
+	}
+	for _, c := range fission.Components {
+		h := holderOf(c.Account(), RoleName(c), Of(c))
+		h.Conditions = condition.WrittenBy(c)
+		if IsBound(c) {
+			h.TenantRole = TenantRoleName(c)
+		}
+		contract.Components = append(contract.Components, h)
+	}
+	for _, d := range Delegates {
+		contract.Delegates = append(contract.Delegates, holderOf(d.Account, d.Role, d.Rules))
+	}
+	document, err := yaml.Marshal(contract)
+	require.NoError(t, err)
+	requireCurrent(t, "../../charts/nswatcher/files/contract.yaml",
+		"# Generated from provisioner/contract by `go test ./provisioner/contract -update`. Do not edit.\n"+string(document))
+}
+
+func TestTheDocsListEachPermission(t *testing.T) {
+	const (
+		path   = "../../docs/reference/permissions.md"
+		marker = "<!-- Generated from here on by `go test ./provisioner/contract -update`. -->\n"
+	)
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	prose, _, found := strings.Cut(string(page), marker)
+	require.True(t, found)
+
+	var tables strings.Builder
+	table := func(title string, rules Rules) {
+		fmt.Fprintf(&tables, "\n### %s\n\n| where | verbs | resources | reason |\n|---|---|---|---|\n", title)
+		for _, r := range rules {
+			resources := strings.ReplaceAll(strings.ReplaceAll(r.Resources, ".rbac.authorization.k8s.io", ""), " ", ", ")
+			if len(r.Names) > 0 {
+				resources += " named `" + strings.Join(r.Names, "`, `") + "`"
+			}
+			if r.Only != "" {
+				r.Reason += fmt.Sprintf(" (serving by %s)", r.Only)
+			}
+			fmt.Fprintf(&tables, "| %s | %s | %s | %s |\n", r.Scope.Where(), strings.ReplaceAll(r.Verbs, " ", ", "), resources, r.Reason)
+		}
+	}
+	table("Every component", sidecarRules(fission.Component{Name: "COMPONENT"}))
+	tables.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it.\n")
+	for _, c := range fission.Components {
+		table(c.Account(), Of(c)[len(sidecarRules(c)):])
+	}
+	for _, d := range Delegates {
+		table(d.Account, d.Rules)
+	}
+	var injector Rules
+	for _, feature := range injectorFeatures {
+		injector = append(injector, OfInjector(feature)...)
+	}
+	table(names.Injector, injector)
+	requireCurrent(t, path, prose+marker+tables.String())
+}

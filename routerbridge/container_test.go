@@ -1,0 +1,69 @@
+package routerbridge
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"nswatcher/internal/settings"
+)
+
+func TestACallThatIsCutOffIsNeverASuccess(t *testing.T) {
+	hangs := backend(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		<-r.Context().Done()
+	})
+	bridge := backend(t, New(newTable(defaultRules()), nil, hangs).ServeHTTP)
+	for _, request := range []string{"GET /c HTTP/1.1\r\nHost: h\r\n\r\n", "POST /c HTTP/1.1\r\nHost: h\r\nContent-Length: 10\r\n\r\nhalf"} {
+		conn, err := net.Dial("tcp", bridge)
+		require.NoError(t, err)
+		defer conn.Close()
+		_, _ = io.WriteString(conn, request)
+		require.NoError(t, conn.(*net.TCPConn).CloseWrite())
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		assert.Equal(t, 499, response.StatusCode)
+	}
+}
+
+func TestAStaticRequestWaitsForTheHostUnlessThePodIsEnding(t *testing.T) {
+	dead := httptest.NewServer(nil)
+	dead.Close()
+	bridge := New(newTable(defaultRules()), nil, dead.Listener.Addr().String())
+	r := rig{Bridge: bridge, url: "http://" + backend(t, bridge.ServeHTTP)}
+
+	held := send(t.Context(), "POST", r.url+"/c", " with its body")
+	r.awaitHeld(t, containerQueue, 1)
+	restarted := httptest.NewUnstartedServer(saying("host"))
+	listener, err := net.Listen("tcp", bridge.container.address)
+	require.NoError(t, err)
+	require.NoError(t, restarted.Listener.Close())
+	restarted.Listener = listener
+	restarted.Config.SetKeepAlivesEnabled(false)
+	restarted.Start()
+	assert.Equal(t, "host with its body", (<-held).body)
+
+	restarted.Close()
+	held = send(t.Context(), "POST", r.url+"/c", "")
+	r.awaitHeld(t, containerQueue, 1)
+	bridge.StopWaitingForContainer()
+	assert.Equal(t, http.StatusBadGateway, (<-held).status)
+}
+
+func TestThePortStaysOpenAfterTheHostsPreStop(t *testing.T) {
+	limits := settings.Default().Routes
+	limits.DrainDelay.Duration = 0
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	server := NewServer(newRig(t, limits), limits)
+	go func() { assert.NoError(t, server.Serve(t.Context(), listener)) }()
+	server.Quiesce(t.Context())
+	assert.Equal(t, "host", (<-send(t.Context(), "GET", "http://"+listener.Addr().String()+"/c", "")).body)
+}

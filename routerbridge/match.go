@@ -1,0 +1,50 @@
+package routerbridge
+
+import (
+	"net/http"
+	"strings"
+
+	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy/delivery"
+	"nswatcher/routerbridge/invoker"
+	"nswatcher/routerbridge/routes"
+)
+
+func (b *Bridge) match(r *http.Request) routes.Target {
+	if delivery.IsFromConnector(r) {
+		// A connector calls its own namespace, even if a function in "default" has that name.
+		if to, _ := b.table.MatchOwnFunction(routes.NamespaceIn(r.URL.Path), r.URL.Path); to.Namespace != "" {
+			return to
+		}
+	}
+	return b.table.Match(r.Method, r.Host, r.URL.Path)
+}
+
+// OwnerOf names the namespace whose function a request calls at its own path. It is empty for any other request.
+func (b *Bridge) OwnerOf(r *http.Request) (namespace string, isManaged bool) {
+	if namespace := delivery.Restore(r); namespace != "" {
+		return namespace, true
+	}
+	if !strings.HasPrefix(r.URL.Path, fission.FunctionPath) {
+		return "", false
+	}
+	if to := b.match(r); to.Namespace != "" {
+		return to.Namespace, true
+	}
+	namespace, state := b.table.OwnerOf(r.URL.Path)
+	// A missing function counts as well, so that a caller cannot learn which functions another namespace has.
+	return namespace, state != routes.Static && b.table.StateOf(namespace) == routes.Managed
+}
+
+func invocationOf(to routes.Target, r *http.Request) invoker.Route {
+	route := invoker.Route{Namespace: to.Namespace, Function: to.Function}
+	if to.Function == "" {
+		route.Trigger, route.Template, route.Variables = to.Trigger(r)
+		return route
+	}
+	route.Template = fission.PathOfFunction(to.Namespace, to.Function)
+	if r.URL.Path != route.Template {
+		route.Template += "/"
+	}
+	return route
+}
