@@ -61,7 +61,7 @@ kubectl config view --raw >"$CLUSTER_DIR/fission.conf"
 kubectl config set-context lab --namespace "$1" --kubeconfig "$CLUSTER_DIR/fission.conf"
 kubectl apply --server-side -f "$CLUSTER_DIR/fission.yaml" --kubeconfig "$CLUSTER_DIR/fission.conf"`
 	err := errors.Join(
-		prepareFission(install.Fission),
+		prepareFission(install),
 		run("bash", "-c", script, "bash", install.Namespace, FissionChart(install.Fission), Path("integration/values/fission.yaml")),
 		removeWebhooks(),
 		// Fission's executor makes this account in its static namespaces.

@@ -169,13 +169,17 @@ func fissionFile(version, part, name string) string {
 }
 
 // prepareFission creates what Fission's chart expects to find.
-func prepareFission(version string) error {
-	_, err := Kube.CoreV1().Namespaces().Create(background, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: StaticNamespace}}, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return err
+func prepareFission(install Install) error {
+	for _, name := range []string{StaticNamespace, install.Namespace} {
+		_, err := Kube.CoreV1().Namespaces().Create(background, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
 	}
+	version := install.Fission
 	keda := fissionFile(version, "keda", "config/crd/bases/keda.sh_")
 	return errors.Join(
+		createDefaultVolume(install.Namespace),
 		run("kubectl", "apply", "--server-side", "--force-conflicts", "-k", fissionFile(version, "source", "crds/v1")),
 		run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", keda+"scaledobjects.yaml", "-f", keda+"triggerauthentications.yaml"),
 		run("kubectl", "wait", "--for", "condition=Established", "crd", "--all"))
@@ -185,7 +189,7 @@ func installFission(install Install) error {
 	cli := clusterPath("bin/fission")
 	certificate, key, err := webhookCertificate(install.Namespace)
 	err = errors.Join(err, os.RemoveAll(cli), os.Symlink(resolve(fissionFile(install.Fission, "d", "fission-cli")), cli),
-		loadFissionImages(install.Fission), prepareFission(install.Fission))
+		loadFissionImages(install.Fission), prepareFission(install))
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,7 @@
 analytics: false
 routerServiceType: ClusterIP
 additionalFissionNamespaces: [static]
-persistence: {enabled: false}
+persistence: {enabled: true, existingClaim: lab-archives} # lab/volumes.go makes the claim
 preUpgradeChecks: {enabled: false}
 kafka: {enabled: true, version: 2.8.0, brokers: "10.88.0.1:9092"}
 canaryDeployment: {enabled: true}
