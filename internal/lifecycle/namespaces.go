@@ -45,6 +45,10 @@ type rules struct {
 	protected   []string
 }
 
+func rulesOf(s settings.Settings) *rules {
+	return &rules{selector: labels.SelectorFromSet(s.Labels()), offboarding: s.Offboarding, protected: s.ProtectedNamespaces}
+}
+
 // NewNamespaces makes an empty cache, which Watch or Observe fills.
 func NewNamespaces(s settings.Settings, fissionNamespace string) *Namespaces {
 	n := &Namespaces{
@@ -54,7 +58,7 @@ func NewNamespaces(s settings.Settings, fissionNamespace string) *Namespaces {
 		copied:           map[string]struct{}{},
 		tenants:          map[string]settings.Tenant{},
 	}
-	n.Configure(s)
+	n.rules.Store(rulesOf(s))
 	return n
 }
 
@@ -72,7 +76,7 @@ func (n *Namespaces) Watch(client kubernetes.Interface) mirror.Source {
 // Configure applies new settings, and calls the handlers for every namespace.
 func (n *Namespaces) Configure(s settings.Settings) {
 	n.update(func() []string {
-		n.rules.Store(&rules{selector: labels.SelectorFromSet(s.Labels()), offboarding: s.Offboarding, protected: s.ProtectedNamespaces})
+		n.rules.Store(rulesOf(s))
 		n.selected = 0
 		clear(n.unconfirmed)
 		for _, namespace := range n.byName {
