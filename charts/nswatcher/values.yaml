@@ -105,7 +105,7 @@ isolate:
   routes: null
   # Allow only Fission's components, that namespace's pods and port-forwards to call /fission-function/NAMESPACE/NAME.
   functionPaths: null
-  # Refuse Fission objects that ask for a privileged pod, access to the node or another namespace's objects.
+  # Refuse Fission objects that ask for a privileged pod, access to the node or another namespace's objects. true also refuses other ServiceAccounts.
   podSpecs: null
   # Block traffic from other namespaces to function pods, builder pods and the executor, with NetworkPolicies.
   network: null
@@ -181,7 +181,7 @@ archiveGuard:
   enabled: true
 
 networkPolicy:
-  # Block other pods' access to the ports behind the sidecars, unless one of your NetworkPolicies already isolates Fission's pods.
+  # Block other pods' access to the ports behind the sidecars, unless a policy of yours already covers Fission's pods. isolate.network does so too.
   enabled: true
 
 developerRoles:

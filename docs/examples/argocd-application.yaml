@@ -17,9 +17,6 @@ spec:
       valuesObject:
         image:
           registry: registry.example.com/platform
-        # Set storagesvc.archivePruner.enabled=false in Fission's own Application as well.
-        pruner:
-          enabled: true
   destination:
     server: https://kubernetes.default.svc
     namespace: fission
