@@ -1,9 +1,7 @@
 package bench
 
 import (
-	"errors"
 	"fmt"
-	"net/http"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -74,8 +72,13 @@ type target struct {
 }
 
 // serve aims a load at a new function, through the router's Service.
-func (l *load) serve(ns *lab.Namespace, executor fv1.ExecutorType) target {
-	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor, Edit: manyCallsAtOnce}).Path)}
+func (l *load) serve(ns *lab.Namespace, executor fv1.ExecutorType, edits ...func(*fv1.Function)) target {
+	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor, Edit: func(f *fv1.Function) {
+		manyCallsAtOnce(f)
+		for _, edit := range edits {
+			edit(f)
+		}
+	}}).Path)}
 }
 
 // startBareProxy runs a plain reverse proxy to the pod, in a process of its own, and returns its URL.
@@ -96,6 +99,7 @@ func startBareProxy(t *testing.T, pod corev1.Pod) string {
 func warmCalls(t *testing.T, r *result) {
 	const poolmgr, newdeploy = fv1.ExecutorTypePoolmgr, fv1.ExecutorTypeNewdeploy
 	managed, managedDeployed, static := newLoad(r, "managed"), newLoad(r, "managed newdeploy"), newLoad(r, "static")
+	kept, keptDeployed := newLoad(r, "managed with keep-alive"), newLoad(r, "managed newdeploy with keep-alive")
 	direct, bare := newLoad(r, "past the bridge"), newLoad(r, "bare proxy")
 	peer, peerDeployed, fastest := newLoad(r, "stock"), newLoad(r, "stock newdeploy"), newLoad(r, "Fission 1.27, static")
 	// In this order, nswatcher is added to the stock install without emptying the cluster.
@@ -111,75 +115,23 @@ func warmCalls(t *testing.T, r *result) {
 			require.Len(t, pods, 1)
 			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
 			measureInTurn(t, pooled, target{bare, startBareProxy(t, pods[0])}, managedDeployed.serve(ns, newdeploy),
+				kept.serve(ns, poolmgr, lab.KeepConnections), keptDeployed.serve(ns, newdeploy, lab.KeepConnections),
 				target{static, lab.RouterURL(inStatic.Path)}, target{direct, host + inStatic.Path})
 		})
 	}
-	r.ratioAtLeast(managed.throughput, peer.throughput, 5)
-	r.ratioAtMost(managed.latency, peer.latency, 0.3)
-	r.ratioAtLeast(managed.throughput, fastest.throughput, 1.25)
-	r.ratioAtLeast(managed.throughput, bare.throughput, 0.6)
-	r.ratioAtLeast(managedDeployed.throughput, peerDeployed.throughput, 3)
+	r.ratioAtLeast(managed.throughput, peer.throughput, 1)
+	r.ratioAtMost(managed.latency, peer.latency, 1)
+	r.ratioAtLeast(managedDeployed.throughput, peerDeployed.throughput, 1)
+	r.ratioAtLeast(kept.throughput, peer.throughput, 5)
+	r.ratioAtMost(kept.latency, peer.latency, 0.3)
+	r.ratioAtLeast(kept.throughput, fastest.throughput, 1.25)
+	r.ratioAtLeast(kept.throughput, bare.throughput, 0.6)
+	r.ratioAtLeast(keptDeployed.throughput, peerDeployed.throughput, 3)
 	r.ratioAtLeast(static.throughput, peer.throughput, 0.9)
 	r.ratioAtMost(static.latency, peer.latency, 1.05)
-	for _, l := range []*load{managed, managedDeployed, static, direct, bare, peer, peerDeployed, fastest} {
+	for _, l := range []*load{managed, managedDeployed, kept, keptDeployed, static, direct, bare, peer, peerDeployed, fastest} {
 		r.profile("CPU for a call: "+l.name, "ms", l.cpu, l.calls)
 	}
-}
-
-// shardRuntime tries settings of the Go runtime on a router shard, which takes them from the host's environment.
-func shardRuntime(t *testing.T, r *result) {
-	on(t, "nswatcher", withRouterShards, func(t *testing.T) {
-		lab.Dirty(t)
-		ns := lab.Managed(t)
-		endpoint := ns.Serve(lab.Function{})
-		for _, setting := range []struct{ name, gogc, godebug string }{
-			{"as shipped", "GOGC-", "GODEBUG-"},
-			{"Go's defaults", "GOGC=100", "GODEBUG=memprofilerate=524288"},
-			{"GOGC=15", "GOGC=15", "GODEBUG-"},
-		} {
-			lab.Run(t, "kubectl", "-n", lab.FissionNamespace(), "set", "env", "deployment/router", setting.gogc, setting.godebug)
-			lab.Settle(t)
-			lab.WaitServed(t, endpoint.Path, endpoint.Code)
-			private, cpu := r.series(setting.name+": private memory", "MB"), r.series(setting.name+": router's CPU for a call", "ms")
-			workingSet := r.series(setting.name+": working set with the sidecar", "MB")
-			for range *repeats {
-				used, calls := cpuMeter{}, 0.0
-				used.during(func() {
-					var err error
-					calls, err = strconv.ParseFloat(wrk(t, lab.RouterURL(endpoint.Path), 1, `(\d+) requests in`), 64)
-					require.NoError(t, err)
-				})
-				cpu.add(used[fissionRouter] / calls)
-				shard := lab.Shards(t, lab.ComponentPod(t, "router"), ns.Name)[0]
-				private.add(megabytes(shard.PrivateMemory()))
-				workingSet.add(megabytes(shard.WorkingSet(t)))
-			}
-		}
-	})
-}
-
-func wake(t *testing.T, r *result) {
-	asleep, warm := r.series("call to a sleeping router shard", "ms"), r.series("warm call", "ms")
-	drowsy := withRouterShards
-	drowsy.Values += "shards: {sleepAfter: 2s}"
-	on(t, "nswatcher", drowsy, func(t *testing.T) {
-		ns, router := lab.Managed(t), lab.ComponentPod(t, "router")
-		endpoint := ns.Serve(lab.Function{})
-		for range 2 * *repeats {
-			lab.Eventually(t, "the router shard to sleep", func() error {
-				if len(lab.Shards(t, router, ns.Name)) > 0 {
-					return errors.New("it runs")
-				}
-				return nil
-			})
-			for _, times := range []*series{asleep, warm} {
-				start := time.Now()
-				require.NoError(t, lab.Answers(endpoint.Path, http.StatusOK, endpoint.Code))
-				times.addTime(time.Since(start))
-			}
-		}
-	})
-	r.atMost("cost of waking", asleep.Median-warm.Median, 300, "ms")
 }
 
 // manyCallsAtOnce lets one pod take all of wrk's connections, so that the proxy is what is measured.

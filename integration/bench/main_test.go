@@ -31,11 +31,9 @@ var benchmarks = []struct {
 	{name: "first-call", measure: firstCall},
 	{name: "add-tenant", measure: addTenant},
 	{name: "warm-calls", measure: warmCalls},
-	{name: "wake", measure: wake},
 	{name: "restart", measure: restart},
 	{name: "memory", measure: memory},
 	{name: "large-objects", measure: largeObjects},
-	{name: "shard-runtime", measure: shardRuntime},
 	{name: "idle-shards", measure: idleShards},
 	{name: "shard-pods", measure: shardPods},
 	{name: "faults", measure: faultMatrix},
@@ -70,11 +68,10 @@ func TestBench(t *testing.T) {
 
 // The installs that are compared. nswatcher runs with its chart's defaults.
 var (
-	withNswatcher    = lab.Install{ChartDefaults: true}
-	withRouterShards = lab.Install{ChartDefaults: true, Values: "routes: {engine: stock}\n"}
-	stock            = lab.Install{NoNswatcher: true}
-	stockTenancy     = lab.Install{Fission: "1.27", NoNswatcher: true}
-	onTenancy        = lab.Install{Fission: "1.27", ChartDefaults: true}
+	withNswatcher = lab.Install{ChartDefaults: true}
+	stock         = lab.Install{NoNswatcher: true}
+	stockTenancy  = lab.Install{Fission: "1.27", NoNswatcher: true}
+	onTenancy     = lab.Install{Fission: "1.27", ChartDefaults: true}
 )
 
 // on measures on an install that Prometheus does not scrape.

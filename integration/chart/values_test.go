@@ -66,6 +66,15 @@ func TestInstallSchemaRejectsMistakes(t *testing.T) {
 	}
 }
 
+func TestTheStockEngineIsRefusedWithAdvice(t *testing.T) {
+	t.Parallel()
+	result := installRender("helm", "routes: {engine: stock}").Try(t)
+	assert.NotZero(t, result.ExitCode)
+	assert.Contains(t, result.Stderr, "routes.engine has been removed")
+	assert.Contains(t, result.Stderr, "delete it from your values")
+	assert.Equal(t, installRender("helm", "").Run(t), installRender("helm", "routes: {engine: bridge}").Run(t))
+}
+
 func TestInstallValuesReachThePods(t *testing.T) {
 	t.Parallel()
 	const values = `

@@ -120,19 +120,21 @@ func TestSecurityExecutorGrantsOnlyTheContract(t *testing.T) {
 func TestSecurityStatusCarriesOnlyOurConditions(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.NewNamespace(t)
-	for _, account := range []string{"fission-executor", "fission-router", "fission-timer", "nswatcher-injector"} {
+	for account, own := range map[string]string{
+		"fission-executor": lab.Provisioned, "fission-router": lab.Ready, "fission-timer": "FissionTimerShard", "nswatcher-injector": lab.Ready,
+	} {
 		namespaces := lab.As(t, lab.Account(lab.FissionNamespace(), account)).Kube.CoreV1().Namespaces()
 		patch := func(body string, subresources ...string) error {
 			_, err := namespaces.Patch(t.Context(), ns.Name, types.StrategicMergePatchType, []byte(body), metav1.PatchOptions{DryRun: securityDryRun}, subresources...)
 			return err
 		}
 		const label = `{"metadata":{"labels":{"fission.io/managed":"true"}}}`
-		require.NoError(t, patch(`{"status":{"conditions":[{"type":"FissionReady","status":"False"}]}}`, "status"), account)
+		require.NoError(t, patch(`{"status":{"conditions":[{"type":"`+own+`","status":"False"}]}}`, "status"), account)
 		securityRefused(t, patch(label), "cannot patch", account+" labels a namespace")
 		securityRefused(t, patch(label, "status"), "metadata through its status", account+" labels it through its status")
 		securityRefused(t, patch(`{"metadata":{"annotations":{"a":"b"}}}`, "status"), "metadata through its status", account+" annotates it")
 		securityRefused(t, patch(`{"metadata":{"finalizers":["lab.local/hold"]}}`, "status"), "metadata through its status", account+" holds it")
-		securityRefused(t, patch(`{"status":{"conditions":[{"type":"Other","status":"True"}]}}`, "status"), "only conditions", account+" writes another's condition")
+		securityRefused(t, patch(`{"status":{"conditions":[{"type":"Other","status":"True"}]}}`, "status"), "only its own conditions", account+" writes another's condition")
 	}
 }
 

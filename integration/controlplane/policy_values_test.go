@@ -2,7 +2,7 @@ package controlplane
 
 import (
 	"errors"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,9 +35,7 @@ func TestSecurityPolicyFollowsTheValues(t *testing.T) {
 		Args:  []string{"helm", "template", "nswatcher", lab.Path("charts/nswatcher"), "-n", home, "-s", "templates/policy.yaml", "-f", "-"},
 		Stdin: "selector: 'lab.local/tier=functions,lab.local/team='\nprotectedNamespaces: [" + listed + "]\n",
 	}.Run(t)
-	for _, name := range []string{"provisioning", "conditions", "tenants", "leases", "dry-runs"} {
-		policies = strings.ReplaceAll(policies, "nswatcher-"+name, home+"-"+name)
-	}
+	policies = regexp.MustCompile(`(?m)^(  (?:name|policyName): )nswatcher-`).ReplaceAllString(policies, "${1}"+home+"-")
 	lab.Apply(t, policies)
 	lab.Eventually(t, "the policy to be in force", func() error {
 		if err := bind(half); !apierrors.IsForbidden(err) {

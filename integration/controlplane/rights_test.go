@@ -1,7 +1,8 @@
 package controlplane
 
 import (
-	"reflect"
+	"maps"
+	"math/bits"
 	"slices"
 	"testing"
 
@@ -13,34 +14,37 @@ import (
 	"nswatcher/integration/lab/check"
 )
 
-// Each account loses one right at a time. The accounts go side by side, which takes a third of the runs.
+// Each round revokes the permissions whose numbers have one bit set, or clear. So for any two permissions
+// of an account, check must once name the first while the second is in place, in a few rounds instead of a hundred.
 func TestCheckNamesEachSingleRight(t *testing.T) {
 	lab.Use(t, lab.Install{})
-	untried := map[string][]check.Right{}
-	for _, role := range check.Roles(t) {
-		untried[role.Account] = append(untried[role.Account], slices.DeleteFunc(role.Rights(), check.Right.IsUnused)...)
+	roles := check.Roles(t)
+	numbers, counts := map[string]uint{}, map[string]uint{}
+	for _, role := range roles {
+		for _, right := range slices.DeleteFunc(role.Rights(), check.Right.IsUnused) {
+			if _, seen := numbers[right.String()]; !seen {
+				numbers[right.String()] = counts[role.Account]
+				counts[role.Account]++
+			}
+		}
 	}
 	check.WaitHoles(t)
-
-	tried := 0
-	for len(untried) > 0 {
+	for round := range 2 * bits.Len(slices.Max(slices.Collect(maps.Values(counts)))-1) {
 		var revoked []string
-		var finished []*check.Role
-		for account, rights := range untried {
-			right, rest := rights[0], rights[1:]
-			revoked = append(revoked, right.Role.Revoke(t, func(other check.Right) bool { return reflect.DeepEqual(other.Rule, right.Rule) })...)
-			if untried[account] = rest; len(rest) == 0 {
-				delete(untried, account)
+		for _, role := range roles {
+			gone := role.Revoke(t, func(right check.Right) bool {
+				number, used := numbers[right.String()]
+				return used && int(number>>(round/2))&1 == round%2
+			})
+			if len(gone) == 0 {
+				role.Write(t, role.Rules)
 			}
-			if len(rest) == 0 || rest[0].Role != right.Role {
-				finished = append(finished, right.Role)
-			}
+			revoked = append(revoked, gone...)
 		}
 		assert.Equal(t, 1, check.WaitHoles(t, revoked...).ExitCode, revoked)
-		tried += len(revoked)
-		for _, role := range finished {
-			role.Write(t, role.Rules)
-		}
+	}
+	for _, role := range roles {
+		role.Write(t, role.Rules)
 	}
 
 	live, err := lab.Kube.RbacV1().ClusterRoles().Get(t.Context(), "nswatcher-injector", metav1.GetOptions{})
@@ -49,6 +53,5 @@ func TestCheckNamesEachSingleRight(t *testing.T) {
 	defer injector.Write(t, live.Rules)
 	check.WaitHoles(t, injector.Revoke(t, func(check.Right) bool { return true })...)
 
-	t.Logf("took away %d rights in turn", tried)
-	assert.Greater(t, tried, 200)
+	assert.Greater(t, len(numbers), 200)
 }

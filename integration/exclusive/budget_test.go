@@ -20,12 +20,11 @@ func TestShardsOnASmallBudget(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	lab.Configure(t, "{profiling: true, shards: {memoryBudget: 26Mi}}")
 	first, second := lab.Managed(t), lab.Managed(t)
-	var function lab.Endpoint
 
 	t.Run("a namespace is refused, and taken up when there is room", func(t *testing.T) {
 		first, second := first.For(t), second.For(t)
 		admitted := first.Serve(lab.Function{})
-		function = second.Deploy(lab.Function{})
+		function := second.Deploy(lab.Function{})
 		assert.Contains(t, second.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted").Message, "shards.memoryBudget")
 		assert.Equal(t, corev1.EventTypeWarning, second.WaitEvent("MemoryBudgetExhausted", "26Mi").Type)
 		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "executor"), second.Name))
@@ -34,20 +33,6 @@ func TestShardsOnASmallBudget(t *testing.T) {
 		first.Unlabel()
 		second.WaitReady()
 		lab.WaitServed(t, function.Path, function.Code)
-	})
-
-	t.Run("routers need no Service to reach the executor", func(t *testing.T) {
-		services := lab.Kube.CoreV1().Services(lab.FissionNamespace())
-		gateway, err := services.Get(t.Context(), "nswatcher-executor", metav1.GetOptions{})
-		require.NoError(t, err)
-		calls := lab.Steady(t, function.Path, function.Code)
-		require.NoError(t, services.Delete(t.Context(), gateway.Name, metav1.DeleteOptions{}))
-		second.For(t).Serve(lab.Function{Code: "a cold start"})
-		calls.RequireNoFailure(t)
-
-		gateway.ResourceVersion, gateway.UID, gateway.Spec.ClusterIP, gateway.Spec.ClusterIPs = "", "", "", nil
-		_, err = services.Create(t.Context(), gateway, metav1.CreateOptions{FieldManager: "helm"})
-		require.NoError(t, err)
 	})
 
 	t.Run("a sidecar with no work takes back its predecessor's condition", func(t *testing.T) {

@@ -30,7 +30,8 @@ type hostileTenants struct {
 }
 
 func TestStrictIsolation(t *testing.T) {
-	lab.Use(t, lab.Install{})
+	none := lab.Install{Values: "isolation: none"}
+	lab.Use(t, none)
 	lab.EnforceNetworkPolicy(t)
 	h := hostileTenants{hostile: lab.Managed(t), victim: lab.Managed(t)}
 	h.own, h.public = h.hostile.Serve(lab.Function{}), h.victim.Serve(lab.Function{})
@@ -43,7 +44,7 @@ func TestStrictIsolation(t *testing.T) {
 	require.True(t, h.caller.Reaches(lab.ComponentPod(t, "executor").Status.PodIP, "8888"))
 	require.Equal(t, http.StatusOK, h.caller.Send(http.MethodGet, storageURL(t)).Status)
 	require.Zero(t, manifest.TryEnvironment(t, h.hostile, "{podspec: {containers: [], hostPID: true}}").ExitCode)
-	assert.Len(t, check.Run(t).Find("isolation", "warn"), 5)
+	assert.Len(t, check.Run(t).Find("isolation", "warn"), 4)
 
 	calls := lab.Steady(t, h.public.Path, h.public.Code)
 	lab.Upgrade(t, lab.Install{Values: "isolation: strict"})
@@ -70,7 +71,7 @@ func TestStrictIsolation(t *testing.T) {
 	})
 	calls.RequireNoFailure(t)
 
-	lab.Upgrade(t, lab.Install{})
+	lab.Upgrade(t, none)
 	cli.New(t, h.victim).WaitObjects(0, "networkpolicies")
 	lab.WaitServed(t, h.private, "private")
 }
@@ -149,14 +150,14 @@ func isolatedBuild(t *testing.T) {
 
 func isolatedTriggers(t *testing.T) {
 	c := cli.New(t, lab.Managed(t))
-	r := cli.Recorder{c, c.Serve(lab.Function{Code: lab.Record, Executor: fv1.ExecutorTypeNewdeploy}).Name}
+	r := cli.Recorder{User: c, FunctionName: c.Serve(lab.Function{Code: lab.Record, Executor: fv1.ExecutorTypeNewdeploy}).Name}
 	c.Run("timetrigger", "create", "--name", "tick", "--function", r.FunctionName, "--cron", "@every 1s", "--method", "POST")
 	r.WaitCalls(1, cli.IsTick)
 	r.Subscribe()
 }
 
 func TestOurNetworkPoliciesOpenNothingThatADefaultDenyClosed(t *testing.T) {
-	lab.Use(t, lab.Install{Values: "isolate: {network: true}"})
+	lab.Use(t, lab.Install{})
 	lab.EnforceNetworkPolicy(t)
 	ns := lab.Managed(t)
 	caller, peer := ns.CallerIn(ns.Serve(lab.Function{}).Name), ns.CallerIn(ns.Serve(lab.Function{}).Name)

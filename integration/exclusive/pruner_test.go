@@ -18,6 +18,7 @@ import (
 
 func TestPrunerDeletesNothingWhenItCannotListPackages(t *testing.T) {
 	lab.Use(t, lab.Install{})
+	cli.ReferToAnArchive(t)
 	c := cli.ForArchives(t, lab.Static(t))
 	failures := func() int {
 		return strings.Count(lab.Log(t, lab.ComponentPod(t, "storagesvc"), lab.Sidecar), "listing Packages: ")

@@ -73,7 +73,7 @@ func routingTestTokens(t *testing.T, pair routing.Pair) {
 		for _, path := range []string{pair.Base, "/fission-function" + pair.Base + "/below"} {
 			stock, managed := pair.Send(t, "GET "+path+"\nAuthorization: "+c.authorization)
 			assert.Equal(t, want, stock.Status, "a token that is %s", name)
-			routing.AssertAsStock(t, stock, managed, "a token that is "+name)
+			assert.Equal(t, stock, managed, "a token that is "+name)
 		}
 	}
 

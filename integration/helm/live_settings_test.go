@@ -82,6 +82,7 @@ func TestSettingsApplyLive(t *testing.T) {
 	function, outside := staying.Serve(lab.Function{}), "/outside-"+staying.Name
 	staying.Trigger("outside", routing.To(function, outside))
 	lab.WaitServed(t, outside, function.Code)
+	cli.ReferToAnArchive(t)
 	archives := cli.ForArchives(t, lab.Static(t))
 
 	executor, count := lab.ComponentPod(t, "executor"), len(settingsPods(t))
@@ -111,7 +112,7 @@ func TestSettingsApplyLive(t *testing.T) {
 	joining.Annotate(settingsMemoryCap, "128Mi")
 	lab.WaitServed(t, holder.Path, "")
 	release := routing.HoldCalls(t, joining, holder, 2)
-	routing.RequireLimited(t, holder.Path, 2)
+	routing.RequireLimited(t, lab.Get(t, holder.Path), 2)
 	release()
 	requireNothingReplaced()
 

@@ -16,6 +16,7 @@ import (
 // The lab has no build of a third version, so nswatcher is told that 1.22 is one.
 func TestVersionThatIsNotSupported(t *testing.T) {
 	lab.Use(t, lab.Install{Values: "fissionVersion: v1.23.0"})
+	cli.ReferToAnArchive(t)
 	archives := cli.ForArchives(t, lab.Static(t))
 	orphan, uploaded := archives.UploadOrphan(), time.Now()
 

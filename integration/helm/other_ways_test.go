@@ -109,6 +109,7 @@ func TestInstallInOtherWays(t *testing.T) {
 		lab.Settle(t)
 
 		installRequireSidecars(t, false)
+		requireFissionsPruner(t, false)
 		// Fission's DaemonSet stops its one router before it starts the next, and kube-proxy may not have found the new one yet.
 		lab.Eventually(t, "the stock router to answer 404", func() error { return lab.Answers(function.Path, http.StatusNotFound, "") })
 

@@ -31,6 +31,7 @@ func TestStorageRolloutWithAVolumeForOnePod(t *testing.T) {
 	install.NoNswatcher = true
 	lab.Upgrade(t, install)
 	installRequireSidecars(t, false)
+	requireFissionsPruner(t, true) // No tenant has an archive.
 	assert.Contains(t, check.Run(t, "--pre").One(t, "storage-rollout", "warn", "ReadWriteOncePod").Cure, "storagesvc.deploymentStrategy.type=Recreate")
 
 	t.Log("An install replaces it too, and reports a pod that still runs Fission's pruner.")
@@ -59,10 +60,9 @@ func TestStorageRolloutWithAVolumeForOnePod(t *testing.T) {
 	lab.Upgrade(t, lab.Install{})
 }
 
-// startFissionPruner runs a storage pod that no rollout replaces, with an empty store of its own. nswatcher must be uninstalled.
+// startFissionPruner runs a storage pod that no rollout replaces, on the lab's default volume. nswatcher must be uninstalled.
 func startFissionPruner(t *testing.T) string {
 	t.Helper()
-	lab.Run(t, "kubectl", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "nswatcher-archive-guard")
 	pod := manifest.Pods(t, manifest.RenderFission(t, "helm", "1.22", "").Run(t))["storagesvc"]
 	require.Equal(t, "true", manifest.Env(&pod.Spec.Containers[0], "PRUNE_ENABLED"))
 	pod.ObjectMeta = metav1.ObjectMeta{Name: "stray-storage", Labels: map[string]string{"svc": "storagesvc"}}

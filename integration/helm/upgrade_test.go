@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"nswatcher/integration/faults"
 	"nswatcher/integration/lab"
+	"nswatcher/integration/lab/cli"
 	"nswatcher/integration/lab/manifest"
 )
 
@@ -53,7 +55,14 @@ func installRequireSidecars(t *testing.T, want bool) {
 	for _, pod := range pods {
 		require.Equal(t, want, manifest.Sidecar(&pod) != nil, "whether %s has the sidecar", pod.Name)
 	}
-	require.Equal(t, "false", manifest.Env(&lab.ComponentPod(t, "storagesvc").Spec.Containers[0], "PRUNE_ENABLED"))
+	if want {
+		requireFissionsPruner(t, false)
+	}
+}
+
+func requireFissionsPruner(t *testing.T, enabled bool) {
+	t.Helper()
+	require.Equal(t, strconv.FormatBool(enabled), manifest.Env(&lab.ComponentPod(t, "storagesvc").Spec.Containers[0], "PRUNE_ENABLED"))
 }
 
 func TestInstallFromUpgradeToUninstall(t *testing.T) {
@@ -165,7 +174,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		assert.Nil(t, manifest.Sidecar(lab.ComponentPod(t, "router")))
 		lab.WaitStatus(t, managed.Path, http.StatusNotFound)
 		lab.WaitServed(t, static.Path, static.Code)
-		assert.Equal(t, "false", manifest.Env(&lab.ComponentPod(t, "storagesvc").Spec.Containers[0], "PRUNE_ENABLED"))
+		requireFissionsPruner(t, false)
 	})
 
 	t.Run("all restart with the injector last, and none runs uninjected", func(t *testing.T) {
@@ -194,13 +203,15 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		served(t)
 	})
 
-	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back", func(t *testing.T) {
+	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back while a tenant has an archive", func(t *testing.T) {
+		cli.ForArchives(t, lab.Managed(t)).CreateLargeFunction()
 		install.Values += "\nshardPods: {replicas: 1}"
 		lab.Upgrade(t, install)
 		install.NoNswatcher = true
 		failsNoCall(t, func() { lab.Upgrade(t, install) }, static)
 
 		installRequireSidecars(t, false)
+		requireFissionsPruner(t, false)
 		lab.Run(t, "nswatcher", "check", "--pre")
 		lab.WaitServed(t, static.Path, static.Code)
 		require.NoError(t, lab.Answers(managed.Path, http.StatusNotFound, ""))

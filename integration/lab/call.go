@@ -75,8 +75,10 @@ func (r Response) Echo(t testing.TB) echo.Request {
 }
 
 // Do sends a request and reads the reply.
-func Do(request *http.Request) (Response, error) {
-	response, err := HTTP.Do(request)
+func Do(request *http.Request) (Response, error) { return send(HTTP, request) }
+
+func send(client *http.Client, request *http.Request) (Response, error) {
+	response, err := client.Do(request)
 	if err != nil {
 		return Response{}, err
 	}

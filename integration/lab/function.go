@@ -84,6 +84,11 @@ type Function struct {
 	Edit func(*fv1.Function)
 }
 
+// KeepConnections is an Edit with which a function says that its server can take several requests on a connection.
+func KeepConnections(f *fv1.Function) {
+	metav1.SetMetaDataAnnotation(&f.ObjectMeta, "nswatcher.fission.io/keep-alive", "true")
+}
+
 // Endpoint is a function with an HTTPTrigger of the same name.
 type Endpoint struct {
 	Name, Path, Code string

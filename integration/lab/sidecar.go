@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,27 +103,13 @@ func environmentOf(pod *corev1.Pod, container corev1.Container) []string {
 
 // serveNoRoutes answers in the place of Fission's router, as that does when no static namespace has a trigger.
 func serveNoRoutes(network string) error {
-	listening := make(chan error)
-	go func() {
-		runtime.LockOSThread() // The thread moves to the pod's network, so no other goroutine may use it.
-		listener, err := listenIn(network, "127.0.0.1:8887")
-		if listening <- err; err == nil {
-			mux := http.NewServeMux()
-			mux.HandleFunc("/router-healthz", func(http.ResponseWriter, *http.Request) {})
-			_ = http.Serve(listener, mux)
-		}
-	}()
-	return <-listening
-}
-
-func listenIn(network, address string) (net.Listener, error) {
-	namespace, err := os.Open(network)
+	listener, err := inNetwork(network, func() (net.Listener, error) { return new(net.ListenConfig).Listen(background, "tcp", "127.0.0.1:8887") })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer namespace.Close()
-	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-		return nil, err
-	}
-	return new(net.ListenConfig).Listen(background, "tcp", address)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/router-healthz", func(http.ResponseWriter, *http.Request) {})
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: Timeout}
+	go func() { _ = server.Serve(listener) }()
+	return nil
 }

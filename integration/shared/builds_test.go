@@ -23,11 +23,11 @@ func TestBuilds(t *testing.T) {
 		c.WaitBuild(source, fv1.BuildStatusSucceeded)
 		assert.Contains(t, c.Run("package", "info", "--name", source), "building 3 bytes")
 		c.Run("function", "create", "--name", function, "--pkgname", source)
-		lab.WaitServed(t, c.FunctionPath(function), "built: one")
+		lab.WaitForwarded(t, c.FunctionPath(function), "built: one")
 
 		c.Run("package", "update", "--name", source, "--sourcearchive", c.ZipFile("second"))
 		c.WaitOutput("building 6 bytes", "package", "info", "--name", source)
-		lab.WaitServed(t, c.FunctionPath(function), "built: second")
+		lab.WaitForwarded(t, c.FunctionPath(function), "built: second")
 
 		c.Run("package", "update", "--name", source, "--sourcearchive", c.ZipFile(lab.Fail))
 		c.WaitBuild(source, fv1.BuildStatusFailed)

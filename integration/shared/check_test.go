@@ -131,7 +131,7 @@ func TestCheckPreVetsAVersion(t *testing.T) {
 	report := check.Run(t, "--pre")
 	assert.Zero(t, report.ExitCode)
 	report.One(t, "fission-version", "pass", "1.22.0")
-	assert.Contains(t, report.One(t, "archive-pruner", "warn", "").Cure, "storagesvc.archivePruner.enabled=false")
+	report.One(t, "storage-persistence", "pass", "")
 	assert.Empty(t, report.Find("rights", "pass"))
 
 	assert.Contains(t, check.Run(t, "--pre", "--fission-version", "v1.27.0").One(t, "fission-version", "warn", "").Cure, "tenancy.mode=dynamic")

@@ -21,7 +21,7 @@ import (
 func writeAsOldSidecar(t *testing.T, ns *lab.Namespace, c corev1.NamespaceCondition) {
 	t.Helper()
 	status := applycorev1.NamespaceStatus().WithConditions(applycorev1.NamespaceCondition().WithType(lab.Provisioned).WithStatus(c.Status).
-		WithReason(c.Reason).WithMessage(backup.UIDSentence.ReplaceAllString(c.Message, "")).WithLastTransitionTime(c.LastTransitionTime))
+		WithReason(c.Reason).WithMessage(c.Message).WithLastTransitionTime(c.LastTransitionTime))
 	_, err := lab.Kube.CoreV1().Namespaces().ApplyStatus(t.Context(), applycorev1.Namespace(ns.Name).WithStatus(status),
 		metav1.ApplyOptions{FieldManager: "nswatcher-executor", Force: true})
 	require.NoError(t, err)
@@ -36,7 +36,7 @@ func waitTied(t *testing.T, ns *lab.Namespace) {
 				return fmt.Errorf("%s has the annotations %v", object.Name, object.Annotations)
 			}
 		}
-		if message := ns.Condition(lab.Provisioned).Message; !strings.Contains(message, uid) {
+		if message := ns.Condition(backup.Record).Message; !strings.Contains(message, uid) {
 			return fmt.Errorf("the condition says %q", message)
 		}
 		return nil
@@ -123,7 +123,7 @@ func TestMarksWithoutAUIDAreMigrated(t *testing.T) {
 		ns := unlabelled(t, corev1.ConditionTrue, "OffboardingPaused")
 		ns.WaitReady()
 		ns.Serve(lab.Function{})
-		assert.Contains(t, ns.Condition(lab.Provisioned).Message, string(ns.Get().UID))
+		assert.Contains(t, ns.Condition(backup.Record).Message, string(ns.Get().UID))
 		assert.Empty(t, check.Run(t, ns.Name).Find("copies", "fail"))
 		ns.Annotate("nswatcher.fission.io/offboard", "confirmed")
 		lab.WaitClean(t, ns)

@@ -18,7 +18,9 @@ func TestDeveloperRoles(t *testing.T) {
 
 	env := developer.CreateEnvironment(1)
 	function := developer.CreateFunction("own", lab.Record)
-	developer.WaitOutput("recorded", "function", "test", "--name", function)
+	// The command calls /fission-function/, which is closed to all but a port-forward.
+	developer.WaitOutput("call it through an HTTPTrigger", "function", "test", "--name", function)
+	tenant.WaitOutput("recorded", "function", "test", "--name", function)
 	developer.Run("timetrigger", "create", "--name", "tick", "--function", function, "--cron", "@every 1s", "--method", "POST")
 	developer.WaitOutput("X-Fission-Timer-Name", "function", "log", "--name", function)
 

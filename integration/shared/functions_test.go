@@ -24,13 +24,13 @@ func TestSecretsAndConfigMaps(t *testing.T) {
 		mounted := func(volume string) string {
 			return fmt.Sprintf("%s?path=/%s/%s/%s/value", c.FunctionPath(function), volume, c.Name, name)
 		}
-		lab.WaitServed(t, mounted("secrets"), "secret 1")
-		lab.WaitServed(t, mounted("configs"), "config 1")
+		lab.WaitForwarded(t, mounted("secrets"), "secret 1")
+		lab.WaitForwarded(t, mounted("configs"), "config 1")
 
 		c.PutSecret(name, "secret 2")
-		lab.WaitServed(t, mounted("secrets"), "secret 2")
+		lab.WaitForwarded(t, mounted("secrets"), "secret 2")
 		c.PutConfigMap(name, "config 2")
-		lab.WaitServed(t, mounted("configs"), "config 2")
+		lab.WaitForwarded(t, mounted("configs"), "config 2")
 	})
 }
 
@@ -53,7 +53,7 @@ func TestIdlePodsAreReaped(t *testing.T) {
 	cli.InStaticAndManaged(t, func(t *testing.T, c cli.User) {
 		c.CreateEnvironment(1)
 		function := c.CreateFunction("brief", "text", "--idletimeout", "5")
-		lab.WaitServed(t, c.FunctionPath(function), "text")
+		lab.WaitForwarded(t, c.FunctionPath(function), "text")
 		require.NotEmpty(t, lab.Pods(t, c.Name, "functionName="+function))
 		c.WaitPods("functionName="+function, 0)
 	})
@@ -82,7 +82,7 @@ func TestNewdeployAutoscaler(t *testing.T) {
 		assert.EqualValues(t, 1, *spec.MinReplicas)
 		assert.EqualValues(t, 60, *spec.Metrics[0].Resource.Target.AverageUtilization)
 		c.WaitObjects(1, "deployment/"+spec.ScaleTargetRef.Name)
-		lab.WaitServed(t, c.FunctionPath(function), "text")
+		lab.WaitForwarded(t, c.FunctionPath(function), "text")
 
 		c.Run("function", "update", "--name", function, "--maxscale", "5")
 		autoscaler(5)

@@ -20,8 +20,9 @@ import (
 func TestRoutingNeverSendsARequestTwice(t *testing.T) {
 	lab.Parallel(t)
 	pair := routing.NewPair(t, lab.Drop)
-	pooled := pair.Name + "-pooled"
-	pair.Deploy(t, lab.Function{Name: pooled, Code: lab.Drop})
+	pooled, behindService := pair.Name+"-pooled", pair.Name+"-service"
+	pair.Deploy(t, lab.Function{Name: pooled, Code: lab.Drop, Edit: lab.KeepConnections})
+	pair.Deploy(t, lab.Function{Name: behindService, Code: lab.Drop, Executor: fv1.ExecutorTypeContainer, Edit: lab.KeepConnections})
 	pair.WaitServed(t, "")
 	// Go's HTTP client repeats all but the last two of these when a connection that it reused breaks.
 	requests := []string{
@@ -29,7 +30,7 @@ func TestRoutingNeverSendsARequestTwice(t *testing.T) {
 		"POST %s\nContent-Length: 0", "POST %s\nContent-Length: 5\n\nhello",
 	}
 
-	for _, function := range []string{pair.Name, pooled} {
+	for _, function := range []string{pair.Name, pooled, behindService} {
 		path, want := "/fission-function/NS/"+function, map[string]int{}
 		for i, request := range requests {
 			require.Equal(t, http.StatusOK, pair.Compare(t, "GET "+path).Status, "this call leaves a connection to reuse")
@@ -53,7 +54,10 @@ func TestRoutingNeverSendsARequestTwice(t *testing.T) {
 func TestRoutingSurvivesPodsThatCloseIdleConnections(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
-	functions := []lab.Endpoint{ns.Deploy(lab.Function{Code: lab.Idle}), ns.Deploy(lab.Function{Code: lab.Idle, Executor: fv1.ExecutorTypeContainer})}
+	functions := []lab.Endpoint{
+		ns.Deploy(lab.Function{Code: lab.Idle, Edit: lab.KeepConnections}),
+		ns.Deploy(lab.Function{Code: lab.Idle, Executor: fv1.ExecutorTypeContainer, Edit: lab.KeepConnections}),
+	}
 	for _, function := range functions {
 		lab.WaitServed(t, function.Path+"?idle=5s&announce", "ok")
 	}

@@ -36,7 +36,7 @@ func TestRoutingMakesIngressesAsStockDoes(t *testing.T) {
 		for _, step := range steps {
 			routing.Patch(t, ns, name, strings.ReplaceAll(step.patch, "BASE", name))
 			ingress := routing.WaitIngress(t, name, strings.ReplaceAll(step.path, "BASE", name))
-			description := fmt.Sprint(ingress.Spec.String(), ingress.Labels, ingress.Annotations, ingress.OwnerReferences, ingress.Finalizers)
+			description := fmt.Sprint(ingress.Spec.String(), routing.StockLabels(ingress), ingress.Annotations, ingress.OwnerReferences, ingress.Finalizers)
 			seen = append(seen, strings.NewReplacer(name, "BASE", ns.Name, "NS").Replace(description))
 		}
 		routing.Delete(t, ns, name)

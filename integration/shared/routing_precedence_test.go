@@ -40,7 +40,7 @@ func TestRoutingTakesNoURLFromAStaticNamespace(t *testing.T) {
 	}
 
 	require.NoError(t, lab.Fission.CoreV1().Functions(inDefault.Name).Delete(t.Context(), namesake.Name, metav1.DeleteOptions{}))
-	lab.WaitServed(t, internal, tenant.Name)
+	lab.WaitForwarded(t, internal, tenant.Name)
 	static.Trigger("", routing.To(statics, internal+"/claimed"))
 	lab.WaitServed(t, internal+"/claimed", static.Name)
 }

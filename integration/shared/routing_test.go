@@ -53,7 +53,6 @@ func TestRoutingHasNo404Window(t *testing.T) {
 	routing.Delete(t, ns, function.Name)
 	lab.WaitStatus(t, function.Path+"/moved", http.StatusNotFound)
 
-	assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "router"), ""), "the bridge needs no router shard")
 }
 
 func TestRoutingDecidesConflicts(t *testing.T) {

@@ -36,7 +36,7 @@ func TestAnIdleNamespaceCostsNothingAndWakesOnARequest(t *testing.T) {
 	assert.Empty(t, audit.Writes(ns.Name, append(lab.RBAC, "events", "namespaces")...), "a steady state writes nothing, and no Event")
 
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
-	assert.Len(t, lab.FissionProcesses("", ns.Name), 1, "an executor shard, and no router shard")
+	assert.Len(t, lab.FissionProcesses("", ns.Name), 1, "the executor shard")
 	lab.Within(t, 3*time.Minute, "the pod is reaped and the shards sleep", asleep)
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
 }

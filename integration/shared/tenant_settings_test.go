@@ -29,14 +29,16 @@ func TestSettingsLimitOneTenantsCalls(t *testing.T) {
 
 	ns.Annotate(settingsMaxInFlight, "2")
 	lab.WaitStatus(t, function.Path, http.StatusTooManyRequests)
-	routing.RequireLimited(t, "/fission-function"+function.Path, 2)
+	refusal, err := lab.ForwardToRouter(t).Fetch("/fission-function" + function.Path)
+	require.NoError(t, err)
+	routing.RequireLimited(t, refusal, 2)
 
 	ns.Annotate(settingsMaxInFlight, "many")
 	ns.Annotate(settingsMemoryCap, "256")
 	for _, key := range []string{settingsMaxInFlight, settingsMemoryCap} {
 		assert.Equal(t, corev1.EventTypeWarning, ns.WaitEvent("AnnotationRefused", key).Type)
 	}
-	routing.RequireLimited(t, function.Path, 2)
+	routing.RequireLimited(t, lab.Get(t, function.Path), 2)
 
 	ns.Annotate(settingsMaxInFlight, "4")
 	lab.WaitServed(t, function.Path, "")
@@ -49,7 +51,7 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	ns := lab.Managed(t)
 	c := cli.New(t, ns)
 	r := c.CreateRecorder()
-	path := c.FunctionPath(r.FunctionName)
+	path, router := c.FunctionPath(r.FunctionName), lab.ForwardToRouter(t)
 	c.Run("timetrigger", "create", "--name", "tick", "--function", r.FunctionName, "--cron", "@every 1s", "--method", "POST")
 	r.WaitCalls(1, cli.IsTick)
 	objects := func() string {
@@ -63,19 +65,19 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	assert.Contains(t, ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "Suspended").Message, "the bill is unpaid")
 	c.WaitShards("timer", 0)
 	const refusal = "nswatcher: This namespace is suspended: the bill is unpaid.\n"
-	require.NoError(t, lab.Answers(path, http.StatusServiceUnavailable, refusal))
+	require.NoError(t, router.Answers(path, http.StatusServiceUnavailable, refusal))
 
 	ticks := len(r.CallsThat(cli.IsTick))
 	ns.Annotate(settingsSuspended, "no more")
 	assert.Equal(t, corev1.EventTypeWarning, ns.WaitEvent("AnnotationRefused", settingsSuspended).Type)
 	// This is longer than the lab's grace period for offboarding.
-	lab.Consistently(t, 5*time.Second, "the suspension to hold", func() error { return lab.Answers(path, http.StatusServiceUnavailable, refusal) })
+	lab.Consistently(t, 5*time.Second, "the suspension to hold", func() error { return router.Answers(path, http.StatusServiceUnavailable, refusal) })
 	assert.Len(t, r.CallsThat(cli.IsTick), ticks)
 	assert.Equal(t, before, objects())
 
 	ns.Kubectl("annotate", "namespace", ns.Name, settingsSuspended+"-")
 	ns.WaitReady()
-	require.NoError(t, lab.Answers(path, http.StatusOK, "recorded"))
+	require.NoError(t, router.Answers(path, http.StatusOK, "recorded"))
 	r.WaitCalls(ticks+1, cli.IsTick)
 	assert.Equal(t, before, objects())
 }

@@ -152,8 +152,8 @@ func TestCanaryConfigs(t *testing.T) {
 			return c.CreateFunction(name, code, "--executortype", "newdeploy", "--minscale", "1")
 		}
 		old, sound, broken := create("old", "old"), create("sound", "sound"), create("broken", lab.Fail)
-		lab.WaitServed(t, c.FunctionPath(old), "old")
-		lab.WaitServed(t, c.FunctionPath(sound), "sound")
+		lab.WaitForwarded(t, c.FunctionPath(old), "old")
+		lab.WaitForwarded(t, c.FunctionPath(sound), "sound")
 		c.WaitOutput("failed", "function", "test", "--name", broken)
 
 		for _, candidate := range []string{sound, broken} {

@@ -26,6 +26,7 @@ tests:
       - {series: nswatcher_shard_memory_budget_bytes, values: 100x200}
       - {series: 'nswatcher_requests_total{to="shard"}', values: 0+1000x200}
       - {series: 'nswatcher_request_failures_total{cause="connection"}', values: 0+1x200}
+      - {series: 'nswatcher_request_failures_total{cause="function"}', values: 0+500x200}
       - {series: 'nswatcher_pruner_rounds_total{result="error"}', values: 0+1x200}
       - {series: 'nswatcher_pruner_rounds_total{result="ok"}', values: 0+1x200}
       - {series: nswatcher_fission_pruner_pods, values: 0x178 1 1 0x20}
@@ -53,7 +54,7 @@ tests:
       - {series: 'nswatcher_shard_memory_bytes{pod="executor"}', values: 95x200}
       - {series: 'nswatcher_shard_memory_budget_bytes{pod="executor"}', values: 100x200}
       - {series: 'nswatcher_requests_total{to="shard"}', values: 0+1000x200}
-      - {series: 'nswatcher_request_failures_total{cause="hold_full"}', values: 0+50x200}
+      - {series: 'nswatcher_request_failures_total{cause="executor"}', values: 0+50x200}
       - {series: 'nswatcher_pruner_rounds_total{result="error"}', values: 0+1x200}
       - {series: nswatcher_fission_pruner_pods, values: 1x200}
       - {series: nswatcher_injector_certificate_expiry_timestamp_seconds, values: 90000x200}

@@ -3,7 +3,7 @@ package backup
 
 import (
 	"errors"
-	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,7 +17,8 @@ import (
 
 const UIDAnnotation = "nswatcher.fission.io/namespace-uid"
 
-var UIDSentence = regexp.MustCompile(` Namespace UID \S+\.`)
+// Record is the condition that names the namespace's UID.
+const Record = "FissionRecord"
 
 // Backup is what a tool that clones or restores namespaces takes from a tenant.
 type Backup struct {
@@ -58,9 +59,7 @@ func (b *Backup) WithoutUIDs() *Backup {
 		object.Labels = map[string]string{"app.kubernetes.io/managed-by": "nswatcher"}
 		object.Annotations = map[string]string{"nswatcher.fission.io/owned": "true"}
 	}
-	for i, c := range b.conditions {
-		b.conditions[i].Message = UIDSentence.ReplaceAllString(c.Message, "")
-	}
+	b.conditions = slices.DeleteFunc(b.conditions, func(c corev1.NamespaceCondition) bool { return c.Type == Record })
 	return b
 }
 

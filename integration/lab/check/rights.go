@@ -125,11 +125,15 @@ func WaitHoles(t *testing.T, wanted ...string) Report {
 	t.Helper()
 	slices.Sort(wanted)
 	var report Report
-	lab.Eventually(t, fmt.Sprintf("check to name exactly %q", wanted), func() error {
+	lab.Eventually(t, fmt.Sprintf("check to name exactly %d permissions", len(wanted)), func() error {
 		if report = Run(t); !slices.Equal(report.Holes(), wanted) {
-			return fmt.Errorf("it names %q", report.Holes())
+			return fmt.Errorf("it lacks %q, and also names %q", without(wanted, report.Holes()), without(report.Holes(), wanted))
 		}
 		return nil
 	})
 	return report
+}
+
+func without(these, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(these), func(s string) bool { return slices.Contains(others, s) })
 }

@@ -69,6 +69,12 @@ func (c User) CreateLargeFunction() (function, archive string) {
 	return function, link[strings.LastIndex(link, "%2F")+len("%2F"):]
 }
 
+// ReferToAnArchive lets the pruner work, which it does only while some Package refers to a stored archive.
+func ReferToAnArchive(t *testing.T) {
+	t.Helper()
+	ForArchives(t, lab.NewNamespace(t)).CreateLargeFunction()
+}
+
 func (c User) UploadOrphan() string {
 	c.t.Helper()
 	_, id, found := strings.Cut(c.Run("archive", "upload", "--name", c.File("orphan")), "ID: ")

@@ -19,7 +19,7 @@ func (c User) CreateRecorder() Recorder {
 	c.t.Helper()
 	c.CreateEnvironment(0)
 	function := c.CreateFunction("recorder", lab.Record, "--executortype", "newdeploy", "--minscale", "1")
-	lab.WaitServed(c.t, c.FunctionPath(function), "recorded")
+	lab.WaitForwarded(c.t, c.FunctionPath(function), "recorded")
 	return Recorder{c, function}
 }
 

@@ -132,9 +132,8 @@ func HoldCalls(t *testing.T, ns *lab.Namespace, function lab.Endpoint, count int
 	return release
 }
 
-func RequireLimited(t *testing.T, path string, limit int) {
+func RequireLimited(t *testing.T, refusal lab.Response, limit int) {
 	t.Helper()
-	refusal := lab.Get(t, path)
 	require.Equal(t, http.StatusTooManyRequests, refusal.Status, refusal.Body)
 	assert.NotEmpty(t, refusal.Header.Get("Retry-After"))
 	assert.Contains(t, refusal.Body, fmt.Sprint(limit, " calls in flight"))

@@ -74,12 +74,6 @@ func (p Pair) Send(t *testing.T, request string) (stock, managed Sight) {
 func (p Pair) Compare(t *testing.T, request string) Sight {
 	t.Helper()
 	stock, managed := p.Send(t, request)
-	AssertAsStock(t, stock, managed, request)
+	assert.Equal(t, stock, managed, request)
 	return stock
-}
-
-// AssertAsStock allows the one difference from stock Fission, which is that connections are kept.
-func AssertAsStock(t *testing.T, stock, got Sight, request string) {
-	t.Helper()
-	assert.Equal(t, stock.withConnectionsKept(), got.withConnectionsKept(), request)
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,15 +36,7 @@ func (s Sight) BehindTheBridge() Sight {
 	return s
 }
 
-// withConnectionsKept drops the header by which Fission's router closes its connection to the pod after each call.
-func (s Sight) withConnectionsKept() Sight {
-	s.Seen.Header = s.Seen.Header.Clone()
-	if slices.Equal(s.Seen.Header["Connection"], []string{"close"}) {
-		s.Seen.Header.Del("Connection")
-	}
-	return s
-}
-
+// SendRaw calls /fission-function/ through a port-forward, because that path is closed to the node.
 func SendRaw(t *testing.T, address string, ns *lab.Namespace, request string) Sight {
 	head, body, _ := strings.Cut(strings.NewReplacer("/NS", "/"+ns.Name, " NS.", " "+ns.Name+".").Replace(request), "\n\n")
 	lines := strings.Split(head, "\n")
@@ -53,16 +44,30 @@ func SendRaw(t *testing.T, address string, ns *lab.Namespace, request string) Si
 	if !strings.Contains(head, "\nHost:") {
 		lines = append(lines, "Host: router.test")
 	}
-	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
-	require.NoError(t, err)
+	connection := dial(t, address, strings.Contains(lines[0], "/fission-function"))
 	defer func() { _ = connection.Close() }()
 	require.NoError(t, connection.SetDeadline(time.Now().Add(lab.Timeout)))
-	_, err = io.WriteString(connection, strings.ReplaceAll(strings.Join(lines, "\n")+"\n\n"+body, "\n", "\r\n"))
+	_, err := io.WriteString(connection, strings.ReplaceAll(strings.Join(lines, "\n")+"\n\n"+body, "\n", "\r\n"))
 	require.NoError(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(connection), &http.Request{Method: strings.Fields(head)[0]})
 	require.NoError(t, err, request)
 	defer func() { _ = response.Body.Close() }()
 	return See(t, ns, response)
+}
+
+func dial(t *testing.T, address string, forward bool) net.Conn {
+	if !forward {
+		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
+		require.NoError(t, err)
+		return connection
+	}
+	_, port, _ := strings.Cut(address, ":")
+	if port == "80" { // This is the Service's port.
+		port = "8888"
+	}
+	connection, err := lab.ForwardToRouter(t).Dial(t.Context(), port)
+	require.NoError(t, err)
+	return connection
 }
 
 func See(t *testing.T, ns *lab.Namespace, response *http.Response) Sight {

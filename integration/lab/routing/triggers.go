@@ -3,6 +3,7 @@ package routing
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"testing"
 
@@ -50,6 +51,13 @@ func WaitIngress(t *testing.T, name, path string) (ingress *networkingv1.Ingress
 		return err
 	})
 	return ingress
+}
+
+// StockLabels leaves out the label in which nswatcher records what the Ingress's trigger last asked for.
+func StockLabels(ingress *networkingv1.Ingress) map[string]string {
+	labels := maps.Clone(ingress.Labels)
+	delete(labels, "nswatcher.fission.io/applied")
+	return labels
 }
 
 func Call(t *testing.T, method, host, path string) lab.Response {

@@ -81,7 +81,7 @@ func compareWithStock(t *testing.T) func(*testing.T) {
 			},
 			"managed": func(t *testing.T) {
 				for request, sight := range routingObserve(t, lab.Managed(t)) {
-					routing.AssertAsStock(t, stock[request], sight, request)
+					assert.Equal(t, stock[request], sight, request)
 				}
 			},
 		})
@@ -175,7 +175,7 @@ func routingObserve(t *testing.T, ns *lab.Namespace) map[string]routing.Sight {
 	assert.Len(t, bodies, 2, "both weighted functions answer")
 
 	ingress := routing.WaitIngress(t, ns.Name, base)
-	sights["ingress"] = routing.Sight{Body: strings.ReplaceAll(fmt.Sprint(ingress.Spec.String(), ingress.Labels, ingress.Annotations), ns.Name, "NS")}
+	sights["ingress"] = routing.Sight{Body: strings.ReplaceAll(fmt.Sprint(ingress.Spec.String(), routing.StockLabels(ingress), ingress.Annotations), ns.Name, "NS")}
 	return sights
 }
 
