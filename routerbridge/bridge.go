@@ -80,7 +80,7 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		staticRequests.Inc()
 		b.serveStatic(w, r)
 	case to.Function != "" && delivery.IsFromConnector(r):
-		b.serveConnector(w, r, to)
+		b.serveConnector(w, r, to.Namespace)
 	default:
 		b.serveManaged(w, r, to, nil)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/invoker"
-	"nswatcher/routerbridge/routes"
 )
 
 // maxHeldBody bounds the memory of a held message. A larger one is streamed, and so gets only one attempt.
@@ -18,18 +17,25 @@ const maxHeldBody = 1 << 20
 
 // serveRelayed answers a sidecar's relay, which sends an event again unless the reply says that it may be consumed.
 func (b *Bridge) serveRelayed(w http.ResponseWriter, r *http.Request, namespace string) {
-	report := func(outcome invoker.Outcome) bool {
+	b.serveEvent(w, r, namespace, func(outcome invoker.Outcome) bool {
 		w.Header().Set(delivery.ResultHeader, string(resultOf(outcome)))
 		return true
+	})
+}
+
+// serveEvent makes one attempt to call a function of the event's own namespace. See invoker.Route for before.
+func (b *Bridge) serveEvent(w http.ResponseWriter, r *http.Request, namespace string, before func(invoker.Outcome) bool) {
+	to, served := b.table.MatchOwnFunction(namespace, r.URL.Path)
+	if to.Namespace != "" {
+		b.serveManaged(w, r, to, before)
+		return
 	}
-	switch to, served := b.table.MatchOwnFunction(namespace, r.URL.Path); {
-	case !served:
+	outcome := invoker.Refused
+	if served {
+		outcome = invoker.CannotRun
+	}
+	if before == nil || before(outcome) {
 		http.NotFound(w, r)
-	case to.Namespace == "":
-		report(invoker.CannotRun)
-		http.NotFound(w, r)
-	default:
-		b.serveManaged(w, r, to, report)
 	}
 }
 
@@ -46,9 +52,9 @@ func resultOf(outcome invoker.Outcome) delivery.Result {
 
 // serveConnector holds a KEDA connector's call until its function can have it, because a connector moves on to
 // the next message whatever the status. At most routes.maxHeld calls wait in a namespace.
-func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, to routes.Target) {
+func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, namespace string) {
 	if r.ContentLength < 0 || r.ContentLength > maxHeldBody {
-		b.serveManaged(w, r, to, nil)
+		b.serveEvent(w, r, namespace, nil)
 		return
 	}
 	body, err := io.ReadAll(r.Body)
@@ -56,7 +62,7 @@ func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, to route
 		badGateway(w, r, err)
 		return
 	}
-	namespace, isHeld := to.Namespace, false
+	isHeld := false
 	defer func() {
 		if isHeld {
 			b.stopHolding(namespace)
@@ -71,11 +77,9 @@ func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, to route
 		}
 		return replied
 	}
-	for pauses := backoff.WithContext(delivery.Pauses(), r.Context()); ; to, _ = b.table.MatchOwnFunction(namespace, r.URL.Path) {
+	for pauses := backoff.WithContext(delivery.Pauses(), r.Context()); ; {
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if to.Namespace != "" {
-			b.serveManaged(w, r, to, mustReply)
-		}
+		b.serveEvent(w, r, namespace, mustReply)
 		if replied {
 			return
 		}

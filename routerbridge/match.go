@@ -12,9 +12,11 @@ import (
 
 func (b *Bridge) match(r *http.Request) routes.Target {
 	if delivery.IsFromConnector(r) {
-		// A connector calls its own namespace, even if a function in "default" has that name.
-		if to, _ := b.table.MatchOwnFunction(routes.NamespaceIn(r.URL.Path), r.URL.Path); to.Namespace != "" {
-			return to
+		// A connector calls its own namespace, even if its function is missing and one in "default" has the namespace's name.
+		namespace := routes.NamespaceIn(r.URL.Path)
+		function, isInside := strings.CutPrefix(r.URL.Path, fission.FunctionPath+namespace+"/")
+		if isInside && function != "" && b.table.StateOf(namespace) == routes.Managed {
+			return routes.Target{Namespace: namespace, Function: function}
 		}
 	}
 	return b.table.Match(r.Method, r.Host, r.URL.Path)
