@@ -3,7 +3,6 @@ package routerbridge
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -14,6 +13,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/fission"
+	"nswatcher/routerbridge/invoker"
+	"nswatcher/routerbridge/routes"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -22,48 +28,66 @@ import (
 
 const patience, poll = 30 * time.Second, 2 * time.Millisecond
 
-// fakeShards serves the namespaces that have an address.
-type fakeShards struct {
-	addresses sync.Map
-	inUse     atomic.Int64
+// fakeInvoker runs a handler in place of each namespace's functions, or fails with the outcome that is set.
+type fakeInvoker struct {
+	handlers, failures sync.Map
 }
 
-func (f *fakeShards) Serving(namespace string, _ Revision) (Shard, bool) {
-	address, ok := f.addresses.Load(namespace)
-	if !ok {
-		return Shard{}, false
+func (f *fakeInvoker) Invoke(w http.ResponseWriter, r *http.Request, route invoker.Route) invoker.Outcome {
+	outcome := invoker.Answered
+	if failure, fails := f.failures.Load(route.Namespace); fails {
+		outcome = failure.(invoker.Outcome)
 	}
-	f.inUse.Add(1)
-	return Shard{Address: address.(string), Release: func() { f.inUse.Add(-1) }}, true
-}
-
-func (f *fakeShards) Await(ctx context.Context, namespace string, revision Revision) (Shard, error) {
-	for ctx.Err() == nil {
-		if shard, ok := f.Serving(namespace, revision); ok {
-			return shard, nil
-		}
-		time.Sleep(poll)
+	handler, found := f.handlers.Load(route.Namespace)
+	switch {
+	case route.BeforeReply != nil && !route.BeforeReply(outcome):
+	case outcome != invoker.Answered:
+		w.WriteHeader(http.StatusInternalServerError)
+	case found:
+		handler.(http.HandlerFunc)(w, r)
+	default:
+		saying(route.Namespace)(w, r)
 	}
-	return Shard{}, errors.New("it is stuck")
+	return outcome
 }
 
 type rig struct {
 	*Bridge
-	shards *fakeShards
-	url    string
+	functions *fakeInvoker
+	url       string
 }
 
-// newRig routes /a and /b to namespaces of those names, whose shards do not run yet.
+// newTable routes /a and /b to managed namespaces of those names, each of which has a function "fn".
+func newTable(limits settings.Routes) *routes.Table {
+	table := routes.NewTable(routes.Rules{Routes: limits}, func(string) {})
+	for _, name := range []string{"a", "b"} {
+		table.SetNamespace(name, routes.Namespace{State: routes.Managed})
+		table.SetFunction(name, "fn", "1")
+		table.SetTrigger(&fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "t"}, Spec: fission.HTTPTriggerSpec{
+			Prefix: "/" + name, Methods: []string{"GET", "POST"}, Function: fission.FunctionReference{Type: fission.ByName, Name: "fn"},
+		}})
+	}
+	return table
+}
+
 func newRig(t *testing.T, limits settings.Routes) rig {
 	t.Helper()
-	table := newTable(Rules{Routes: limits}, "a", "b")
-	for _, name := range []string{"a", "b"} {
-		table.SetTrigger(newTrigger(name, "t", 1, spec{Prefix: "/" + name, Methods: []string{"GET", "POST"}}))
-	}
-	shards := &fakeShards{}
-	bridge := New(table, shards, backend(t, saying("host")))
-	t.Cleanup(func() { assert.Zero(t, shards.inUse.Load(), "every shard is released") })
-	return rig{bridge, shards, "http://" + backend(t, bridge.ServeHTTP)}
+	return rigBefore(t, limits, backend(t, saying("container")))
+}
+
+func rigBefore(t *testing.T, limits settings.Routes, containerAddress string) rig {
+	t.Helper()
+	functions := &fakeInvoker{}
+	bridge := New(newTable(limits), functions, containerAddress)
+	return rig{bridge, functions, "http://" + backend(t, bridge.ServeHTTP)}
+}
+
+func (r rig) serve(namespace string, handler http.HandlerFunc) {
+	r.functions.handlers.Store(namespace, handler)
+}
+
+func (r rig) setTenant(namespace string, tenant settings.Tenant) {
+	r.table.SetNamespace(namespace, routes.Namespace{State: routes.Managed, Tenant: tenant})
 }
 
 func (r rig) awaitHeld(t *testing.T, namespace string, count int) {
@@ -97,10 +121,13 @@ type reply struct {
 }
 
 // send returns at once. A failed call has status 0.
-func send(ctx context.Context, method, url, body string) <-chan reply {
+func send(ctx context.Context, method, url, body string, edits ...func(*http.Request)) <-chan reply {
 	done := make(chan reply, 1)
 	go func() {
 		request, _ := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+		for _, edit := range edits {
+			edit(request)
+		}
 		transport := &http.Transport{}
 		defer transport.CloseIdleConnections()
 		response, err := transport.RoundTrip(request)
@@ -115,63 +142,35 @@ func send(ctx context.Context, method, url, body string) <-chan reply {
 	return done
 }
 
-func TestHoldingIsBoundedForEachNamespace(t *testing.T) {
-	limits := settings.Default().Routes
-	limits.MaxHeld, limits.HoldTimeout.Duration = 2, patience
-	r := newRig(t, limits)
-	r.shards.addresses.Store("b", backend(t, saying("b")))
-
-	impatient, leave := context.WithCancel(t.Context())
-	defer leave()
-	send(impatient, "GET", r.url+"/a", "")
-	held := send(t.Context(), "POST", r.url+"/a", " with its body")
-	r.awaitHeld(t, "a", 2)
-
-	refused := <-send(t.Context(), "GET", r.url+"/a", "")
-	assert.Equal(t, http.StatusServiceUnavailable, refused.status)
-	assert.Equal(t, "1", refused.header.Get("Retry-After"))
-	assert.Contains(t, refused.body, "2 requests are already waiting")
-	assert.Equal(t, "b", (<-send(t.Context(), "GET", r.url+"/b", "")).body)
-	assert.Equal(t, "host", (<-send(t.Context(), "GET", r.url+"/c", "")).body)
-	assert.Equal(t, http.StatusMethodNotAllowed, (<-send(t.Context(), "PUT", r.url+"/a", "")).status)
-
-	leave()
-	r.awaitHeld(t, "a", 1)
-	r.shards.addresses.Store("a", backend(t, saying("a")))
-	assert.Equal(t, "a with its body", (<-held).body)
-}
-
-func TestAHoldThatRunsOutNamesTheCause(t *testing.T) {
-	limits := settings.Default().Routes
-	limits.HoldTimeout.Duration = 200 * time.Millisecond
-	got := <-send(t.Context(), "GET", newRig(t, limits).url+"/a", "")
-	assert.Equal(t, http.StatusServiceUnavailable, got.status)
-	assert.Contains(t, got.body, "it is stuck")
-}
-
-func TestARequestWaitsForADeadShardsSuccessor(t *testing.T) {
+func TestEachRequestGoesToItsNamespaceOrToTheFissionContainer(t *testing.T) {
 	r := newRig(t, settings.Default().Routes)
-	dead := httptest.NewServer(nil)
-	successor := backend(t, saying("a"))
-	dead.Close()
-	r.shards.addresses.Store("a", dead.Listener.Addr().String())
+	assert.Equal(t, "a with its body", (<-send(t.Context(), "POST", r.url+"/a", " with its body")).body)
+	assert.Equal(t, "b", (<-send(t.Context(), "GET", r.url+"/fission-function/b/fn", "")).body)
+	assert.Equal(t, "container", (<-send(t.Context(), "GET", r.url+"/c", "")).body)
+	assert.Equal(t, http.StatusMethodNotAllowed, (<-send(t.Context(), "PUT", r.url+"/a", "")).status)
+}
 
-	held := send(t.Context(), "POST", r.url+"/a", " with its body")
-	r.awaitHeld(t, "a", 1)
-	r.shards.addresses.Store("a", successor)
-	assert.Equal(t, "a with its body", (<-held).body)
+func TestEachFailureIsCountedByItsCause(t *testing.T) {
+	r := newRig(t, settings.Default().Routes)
+	for outcome, cause := range map[invoker.Outcome]string{
+		invoker.Refused: "executor", invoker.Unreachable: "connection", invoker.CannotRun: "cold_start", invoker.Unanswered: "function",
+	} {
+		before := testutil.ToFloat64(failuresTotal.WithLabelValues(cause))
+		r.functions.failures.Store("a", outcome)
+		r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/a", nil))
+		assert.InDelta(t, before+1, testutil.ToFloat64(failuresTotal.WithLabelValues(cause)), 0, cause)
+	}
 }
 
 func TestARequestIsNeverSentTwice(t *testing.T) {
-	r := newRig(t, settings.Default().Routes)
 	var calls atomic.Int64
-	r.shards.addresses.Store("a", backend(t, func(http.ResponseWriter, *http.Request) {
+	r := rigBefore(t, settings.Default().Routes, backend(t, func(http.ResponseWriter, *http.Request) {
 		if calls.Add(1) == 2 {
 			panic(http.ErrAbortHandler)
 		}
 	}))
-	require.Equal(t, http.StatusOK, (<-send(t.Context(), "GET", r.url+"/a", "")).status)
-	assert.Equal(t, http.StatusBadGateway, (<-send(t.Context(), "GET", r.url+"/a", "")).status)
+	require.Equal(t, http.StatusOK, (<-send(t.Context(), "GET", r.url+"/c", "")).status)
+	assert.Equal(t, http.StatusBadGateway, (<-send(t.Context(), "GET", r.url+"/c", "")).status)
 	assert.EqualValues(t, 2, calls.Load())
 }
 
@@ -190,7 +189,7 @@ func TestABodyIsNotReadPastItsEnd(t *testing.T) {
 	request, reply := httptest.NewRequestWithContext(t.Context(), "POST", "/c", &closedAtItsEnd{}), httptest.NewRecorder()
 	request.ContentLength = 1
 	newRig(t, settings.Default().Routes).ServeHTTP(reply, request)
-	assert.Equal(t, "host!", reply.Body.String())
+	assert.Equal(t, "container!", reply.Body.String())
 }
 
 func dial(t *testing.T, url, request string) (net.Conn, *bufio.Reader, *http.Response) {
@@ -207,14 +206,13 @@ func dial(t *testing.T, url, request string) (net.Conn, *bufio.Reader, *http.Res
 }
 
 func TestForwardingAddsOnlyTheCallersAddress(t *testing.T) {
-	r := newRig(t, settings.Default().Routes)
 	seen := make(chan *http.Request, 1)
-	r.shards.addresses.Store("a", backend(t, func(w http.ResponseWriter, r *http.Request) {
+	r := rigBefore(t, settings.Default().Routes, backend(t, func(w http.ResponseWriter, r *http.Request) {
 		seen <- r
 		w.Header()["Content-Type"] = nil
 		_, _ = io.WriteString(w, "<html>")
 	}))
-	const path = "/a/x%2Fy/%c3%a9?b=1;c=%zz&a"
+	const path = "/c/x%2Fy/%c3%a9?b=1;c=%zz&a"
 	for _, uri := range []string{path, "https://shop.example.com" + path} {
 		_, _, response := dial(t, r.url, "GET "+uri+" HTTP/1.1\nHost: shop.example.com\nForwarded: for=a\nX-Forwarded-For: b\nX-Forwarded-For: c\nX-Forwarded-Host: d\nX-Forwarded-Proto: https\n\n")
 		require.NoError(t, response.Body.Close())
@@ -230,8 +228,11 @@ func TestForwardingAddsOnlyTheCallersAddress(t *testing.T) {
 func TestDrainWaitsForAnUpgradedConnection(t *testing.T) {
 	limits := settings.Default().Routes
 	limits.DrainDelay.Duration = time.Second
-	r := newRig(t, limits)
-	r.shards.addresses.Store("a", backend(t, func(w http.ResponseWriter, _ *http.Request) {
+	r := rigBefore(t, limits, backend(t, func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Upgrade") == "" {
+			saying("container")(w, request)
+			return
+		}
 		connection, _, _ := http.NewResponseController(w).Hijack()
 		defer connection.Close()
 		_, _ = io.WriteString(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
@@ -241,7 +242,7 @@ func TestDrainWaitsForAnUpgradedConnection(t *testing.T) {
 	require.NoError(t, err)
 	server, url := NewServer(r, limits), "http://"+listener.Addr().String()
 	go func() { assert.NoError(t, server.Serve(t.Context(), listener)) }()
-	socket, reader, response := dial(t, url, "GET /a HTTP/1.1\nHost: h\nConnection: Upgrade\nUpgrade: websocket\n\n")
+	socket, reader, response := dial(t, url, "GET /c HTTP/1.1\nHost: h\nConnection: Upgrade\nUpgrade: websocket\n\n")
 	defer response.Body.Close()
 
 	drained := make(chan struct{})
@@ -251,7 +252,7 @@ func TestDrainWaitsForAnUpgradedConnection(t *testing.T) {
 	}()
 	require.Eventually(t, server.draining.Load, patience, poll)
 	late := <-send(t.Context(), "GET", url+"/c", "")
-	assert.Equal(t, "host", late.body)
+	assert.Equal(t, "container", late.body)
 	assert.True(t, late.closes, "callers are told to connect anew")
 
 	require.Eventually(t, func() bool { return (<-send(t.Context(), "GET", url+"/c", "")).status == 0 }, patience, 50*time.Millisecond)

@@ -19,7 +19,7 @@ func TestACallThatIsCutOffIsNeverASuccess(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	})
-	bridge := backend(t, New(newTable(defaultRules()), nil, hangs).ServeHTTP)
+	bridge := backend(t, New(newTable(settings.Default().Routes), nil, hangs).ServeHTTP)
 	for _, request := range []string{"GET /c HTTP/1.1\r\nHost: h\r\n\r\n", "POST /c HTTP/1.1\r\nHost: h\r\nContent-Length: 10\r\n\r\nhalf"} {
 		conn, err := net.Dial("tcp", bridge)
 		require.NoError(t, err)
@@ -33,22 +33,22 @@ func TestACallThatIsCutOffIsNeverASuccess(t *testing.T) {
 	}
 }
 
-func TestAStaticRequestWaitsForTheHostUnlessThePodIsEnding(t *testing.T) {
+func TestAStaticRequestWaitsForTheContainerUnlessThePodIsEnding(t *testing.T) {
 	dead := httptest.NewServer(nil)
 	dead.Close()
-	bridge := New(newTable(defaultRules()), nil, dead.Listener.Addr().String())
+	bridge := New(newTable(settings.Default().Routes), nil, dead.Listener.Addr().String())
 	r := rig{Bridge: bridge, url: "http://" + backend(t, bridge.ServeHTTP)}
 
 	held := send(t.Context(), "POST", r.url+"/c", " with its body")
 	r.awaitHeld(t, containerQueue, 1)
-	restarted := httptest.NewUnstartedServer(saying("host"))
+	restarted := httptest.NewUnstartedServer(saying("container"))
 	listener, err := net.Listen("tcp", bridge.container.address)
 	require.NoError(t, err)
 	require.NoError(t, restarted.Listener.Close())
 	restarted.Listener = listener
 	restarted.Config.SetKeepAlivesEnabled(false)
 	restarted.Start()
-	assert.Equal(t, "host with its body", (<-held).body)
+	assert.Equal(t, "container with its body", (<-held).body)
 
 	restarted.Close()
 	held = send(t.Context(), "POST", r.url+"/c", "")
@@ -57,7 +57,7 @@ func TestAStaticRequestWaitsForTheHostUnlessThePodIsEnding(t *testing.T) {
 	assert.Equal(t, http.StatusBadGateway, (<-held).status)
 }
 
-func TestThePortStaysOpenAfterTheHostsPreStop(t *testing.T) {
+func TestThePortStaysOpenAfterTheContainersPreStop(t *testing.T) {
 	limits := settings.Default().Routes
 	limits.DrainDelay.Duration = 0
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -65,5 +65,5 @@ func TestThePortStaysOpenAfterTheHostsPreStop(t *testing.T) {
 	server := NewServer(newRig(t, limits), limits)
 	go func() { assert.NoError(t, server.Serve(t.Context(), listener)) }()
 	server.Quiesce(t.Context())
-	assert.Equal(t, "host", (<-send(t.Context(), "GET", "http://"+listener.Addr().String()+"/c", "")).body)
+	assert.Equal(t, "container", (<-send(t.Context(), "GET", "http://"+listener.Addr().String()+"/c", "")).body)
 }

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"nswatcher/internal/proxy"
+
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,12 +22,12 @@ func TestPastItsLimitANamespaceIsRefusedAlone(t *testing.T) {
 	limits.MaxInFlight = 1
 	r := newRig(t, limits)
 	arrived, release := make(chan struct{}), make(chan struct{})
-	r.shards.addresses.Store("a", backend(t, func(w http.ResponseWriter, _ *http.Request) {
+	r.serve("a", func(w http.ResponseWriter, _ *http.Request) {
 		arrived <- struct{}{}
 		<-release
 		_, _ = io.WriteString(w, "a")
-	}))
-	r.shards.addresses.Store("b", backend(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	})
+	r.serve("b", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	call := func(path string) <-chan reply { return send(t.Context(), http.MethodGet, r.url+path, "") }
 
 	first := call("/a")
@@ -35,10 +37,10 @@ func TestPastItsLimitANamespaceIsRefusedAlone(t *testing.T) {
 	assert.Equal(t, "1", refused.header.Get("Retry-After"))
 	assert.Equal(t, http.StatusBadGateway, (<-call("/b")).status, "the neighbour's own answer")
 
-	r.table.SetTenant("a", settings.Tenant{MaxInFlight: 2})
+	r.setTenant("a", settings.Tenant{MaxInFlight: 2})
 	second := call("/a")
 	<-arrived
-	r.table.SetTenant("a", settings.Tenant{Suspended: true, Reason: "unpaid"})
+	r.setTenant("a", settings.Tenant{Suspended: true, Reason: "unpaid"})
 	suspended := <-call("/a")
 	assert.Equal(t, http.StatusServiceUnavailable, suspended.status)
 	assert.Contains(t, suspended.body, "unpaid")
@@ -47,7 +49,7 @@ func TestPastItsLimitANamespaceIsRefusedAlone(t *testing.T) {
 	assert.Equal(t, "a", (<-first).body)
 	assert.Equal(t, "a", (<-second).body)
 	assert.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Equal(t, map[string]usage.Calls{"a": {Total: 4, Refused: 2}, "b": {Total: 1, Errors: 1}}, r.table.Calls())
+		assert.Equal(t, map[string]usage.Calls{"a": {Total: 4, Refused: 2}, "b": {Total: 1, Errors: 1}}, r.Calls())
 	}, patience, poll)
 }
 
@@ -57,18 +59,28 @@ func TestTheSeriesOfTenantsAreBoundedAndEndWithThem(t *testing.T) {
 	for i := range usage.MaxTenants + 50 {
 		names = append(names, fmt.Sprint("tenant-", i))
 	}
-	table := newTable(defaultRules(), names...)
+	bridge := newRig(t, settings.Default().Routes)
 	for _, name := range names {
-		call, accepted := table.admitCall(httptest.NewRecorder(), name)
-		require.True(t, accepted)
-		call.end()
+		counts := bridge.calls.of(name)
+		require.Nil(t, counts.admit(settings.Tenant{}, 1))
+		counts.end(http.StatusOK)
 	}
 	assert.Equal(t, usage.MaxTenants+1, testutil.CollectAndCount(tenantInFlight))
-	assert.Len(t, table.Calls(), len(names))
+	assert.Len(t, bridge.Calls(), len(names))
 
 	for _, name := range names {
-		table.SetNamespace(name, Namespace{})
+		bridge.Forget(name)
 	}
 	assert.Equal(t, 1, testutil.CollectAndCount(tenantInFlight), "that of the other tenants")
-	assert.Empty(t, table.Calls())
+	assert.Empty(t, bridge.Calls())
+}
+
+func TestAnAbandonedCallIsNeitherASuccessNorAnError(t *testing.T) {
+	r := newRig(t, settings.Default().Routes)
+	r.serve("a", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(proxy.StatusClientClosed) })
+	tenantCalls.Reset()
+	r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/a", nil))
+	for result, want := range map[string]float64{"abandoned": 1, "ok": 0, "error": 0} {
+		assert.InDelta(t, want, testutil.ToFloat64(tenantCalls.WithLabelValues("a", result)), 0, result)
+	}
 }

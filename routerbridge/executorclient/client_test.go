@@ -3,7 +3,6 @@ package executorclient
 import (
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,9 +32,10 @@ func TestACallFollowsTheLeaseToTheNextHolder(t *testing.T) {
 				time.AfterFunc(20*time.Second, func() { c.SetHolder(Holder{}) })
 				time.AfterFunc(30*time.Second, func() { c.SetHolder(Holder{Address: "second", UID: "second"}) })
 
-				began, reply := time.Now(), httptest.NewRecorder()
-				c.Handler().ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/ns/a/v2/call", strings.NewReader("body")))
-				assert.Equal(t, "/ns/a/v2/call body", reply.Body.String())
+				began := time.Now()
+				reply, err := c.Call(t.Context(), "a", "call", nil, []byte("body"))
+				require.NoError(t, err)
+				assert.Equal(t, "/ns/a/v2/call body", string(reply.Body))
 				assert.Equal(t, 30*time.Second, time.Since(began))
 			})
 		})

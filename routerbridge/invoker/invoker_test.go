@@ -7,10 +7,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/textproto"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"nswatcher/internal/proxy/delivery"
 
 	"github.com/golang-jwt/jwt/v4"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -32,6 +35,8 @@ type rig struct {
 	trigger *fission.HTTPTrigger
 	pod     atomic.Pointer[httptest.Server]
 	dials   atomic.Int64
+	// annotations are the Function's. Set them before the first call.
+	annotations map[string]string
 }
 
 func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
@@ -51,7 +56,7 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 		Tracing: Tracing{Tracer: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.1))).Tracer(""), Propagator: propagation.TraceContext{}},
 		Function: func(namespace, name string) (*fission.WholeFunction, bool) {
 			return &fission.WholeFunction{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid", ResourceVersion: "7"},
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid", ResourceVersion: "7", Annotations: r.annotations},
 				Spec:       []byte(`{"InvokeStrategy":{"ExecutionStrategy":{"ExecutorType":"poolmgr"}},"requestsPerPod":100,"functionTimeout":2}`),
 			}, true
 		},
@@ -75,6 +80,8 @@ func (r *rig) startPod(t testing.TB, function http.HandlerFunc) {
 	t.Cleanup(pod.Close)
 	r.pod.Store(pod)
 }
+
+var keptAlive = map[string]string{keepAliveAnnotation: "true"}
 
 func defaults() Config { return ReadConfig(func(string) string { return "" }, AuthenticationOff) }
 
@@ -119,6 +126,7 @@ func TestARequestThatReachedTheFunctionIsNotSentAgain(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 	})
+	r.annotations = keptAlive
 	r.send(t, http.MethodGet, "", nil)
 	status, reply := r.send(t, http.MethodGet, "", nil)
 	assert.Equal(t, "500 error sending request to function", fmt.Sprint(status, " ", reply))
@@ -127,6 +135,7 @@ func TestARequestThatReachedTheFunctionIsNotSentAgain(t *testing.T) {
 
 func TestARequestWithItsBodyGoesToTheNextPodIfTheFirstIsGone(t *testing.T) {
 	r := newRig(t, defaults(), echoBody)
+	r.annotations = keptAlive
 	r.send(t, http.MethodPost, "first", nil)
 	old := r.pod.Load()
 	r.startPod(t, echoBody)
@@ -145,9 +154,10 @@ func TestARequestWithItsBodyGoesToTheNextPodIfTheFirstIsGone(t *testing.T) {
 	assert.Equal(t, "second", reply)
 }
 
-func TestBusyConnectionsAreReused(t *testing.T) {
+func TestBusyConnectionsAreReusedWithTheAnnotation(t *testing.T) {
 	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost} {
 		r := newRig(t, defaults(), echoBody)
+		r.annotations = keptAlive
 		for range 200 {
 			r.send(t, method, strings.TrimPrefix(method, http.MethodHead), nil)
 		}
@@ -155,29 +165,74 @@ func TestBusyConnectionsAreReused(t *testing.T) {
 	}
 }
 
-func TestOnlyAnUnconfirmedAddressUsesALongIdleConnection(t *testing.T) {
+func TestALongIdleConnectionIsNotReused(t *testing.T) {
 	r := newRig(t, defaults(), echoBody)
 	var pool connections
 	loan := executorclient.Loan{Address: r.pod.Load().Listener.Addr().String()}
-	get := func(mayDial bool) (*connection, error) {
-		loan.MayDial = mayDial
-		return pool.get(t.Context(), loan, time.Minute, 0)
-	}
-	_, err := get(false)
-	require.ErrorIs(t, err, errNoneOpen)
+	_, err := pool.get(t.Context(), loan, time.Minute, 0)
+	require.ErrorIs(t, err, errUnconfirmed)
 
-	first, err := get(true)
+	loan.MayDial = true
+	first, err := pool.get(t.Context(), loan, time.Minute, 0)
 	require.NoError(t, err)
-	_, err = get(false)
-	require.ErrorIs(t, err, errAllInUse)
+	first.finish(true)
+	first.idleSince = time.Now().Add(-time.Second)
+	next, err := pool.get(t.Context(), loan, time.Minute, 0)
+	require.NoError(t, err)
+	assert.NotSame(t, first, next)
+}
 
-	for _, mayDial := range []bool{false, true} {
-		first.finish(true)
-		first.idleSince = time.Now().Add(-time.Second)
-		next, err := get(mayDial)
-		require.NoError(t, err)
-		assert.Equal(t, mayDial, next != first)
+func TestAnUnreadBodyNeverReachesTheNextCaller(t *testing.T) {
+	// This server reads only headers, and answers each with its first line for as long as the connection lasts.
+	r := newRig(t, defaults(), func(w http.ResponseWriter, r *http.Request) {
+		assert.True(t, r.Close, "the request says Connection: close")
+		conn, stream, err := http.NewResponseController(w).Hijack()
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer conn.Close()
+		lines := textproto.NewReader(stream.Reader)
+		for first := r.Method; err == nil; _, err = lines.ReadMIMEHeader() {
+			_, _ = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(first), first)
+			first, _ = lines.ReadLine()
+		}
+	})
+	for range 10 {
+		r.send(t, http.MethodPost, "secret", nil)
+		_, reply := r.send(t, http.MethodGet, "", nil)
+		assert.Equal(t, http.MethodGet, reply)
 	}
+	assert.EqualValues(t, 20, r.dials.Load())
+}
+
+func TestTheOutcomeSaysHowFarACallGot(t *testing.T) {
+	config := defaults()
+	config.maxTries = 1
+	r := newRig(t, config, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set(delivery.ResultHeader, "forged")
+		w.WriteHeader(http.StatusInternalServerError)
+	})
+	invoke := func(method string) Outcome {
+		reply, heard := httptest.NewRecorder(), Outcome(-1)
+		outcome := r.Invoke(reply, httptest.NewRequest(method, "/p", nil), Route{Namespace: "a", Trigger: r.trigger, BeforeReply: func(o Outcome) bool {
+			heard = o
+			return o >= Unanswered
+		}})
+		assert.Equal(t, outcome, heard)
+		assert.Empty(t, reply.Header().Get(delivery.ResultHeader))
+		assert.Equal(t, outcome >= Unanswered, reply.Code == http.StatusInternalServerError, "a call that is held gets no reply")
+		return outcome
+	}
+	assert.Equal(t, Answered, invoke(http.MethodGet))
+	assert.Equal(t, Unanswered, invoke(http.MethodPut))
+	r.pod.Load().Close()
+	assert.Equal(t, Unreachable, invoke(http.MethodGet))
+	r.Function = func(string, string) (*fission.WholeFunction, bool) { return nil, false }
+	r.trigger.Spec.Function.Name = "missing"
+	assert.Equal(t, CannotRun, invoke(http.MethodGet))
 }
 
 func TestACallThatIsCutOffIsNeverASuccess(t *testing.T) {

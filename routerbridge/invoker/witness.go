@@ -8,8 +8,10 @@ import (
 	"time"
 )
 
+// fetcherPort is a variable so that tests can run a fetcher of their own.
+var fetcherPort = "8000"
+
 const (
-	fetcherPort = "8000"
 	// witnessedFor is how long a pod's answer confirms its address. No pod gets a dead pod's IP and starts a server so quickly.
 	witnessedFor = 500 * time.Millisecond
 	// witnessIdle is how long after a pod's last call its witness stays open.

@@ -9,16 +9,19 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gorilla/mux"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"nswatcher/internal/fission"
-	"nswatcher/routerbridge/invoker"
 )
 
 // TestMain fixes rapid's seed, which -rapid.seed overrides.
@@ -65,8 +68,13 @@ func drawRequest(t *rapid.T) *http.Request {
 	}
 }
 
+type stockMatch struct {
+	template  string
+	variables map[string]string
+}
+
 // stockAnswer is the answer of a gorilla/mux that has the one trigger, registered as Fission does it.
-func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, seen invoker.Route) {
+func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, seen stockMatch) {
 	defer func() {
 		if recover() != nil {
 			status = http.StatusNotFound
@@ -84,9 +92,9 @@ func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, see
 	}
 	for _, route := range routes {
 		route.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			seen.Template, _ = route.GetPathTemplate()
+			seen.template, _ = route.GetPathTemplate()
 			if variables := mux.Vars(r); len(variables) > 0 {
-				seen.Variables = variables
+				seen.variables = variables
 			}
 		}).Methods(append([]string{s.Method}, s.Methods...)...)
 		if s.Host != "" {
@@ -98,8 +106,8 @@ func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, see
 	return reply.Code, seen
 }
 
-// precedence spells out the documented order as a key that sorts the winner first.
-func precedence(trigger *fission.HTTPTrigger) string {
+// specificity spells out the documented order inside a namespace as a key that sorts the winner first.
+func specificity(trigger *fission.HTTPTrigger) string {
 	s, class, width := trigger.Spec, 1, 0
 	switch {
 	case trigger.Namespace == "static":
@@ -109,47 +117,136 @@ func precedence(trigger *fission.HTTPTrigger) string {
 	case strings.Contains(s.RelativeURL, "{"):
 		class = 2
 	}
-	return fmt.Sprint(class, 999-width, s.Host == "", trigger.CreationTimestamp.Unix(), trigger.Namespace, "/", trigger.Name)
+	return fmt.Sprint(class, 999-width, s.Host == "", 100+trigger.CreationTimestamp.Unix(), trigger.Namespace, "/", trigger.Name)
+}
+
+// reference is the documented rule in its plainest form. It returns nil if no trigger gets the request.
+// owners lists the namespaces that have the request's host to themselves.
+func reference(triggers []*fission.HTTPTrigger, since map[types.UID]int, owners []string, r *http.Request) *fission.HTTPTrigger {
+	matching := slices.DeleteFunc(slices.Clone(triggers), func(trigger *fission.HTTPTrigger) bool {
+		status, _ := stockAnswer(trigger, r)
+		return status != http.StatusOK || (owners != nil && trigger.Namespace != "static" && !slices.Contains(owners, trigger.Namespace))
+	})
+	slices.SortFunc(matching, func(a, b *fission.HTTPTrigger) int { return cmp.Compare(specificity(a), specificity(b)) })
+	if len(matching) == 0 {
+		return nil
+	}
+	if matching[0].Namespace == "static" {
+		return matching[0]
+	}
+	isVariable := func(trigger *fission.HTTPTrigger) bool {
+		return strings.Contains(strings.Split(trigger.Spec.Path(), "/")[1], "{")
+	}
+	rivals := slices.Clone(matching)
+	if slices.ContainsFunc(rivals, func(trigger *fission.HTTPTrigger) bool { return !isVariable(trigger) && trigger.Spec.Prefix != "/" }) {
+		rivals = slices.DeleteFunc(rivals, isVariable)
+	}
+	senior := slices.MinFunc(rivals, func(a, b *fission.HTTPTrigger) int { return since[a.UID] - since[b.UID] })
+	return matching[slices.IndexFunc(matching, func(trigger *fission.HTTPTrigger) bool { return trigger.Namespace == senior.Namespace })]
+}
+
+func requireWinner(t *rapid.T, table *Table, want *fission.HTTPTrigger, r *http.Request) {
+	got := table.Match(r.Method, r.Host, r.URL.Path)
+	if want == nil || want.Namespace == "static" {
+		require.Empty(t, got.Namespace, "%s %s%q", r.Method, r.Host, r.URL.Path)
+		return
+	}
+	require.Equal(t, want.Namespace, got.Namespace, "%s %s%q", r.Method, r.Host, r.URL.Path)
+	_, seen := stockAnswer(want, r)
+	trigger, template, variables := got.Trigger(r)
+	require.Equal(t, want, trigger)
+	require.Equal(t, seen.template, template)
+	require.True(t, maps.Equal(seen.variables, variables), "%v is not %v", variables, seen.variables)
 }
 
 func TestMatchingAgreesWithGorillaMux(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		table := newTable(defaultRules(), tenants[1:]...)
-		static := map[string]*fission.HTTPTrigger{}
+		table.now = func() time.Time { return time.Unix(0, 0) }
 		for _, trigger := range rapid.SliceOfN(rapid.Custom(drawTrigger), 5, 20).Draw(t, "triggers") {
 			table.SetTrigger(trigger)
-			if trigger.Namespace == "static" {
-				static[trigger.Name] = trigger
+		}
+		var loaded []*fission.HTTPTrigger
+		for _, namespace := range tenants {
+			for _, e := range table.sets[namespace].byAge {
+				if namespace == "static" || len(e.indexed) > 0 {
+					loaded = append(loaded, e.trigger)
+				}
 			}
 		}
-		loaded := slices.Collect(maps.Values(static))
-		for _, namespace := range tenants[1:] {
-			snapshot, _ := table.Snapshot(namespace)
-			loaded = append(loaded, snapshot.Triggers...)
-		}
-		slices.SortFunc(loaded, func(a, b *fission.HTTPTrigger) int { return cmp.Compare(precedence(a), precedence(b)) })
-
 		for range 10 {
 			r := drawRequest(t)
-			var want target
-			var wantRoute invoker.Route
-			for _, trigger := range loaded {
-				status, seen := stockAnswer(trigger, r)
-				if status == http.StatusOK {
-					want = Target{namespace: strings.TrimPrefix(trigger.Namespace, "static")}
-					wantRoute = invoker.Route{Namespace: trigger.Namespace, Trigger: trigger, Template: seen.Template, Variables: seen.Variables}
-					break
-				}
-				if status == http.StatusMethodNotAllowed && trigger.Namespace != "static" {
-					want.wrongMethod = r.URL.Path != "/" || r.Method != http.MethodGet
-				}
+			want := reference(loaded, nil, nil, r)
+			requireWinner(t, table, want, r)
+			wrongMethod := want == nil && (r.URL.Path != "/" || r.Method != http.MethodGet) && slices.ContainsFunc(loaded, func(trigger *fission.HTTPTrigger) bool {
+				status, _ := stockAnswer(trigger, r)
+				return status == http.StatusMethodNotAllowed && trigger.Namespace != "static"
+			})
+			require.Equal(t, wrongMethod, table.Match(r.Method, r.Host, r.URL.Path).WrongMethod, "%s %s%q", r.Method, r.Host, r.URL.Path)
+		}
+	})
+}
+
+func TestPrecedenceFollowsTheRuleThroughEditsAndARestart(t *testing.T) {
+	const listed = "h.example"
+	specs := []spec{
+		{Prefix: "/", Host: listed}, {Prefix: "/", Host: "g"}, {Prefix: "/a"}, {Prefix: "/a/b"}, {RelativeURL: "/a"}, {RelativeURL: "/a/b"},
+		{RelativeURL: "/a/b", Host: listed}, {RelativeURL: "/a/{x}"}, {RelativeURL: "/{x}/{y}"}, {RelativeURL: "/{x}/b", Host: "g"}, {RelativeURL: "/{x}"},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		table, storesEachStep := newTable(defaultRules(), tenants[1:]...), rapid.Bool().Draw(t, "stores")
+		triggers, since, listings := map[string]*fission.HTTPTrigger{}, map[types.UID]int{}, map[string]string{}
+		describe := func(name string, claims Claims) Namespace {
+			if name == "static" {
+				return Namespace{State: Static}
 			}
-			got := table.Match(r.Method, r.Host, r.URL.Path)
-			if got.namespace != "" && want.namespace != "" {
-				require.Equal(t, wantRoute, got.invocation(r))
+			return Namespace{State: Managed, WasRouted: true, Claims: claims, Annotations: map[string]string{HostsAnnotation: listings[name]}}
+		}
+		for step := range 20 {
+			namespace, name := rapid.SampledFrom([]string{"a", "a", "b", "b", "c", "c", "static"}).Draw(t, "namespace"), rapid.SampledFrom([]string{"t", "u"}).Draw(t, "name")
+			key := namespace + "/" + name
+			switch action := rapid.IntRange(0, 9).Draw(t, "action"); {
+			case action < 6:
+				old, next := triggers[key], newTrigger(namespace, name, step, rapid.SampledFrom(specs).Draw(t, "spec"))
+				if next.Generation = 1; old != nil {
+					next.UID, next.CreationTimestamp, next.Generation = old.UID, old.CreationTimestamp, old.Generation+1
+				}
+				if old == nil || !reflect.DeepEqual(old.Spec, next.Spec) {
+					since[next.UID] = step
+				}
+				triggers[key] = next
+				table.SetTrigger(next)
+			case action < 7:
+				delete(triggers, key)
+				table.DeleteTrigger(namespace, name)
+			case action < 8:
+				table.DeleteFunction(namespace, "fn")
+			case namespace != "static":
+				listings[namespace] = rapid.SampledFrom([]string{"", listed, "*.example"}).Draw(t, "hosts")
 			}
-			got.revision, got.route = 0, nil
-			require.Equal(t, want, got, "%s %s%q", r.Method, r.Host, r.URL.Path)
+			var stored Claims
+			if storesEachStep {
+				stored = table.Claims(namespace)
+			}
+			table.SetNamespace(namespace, describe(namespace, stored))
+		}
+		all, namespaces, listers := slices.Collect(maps.Values(triggers)), map[string]Namespace{}, map[string][]string{}
+		for _, name := range tenants {
+			namespaces[name] = describe(name, ReadClaims(table.Claims(name).Data()))
+			listers[listings[name]] = append(listers[listings[name]], name)
+		}
+		owners := map[string][]string{listed: listers[listed]}
+		if owners[listed] == nil {
+			owners[listed] = listers["*.example"]
+		}
+		restarted := Load(defaultRules(), namespaces, all, nil)
+		for _, host := range []string{"router", "g", listed} {
+			for _, path := range []string{"/a", "/a/b", "/a/c", "/a/b/c", "/z", "/z/b"} {
+				r := &http.Request{Method: http.MethodGet, Host: host, URL: &url.URL{Path: path}}
+				want := reference(all, since, owners[host], r)
+				requireWinner(t, table, want, r)
+				requireWinner(t, restarted, want, r)
+			}
 		}
 	})
 }
@@ -160,7 +257,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		rules := defaultRules()
 		rules.Routes.MaxTriggers = 3
 		old := newTable(rules, tenants[1:]...)
-		triggers, standings, lacksFunction := map[string]*fission.HTTPTrigger{}, map[string]RouteState{"static": Static, "a": Managed, "b": Managed, "c": Managed}, map[string]bool{}
+		triggers, states, lacksFunction := map[string]*fission.HTTPTrigger{}, map[string]RouteState{"static": Static, "a": Managed, "b": Managed, "c": Managed}, map[string]bool{}
 		for range 30 {
 			trigger := drawTrigger(t)
 			namespace, key := trigger.Namespace, trigger.Namespace+"/"+trigger.Name
@@ -172,8 +269,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 				delete(triggers, key)
 				old.DeleteTrigger(namespace, trigger.Name)
 			case action < 9:
-				standings[namespace] = RouteState(rapid.IntRange(0, int(Withdrawn)).Draw(t, "standing"))
-				old.SetNamespace(namespace, Namespace{State: standings[namespace]})
+				states[namespace] = RouteState(rapid.IntRange(0, int(Withdrawn)).Draw(t, "state"))
+				old.SetNamespace(namespace, Namespace{State: states[namespace]})
 			case lacksFunction[namespace]:
 				lacksFunction[namespace] = false
 				old.SetFunction(namespace, "fn", "2")
@@ -188,7 +285,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 			fresh.SetTrigger(triggers[key])
 		}
 		for _, namespace := range tenants {
-			fresh.SetNamespace(namespace, Namespace{State: standings[namespace]})
+			fresh.SetNamespace(namespace, Namespace{State: states[namespace], Claims: old.Claims(namespace)})
 			if !lacksFunction[namespace] {
 				fresh.SetFunction(namespace, "fn", "3")
 			}
@@ -199,7 +296,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		}
 		for range 10 {
 			r := drawRequest(t)
-			require.Equal(t, fresh.Match(r.Method, r.Host, r.URL.Path).namespace, old.Match(r.Method, r.Host, r.URL.Path).namespace)
+			require.Equal(t, fresh.Match(r.Method, r.Host, r.URL.Path).Namespace, old.Match(r.Method, r.Host, r.URL.Path).Namespace)
 		}
 	})
 }

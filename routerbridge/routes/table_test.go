@@ -1,41 +1,39 @@
 package routes
 
 import (
-	"encoding/base64"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 )
 
-func TestEachLoserTakesOverInOrderOfPrecedence(t *testing.T) {
+func TestInsideANamespaceEachLoserTakesOverInOrderOfPrecedence(t *testing.T) {
 	ladder := []*fission.HTTPTrigger{
-		newTrigger("static", "t", 9, spec{Prefix: "/a"}),
-		newTrigger("exact-host", "t", 8, spec{RelativeURL: "/a/b/c", Host: "router"}),
-		newTrigger("exact-old", "t", 6, spec{RelativeURL: "/a/b/c"}),
-		newTrigger("exact-a", "t", 7, spec{RelativeURL: "/a/b/c"}),
-		newTrigger("exact-b", "t", 7, spec{RelativeURL: "/a/b/c"}),
-		newTrigger("template", "t", 5, spec{RelativeURL: "/a/{x}/c"}),
-		newTrigger("long", "t", 4, spec{Prefix: "/a/b"}),
-		newTrigger("short-host", "t", 3, spec{Prefix: "/a/", Host: "router"}),
-		newTrigger("short", "t", 2, spec{Prefix: "/a"}),
-		newTrigger("root-host", "t", 1, spec{Prefix: "/", Host: "router"}),
+		newTrigger("a", "exact-host", 8, spec{RelativeURL: "/a/b/c", Host: "router"}),
+		newTrigger("a", "exact-old", 6, spec{RelativeURL: "/a/b/c"}),
+		newTrigger("a", "exact-a", 7, spec{RelativeURL: "/a/b/c"}),
+		newTrigger("a", "exact-b", 7, spec{RelativeURL: "/a/b/c"}),
+		newTrigger("a", "template", 5, spec{RelativeURL: "/a/{x}/c"}),
+		newTrigger("a", "long", 4, spec{Prefix: "/a/b"}),
+		newTrigger("a", "short-host", 3, spec{Prefix: "/a/", Host: "router"}),
+		newTrigger("a", "short", 2, spec{Prefix: "/a"}),
+		newTrigger("a", "root-host", 1, spec{Prefix: "/", Host: "router"}),
 	}
-	table := newTable(defaultRules())
-	for _, trigger := range ladder[1:] {
-		table.SetNamespace(trigger.Namespace, Namespace{State: Managed})
-		table.SetFunction(trigger.Namespace, "fn", "1")
+	table := newTable(defaultRules(), "a")
+	for _, trigger := range slices.Backward(ladder) {
 		table.SetTrigger(trigger)
 	}
-	table.SetTrigger(ladder[0])
+	table.SetTrigger(newTrigger("static", "t", 9, spec{Prefix: "/a"}))
+	assert.Empty(t, table.get("/a/b/c"))
+	table.DeleteTrigger("static", "t")
 	for _, winner := range ladder {
-		assert.Equal(t, strings.TrimPrefix(winner.Namespace, "static"), table.get("/a/b/c"))
-		table.DeleteTrigger(winner.Namespace, "t")
+		assert.Same(t, winner, table.Match(http.MethodGet, "router", "/a/b/c").route.trigger)
+		table.DeleteTrigger("a", winner.Name)
 	}
 	assert.Empty(t, table.index.root.children, "the index keeps nothing of deleted triggers")
 }
@@ -46,23 +44,25 @@ func TestConflictsAreSaidWithoutNamingTheWinner(t *testing.T) {
 		winner, loser spec
 		reason        string
 	}{
-		"same path":          {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a"}, reasons.RouteConflict},
-		"one shared method":  {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a", Methods: []string{"GET", "PUT"}}, reasons.RouteConflict},
-		"renamed variable":   {"secret", spec{RelativeURL: "/a/{x}"}, spec{RelativeURL: "/a/{y}"}, reasons.RouteConflict},
-		"narrower template":  {"secret", spec{RelativeURL: "/a/{x}"}, spec{RelativeURL: "/a/{y:[0-9]{3}}"}, reasons.RouteConflict},
-		"same prefix":        {"secret", spec{Prefix: "/a/"}, spec{Prefix: "/a"}, reasons.RouteConflict},
-		"below a static one": {"static", spec{Prefix: "/a"}, spec{RelativeURL: "/a/b", Host: "h"}, reasons.RouteConflict},
-		"another method":     {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a", Method: "PUT"}, ""},
-		"another host":       {"secret", spec{RelativeURL: "/a", Host: "g"}, spec{RelativeURL: "/a", Host: "h"}, ""},
-		"a hole in a prefix": {"secret", spec{RelativeURL: "/a/b"}, spec{Prefix: "/a"}, ""},
-		"its own namespace":  {"b", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a"}, ""},
+		"same path":               {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a"}, reasons.RouteConflict},
+		"one shared method":       {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a", Methods: []string{"GET", "PUT"}}, reasons.RouteOverlap},
+		"renamed variable":        {"secret", spec{RelativeURL: "/a/{x}"}, spec{RelativeURL: "/a/{y}"}, reasons.RouteConflict},
+		"narrower template":       {"secret", spec{RelativeURL: "/a/{x}"}, spec{RelativeURL: "/a/{y:[0-9]{3}}"}, reasons.RouteConflict},
+		"same prefix":             {"secret", spec{Prefix: "/a"}, spec{Prefix: "/a/"}, reasons.RouteConflict},
+		"all but the bare prefix": {"secret", spec{Prefix: "/a/"}, spec{Prefix: "/a"}, reasons.RouteOverlap},
+		"below a static one":      {"static", spec{Prefix: "/a"}, spec{RelativeURL: "/a/b", Host: "h"}, reasons.RouteConflict},
+		"another method":          {"secret", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a", Method: "PUT"}, ""},
+		"another host":            {"secret", spec{RelativeURL: "/a", Host: "g"}, spec{RelativeURL: "/a", Host: "h"}, ""},
+		"a hole in a prefix":      {"secret", spec{RelativeURL: "/a/b"}, spec{Prefix: "/a"}, reasons.RouteOverlap},
+		"its own namespace":       {"b", spec{RelativeURL: "/a"}, spec{RelativeURL: "/a"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			table := newTable(defaultRules(), "secret", "b")
-			table.SetTrigger(newTrigger("b", "loser", 2, c.loser))
 			table.SetTrigger(newTrigger(c.winnerIn, "secret", 1, c.winner))
+			table.SetTrigger(newTrigger("b", "loser", 2, c.loser))
 			verdict := table.Verdicts("b")[0]
 			assert.Equal(t, c.reason, verdict.Reason)
+			assert.Equal(t, c.reason == reasons.RouteConflict, verdict.IsRefusal())
 			assert.NotContains(t, verdict.Message, "secret")
 
 			table.DeleteTrigger(c.winnerIn, "secret")
@@ -97,7 +97,7 @@ func TestBadTriggersAreHiddenAndHurtNoOther(t *testing.T) {
 	}
 }
 
-func TestFissionsOwnPathsStayWithTheHost(t *testing.T) {
+func TestFissionsOwnPathsStayWithTheFissionContainer(t *testing.T) {
 	table := newTable(defaultRules(), "a")
 	table.SetTrigger(newTrigger("a", "all", 1, spec{Prefix: "/", Host: "router"}))
 	for _, path := range []string{"/router-healthz", "/_version", "/auth/login", "/fission-function/static/fn", "/fission-function/a/none", "//x", "/x/../y", "*"} {
@@ -108,8 +108,8 @@ func TestFissionsOwnPathsStayWithTheHost(t *testing.T) {
 	}
 
 	table.SetTrigger(newTrigger("a", "all", 1, spec{RelativeURL: "/", Method: "POST"}))
-	assert.Equal(t, Target{}, table.Match(http.MethodGet, "router", "/"), "the host's GET / is a health check")
-	assert.True(t, table.Match(http.MethodPut, "router", "/").wrongMethod)
+	assert.Equal(t, Target{}, table.Match(http.MethodGet, "router", "/"), "Fission's GET / is a health check")
+	assert.True(t, table.Match(http.MethodPut, "router", "/").WrongMethod)
 }
 
 func TestAManagedDefaultNamespaceIsLeftOutOfFunctionPaths(t *testing.T) {
@@ -118,33 +118,51 @@ func TestAManagedDefaultNamespaceIsLeftOutOfFunctionPaths(t *testing.T) {
 	assert.Empty(t, table.get("/fission-function/default/fn"))
 }
 
-func TestATriggerClaimsNothingWhileItsFunctionIsMissing(t *testing.T) {
+func TestATriggerKeepsItsRouteWhileItsFunctionIsMissing(t *testing.T) {
 	table := newTable(defaultRules(), "a", "b")
 	weighted := fission.FunctionReference{Type: fission.ByWeights, Weights: map[string]int{"fn": 50, "late": 50}}
 	table.SetTrigger(newTrigger("a", "t", 1, spec{RelativeURL: "/x", Function: weighted}))
 	table.SetTrigger(newTrigger("b", "t", 2, spec{RelativeURL: "/x"}))
 	assert.Equal(t, reasons.FunctionNotFound, table.reasons("a")["t"])
-	assert.Equal(t, "b", table.get("/x"))
+	assert.Equal(t, "a", table.get("/x"))
 
 	table.SetFunction("a", "late", "2")
-	snapshot, _ := table.Snapshot("a")
-	to := table.Match(http.MethodGet, "", "/x")
-	assert.Equal(t, "a", to.Namespace)
-	assert.Equal(t, snapshot.Revision, to.revision, "held until the shard has the function too")
+	assert.Empty(t, table.reasons("a")["t"])
+	assert.Equal(t, "a", table.get("/x"))
+}
+
+func TestATriggerThatLosesItsRouteGetsNoIngress(t *testing.T) {
+	table := newTable(defaultRules(), "a", "b")
+	table.SetNamespace("a", Namespace{State: Managed, Annotations: map[string]string{HostsAnnotation: "a.example.com"}})
+	table.SetTrigger(newTrigger("a", "t", 1, spec{RelativeURL: "/x/y"}))
+	for name, c := range map[string]struct {
+		spec       spec
+		hasIngress bool
+	}{
+		"conflict":    {spec{RelativeURL: "/x/y"}, false},
+		"listed-host": {spec{RelativeURL: "/b", Ingress: fission.IngressConfig{Host: "a.example.com", Path: "/b"}}, false},
+		"overlap":     {spec{Prefix: "/x"}, true},
+	} {
+		c.spec.CreateIngress = true
+		table.SetTrigger(newTrigger("b", name, 2, c.spec))
+		assert.Equal(t, c.hasIngress, table.IngressOwner(name) != nil, name)
+	}
+	table.DeleteTrigger("a", "t")
+	assert.NotNil(t, table.IngressOwner("conflict"))
 }
 
 func TestAnIngressNameHasOneOwner(t *testing.T) {
 	var changed []string
 	table := newTable(defaultRules(), "a", "b")
 	table.changed = func(namespace string) { changed = append(changed, namespace) }
-	table.SetTrigger(newTrigger("b", "web", 2, spec{RelativeURL: "/b", CreateIngress: true}))
 	table.SetTrigger(newTrigger("a", "web", 1, spec{RelativeURL: "/a", CreateIngress: true}))
+	table.SetTrigger(newTrigger("b", "web", 2, spec{RelativeURL: "/b", CreateIngress: true}))
 	assert.Equal(t, reasons.IngressNameTaken, table.reasons("b")["web"])
 	assert.Empty(t, table.shown("b"))
 
 	table.SetNamespace("a", Namespace{State: Withdrawn})
 	assert.Empty(t, table.get("/a"), "routes go at once")
-	assert.Equal(t, []string{"web"}, table.shown("a"), "the Ingress stays for the grace period")
+	assert.Equal(t, "a", table.IngressOwner("web").Namespace, "the Ingress stays for the grace period")
 	assert.Empty(t, table.shown("b"))
 
 	changed = nil
@@ -156,9 +174,9 @@ func TestAnIngressNameHasOneOwner(t *testing.T) {
 	assert.Equal(t, reasons.IngressNameTaken, table.reasons("b")["web"])
 
 	table.DeleteTrigger("static", "web")
-	assert.True(t, table.WantsIngress("web"))
+	assert.Equal(t, "b", table.IngressOwner("web").Namespace)
 	table.SetTrigger(newTrigger("b", "web", 2, spec{RelativeURL: "/{", CreateIngress: true}))
-	assert.False(t, table.WantsIngress("web"))
+	assert.Nil(t, table.IngressOwner("web"))
 }
 
 func TestOnlyTheOldestTriggersFitTheLimit(t *testing.T) {
@@ -184,7 +202,7 @@ func TestConfinement(t *testing.T) {
 	reasonFor := func(rules Rules, annotations map[string]string, s spec) string {
 		function := &fission.Function{}
 		function.Namespace, function.Name = "a", "fn"
-		return Judge(rules, map[string]Namespace{"a": {Managed, annotations}}, []*fission.HTTPTrigger{newTrigger("a", "t", 1, s)}, []*fission.Function{function})[0].Reason
+		return Load(rules, map[string]Namespace{"a": {State: Managed, Annotations: annotations}}, []*fission.HTTPTrigger{newTrigger("a", "t", 1, s)}, []*fission.Function{function}).Verdicts("a")[0].Reason
 	}
 	hosts := map[string]string{HostsAnnotation: "a.example.com, *.a.example.org"}
 
@@ -206,20 +224,6 @@ func TestConfinement(t *testing.T) {
 	assert.Empty(t, reasonFor(rules, map[string]string{ConfineAnnotation: "false"}, outside))
 	assert.Empty(t, reasonFor(defaultRules(), nil, outside))
 	assert.Equal(t, reasons.RouteOutsideConfinement, reasonFor(defaultRules(), map[string]string{ConfineAnnotation: "true"}, outside))
-}
-
-func TestLoginPath(t *testing.T) {
-	for document, want := range map[string]string{
-		"auth: {enabled: false, authUriPath: /in}": "",
-		"auth: {enabled: true, authUriPath: /in}":  "/in",
-		"auth: {enabled: true}":                    "/auth/login",
-	} {
-		path, err := LoginPath([]byte(base64.StdEncoding.EncodeToString([]byte(document))))
-		require.NoError(t, err)
-		assert.Equal(t, want, path)
-	}
-	_, err := LoginPath([]byte("not base64"))
-	assert.Error(t, err)
 }
 
 func TestALabelTakesNoFunctionPathFromAStaticNamespace(t *testing.T) {

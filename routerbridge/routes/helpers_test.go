@@ -1,8 +1,11 @@
-package routerbridge
+package routes
 
 import (
+	"fmt"
 	"net/http"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,14 +24,16 @@ func newTrigger(namespace, name string, birth int, s spec) *fission.HTTPTrigger 
 		s.Function = fission.FunctionReference{Type: fission.ByName, Name: "fn"}
 	}
 	created := metav1.NewTime(time.Unix(int64(birth), 0))
-	return &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: created}, Spec: s}
+	return &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint(namespace, "/", name, "/", birth)), CreationTimestamp: created}, Spec: s}
 }
 
 func defaultRules() Rules { return Rules{Routes: settings.Default().Routes, LoginPath: "/auth/login"} }
 
-// newTable has the namespace "static" and the managed ones, each with a function "fn".
+// newTable has the namespace "static" and the managed ones, each with a function "fn". Its clock advances with each claim.
 func newTable(rules Rules, managed ...string) *Table {
 	table := NewTable(rules, func(string) {})
+	ticks := int64(0)
+	table.now = func() time.Time { ticks++; return time.Unix(1000+ticks, 0) }
 	table.SetNamespace("static", Namespace{State: Static})
 	table.SetFunction("static", "fn", "1")
 	for _, name := range managed {
@@ -38,7 +43,7 @@ func newTable(rules Rules, managed ...string) *Table {
 	return table
 }
 
-func (t *Table) get(path string) string { return t.Match(http.MethodGet, "router", path).namespace }
+func (t *Table) get(path string) string { return t.Match(http.MethodGet, "router", path).Namespace }
 
 func (t *Table) reasons(namespace string) map[string]string {
 	reasons := map[string]string{}
@@ -48,11 +53,14 @@ func (t *Table) reasons(namespace string) map[string]string {
 	return reasons
 }
 
-func (t *Table) shown(namespace string) []string {
-	snapshot, _ := t.Snapshot(namespace)
-	var shown []string
-	for _, trigger := range snapshot.Triggers {
-		shown = append(shown, trigger.Name)
+// shown names the namespace's triggers that have routes.
+func (t *Table) shown(namespace string) (shown []string) {
+	if set := t.sets[namespace]; set != nil {
+		for _, e := range set.byAge {
+			if len(e.indexed) > 0 {
+				shown = append(shown, e.trigger.Name)
+			}
+		}
 	}
 	return shown
 }

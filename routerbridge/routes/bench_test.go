@@ -1,4 +1,4 @@
-package routerbridge
+package routes
 
 import (
 	"fmt"
@@ -44,7 +44,7 @@ func BenchmarkMatch(b *testing.B) {
 	forEachSize(b, func(b *testing.B, table *Table) {
 		for i := 0; b.Loop(); i++ {
 			r := requests[i%len(requests)]
-			if table.Match(http.MethodGet, r.host, r.path).namespace != r.namespace {
+			if table.Match(http.MethodGet, r.host, r.path).Namespace != r.namespace {
 				b.Fatal("wrong namespace for", r.path)
 			}
 		}
