@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +35,7 @@ func nextIngress(current *networkingv1.Ingress, owner *fission.HTTPTrigger) *net
 		next.Labels, next.Annotations, next.Spec.Rules, next.Spec.TLS = wanted.Labels, wanted.Annotations, wanted.Spec.Rules, wanted.Spec.TLS
 		return next
 	}
-	maps.Copy(next.Labels, wanted.Labels)
+	next.Labels[appliedLabel] = wanted.Labels[appliedLabel] // Like Fission, leave the other labels as they were made.
 	applied := strings.Split(current.Labels[appliedLabel], ".")
 	if len(applied) != 3 {
 		// Fission or an earlier release wrote it. Unless the trigger has been edited, all differences are edits by hand.
