@@ -34,6 +34,9 @@ func (b *Bridge) OwnerOf(r *http.Request) (namespace string, isManaged bool) {
 		return to.Namespace, true
 	}
 	namespace, state := b.table.OwnerOf(r.URL.Path)
+	if b.table.HasStaticTrigger(r.Method, r.Host, r.URL.Path) {
+		return namespace, false
+	}
 	// A missing function counts as well, so that a caller cannot learn which functions another namespace has.
 	return namespace, state != routes.Static && b.table.StateOf(namespace) == routes.Managed
 }

@@ -51,6 +51,14 @@ func (t *Table) Match(method, host, path string) Target {
 	}
 }
 
+// HasStaticTrigger reports whether a static namespace's trigger gets the request.
+func (t *Table) HasStaticTrigger(method, host, path string) bool {
+	t.lookup.RLock()
+	defer t.lookup.RUnlock()
+	best := winner(t.index.find(method, host, path).matches, nil)
+	return best != nil && best.rank == rankStatic
+}
+
 func targetOf(set *triggerSet, function string) Target {
 	if set == nil || set.state != Managed {
 		return Target{}
