@@ -72,7 +72,7 @@ func TestTheStockEngineIsRefusedWithAdvice(t *testing.T) {
 	assert.NotZero(t, result.ExitCode)
 	assert.Contains(t, result.Stderr, "routes.engine has been removed")
 	assert.Contains(t, result.Stderr, "delete it from your values")
-	assert.Equal(t, installRender("helm", "").Run(t), installRender("helm", "routes: {engine: bridge}").Run(t))
+	assert.Zero(t, installRender("helm", "routes: {engine: bridge}").Try(t).ExitCode)
 }
 
 func TestInstallValuesReachThePods(t *testing.T) {

@@ -47,7 +47,7 @@ func TestBuilds(t *testing.T) {
 // Fission's builder manager panics on a Package that names an Environment outside its namespaces.
 func TestATenantsBuilderShardHarmsNoOther(t *testing.T) {
 	lab.Parallel(t)
-	neighbour, culprit := cli.New(t, lab.Managed(t)), cli.New(t, lab.Managed(t))
+	neighbour, culprit := cli.New(t, lab.Managed(t)), cli.New(t, unrestricted(t))
 	env := neighbour.CreateEnvironment(0, "--builder", lab.BuilderImage, "--buildcmd", "/build")
 	neighbourShard := neighbour.WaitShard("buildermgr")
 	pods := lab.Snapshot(t, lab.FissionNamespace(), "svc=buildermgr")

@@ -13,9 +13,17 @@ import (
 	"nswatcher/integration/lab/routing"
 )
 
+// unrestricted is a managed namespace in which admission lets an object refer to another namespace's.
+func unrestricted(t *testing.T) *lab.Namespace {
+	t.Helper()
+	ns := lab.CreateNamespace(t, lab.UniqueName(t), map[string]string{lab.ManagedLabel: "true", "nswatcher.fission.io/pod-specs": "unrestricted"})
+	ns.WaitReady()
+	return ns
+}
+
 func TestAFunctionThatCannotRunIsNamed(t *testing.T) {
 	lab.Parallel(t)
-	ns, neighbour, static := lab.Managed(t), lab.Managed(t), lab.Static(t)
+	ns, neighbour, static := unrestricted(t), lab.Managed(t), lab.Static(t)
 	neighbour.Environment("shared", func(e *fv1.Environment) { e.Spec.Poolsize = 0 })
 	borrow := func(f *fv1.Function) {
 		f.Spec.Environment = fv1.EnvironmentReference{Namespace: neighbour.Name, Name: "shared"}

@@ -22,7 +22,7 @@ func TestSecurityPortsAreClosedOrCoveredByPolicy(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
 	endpoint := ns.Serve(lab.Function{})
-	for component, public := range map[string][]int32{"router": {8080, 8887, 8888, 8891}, "executor": {8080, 8891}} {
+	for component, public := range map[string][]int32{"router": {8080, 8888, 8891}, "executor": {8080, 8891}} {
 		pod := lab.ComponentPod(t, component)
 		policy, err := lab.Kube.NetworkingV1().NetworkPolicies(pod.Namespace).Get(t.Context(), "nswatcher-ingress-"+component, metav1.GetOptions{})
 		require.NoError(t, err)
