@@ -130,20 +130,43 @@ func (c confinement) validate(trigger *fission.HTTPTrigger) string {
 		return ""
 	}
 	spec := trigger.Spec
-	if problem := c.validateClaim(trigger.Namespace, "trigger", spec.Host, spec.Path()); problem != "" || !spec.CreateIngress {
+	if problem := c.validateClaim(trigger.Namespace, "trigger", spec.Host, spec.Path()); problem != "" || (!spec.CreateIngress && spec.Route == nil) {
 		return problem
 	}
-	host := strings.TrimPrefix(spec.Ingress.Host, "*")
-	if host == "" && strings.Contains(spec.Ingress.Path, "|") {
-		return "This namespace is confined, and an Ingress path with | could reach outside it: remove the alternatives."
+	hosts, path := exposure(trigger)
+	// Fission asks for TLS for this host even where it routes another.
+	if spec.Ingress.Host != "" && spec.Ingress.Host != anyHost {
+		hosts = append(hosts, spec.Ingress.Host)
 	}
-	if host != "" {
-		host = spec.Ingress.Host
+	for _, host := range hosts {
+		if host == anyHost {
+			host = ""
+		}
+		if host == "" && strings.Contains(path, "|") {
+			return "This namespace is confined, and an Ingress path with | could reach outside it: remove the alternatives."
+		}
+		if problem := c.validateClaim(trigger.Namespace, "Ingress", host, path); problem != "" {
+			return problem
+		}
 	}
-	if spec.Ingress.Host == "" || (host == "" && spec.Ingress.Path == "") {
-		return "" // Fission then gives the Ingress the trigger's own host and path.
+	return ""
+}
+
+const anyHost = "*"
+
+// exposure returns the hosts and the path of a trigger's Ingress or HTTPRoute.
+func exposure(trigger *fission.HTTPTrigger) (hosts []string, path string) {
+	route := trigger.Spec.Route
+	if trigger.Spec.WantsIngress() {
+		rule := fission.IngressOf(trigger).Spec.Rules[0]
+		hosts, path = []string{rule.Host}, rule.HTTP.Paths[0].Path
+	} else {
+		hosts, path = []string{anyHost}, cmp.Or(route.Path, "/")
 	}
-	return c.validateClaim(trigger.Namespace, "Ingress", host, cmp.Or(spec.Ingress.Path, spec.Path()))
+	if route != nil && len(route.Hostnames) > 0 {
+		hosts = slices.Clone(route.Hostnames)
+	}
+	return hosts, path
 }
 
 func (c confinement) validateClaim(namespace, claimant, host, path string) string {

@@ -6,6 +6,8 @@ routerbridge/routes/rules.go has the same rules of confinement.
 {{- if .Values.admissionPolicy.enabled }}
 {{- $home := toJson .Release.Namespace }}
 {{- $hasTenants := printf "authorizer.serviceAccount(%s, 'fission-tenant-controller').group('fission.io').resource('fissiontenants').check('watch').allowed()" $home }}
+{{- /* A host is compared in lower case, without its port and its final dot. */}}
+{{- $hostName := "(host.trim().split(':')[0] + ':').replace('.:', ':').replace(':', '').lowerAscii()" }}
 {{- $confined := or .Values.routes.confine (eq (include "nswatcher.isolates" (list . "routes")) "strict") }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -35,7 +37,8 @@ spec:
         variables.annotations[?'nswatcher.fission.io/confine'].orValue('{{ if $confined }}true{{ else }}false{{ end }}') == 'false' ||
         {{ include "nswatcher.isStatic" . }}
     - name: listed
-      expression: variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, host.trim().lowerAscii())
+      expression: >-
+        variables.annotations[?'nswatcher.fission.io/hosts'].orValue('').split(',').map(host, {{ $hostName }}).filter(host, host != '')
     - name: spec
       expression: dyn(object).spec
     - name: trigger
@@ -58,12 +61,17 @@ spec:
           'path': variables.spec.?routeConfig.?path.orValue('') != '' ? string(variables.spec.routeConfig.path) : variables.base.path})
     - name: claims
       expression: "[variables.trigger] + variables.exposed"
+    # Fission asks for TLS for the host in ingressconfig even where it routes another.
+    - name: hosts
+      expression: >-
+        (variables.claims.map(claim, string(claim.host)) +
+          [string(variables.spec.?ingressconfig.?host.orValue(''))].filter(host, host != '*' && size(variables.exposed) > 0)).filter(host, host != '')
   validations:
     - reason: Forbidden
       message: "this namespace is confined, and the trigger names a host that is not listed: have it added to the namespace's annotation nswatcher.fission.io/hosts"
       expression: >-
-        variables.isFree || variables.claims.all(claim, claim.host == '' || variables.listed.exists(host,
-          host == claim.host.lowerAscii() || (host.startsWith('*.') && claim.host.lowerAscii().endsWith(host.substring(1)))))
+        variables.isFree || variables.hosts.map(host, {{ $hostName }}).all(name, variables.listed.exists(host,
+          host == name || (host.startsWith('*.') && name.endsWith(host.substring(1)))))
     - reason: Forbidden
       messageExpression: >-
         'this namespace is confined, and the trigger has a path outside /' + request.namespace +
