@@ -26,11 +26,12 @@ var (
 
 	failuresTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_request_failures_total",
-		Help: "Requests that the bridge itself has answered with a status of 500 or above.",
+		Help: "Requests that the bridge itself has answered with a status of 500 or above, or whose caller gave up while no executor ran.",
 	}, []string{"cause"})
 	connectionsFailed = failuresTotal.WithLabelValues("connection")
 	failuresByOutcome = map[invoker.Outcome]prometheus.Counter{
 		invoker.Refused:     failuresTotal.WithLabelValues("executor"),
+		invoker.Stranded:    failuresTotal.WithLabelValues("executor"),
 		invoker.Unreachable: connectionsFailed,
 		invoker.CannotRun:   failuresTotal.WithLabelValues("cold_start"),
 		invoker.Unanswered:  failuresTotal.WithLabelValues("function"),
@@ -103,7 +104,7 @@ func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.
 	if reply.status == 0 && outcome != invoker.Answered {
 		reply.status = http.StatusServiceUnavailable // The caller is held, and this attempt has failed.
 	}
-	if failures := failuresByOutcome[outcome]; failures != nil && reply.status >= http.StatusInternalServerError {
+	if failures := failuresByOutcome[outcome]; failures != nil && (reply.status >= http.StatusInternalServerError || outcome == invoker.Stranded) {
 		failures.Inc()
 	}
 }

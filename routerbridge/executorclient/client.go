@@ -138,6 +138,12 @@ func (c *Client) current(namespace string) (Holder, context.Context) {
 	return Holder{}, c.vacancy.ctx
 }
 
+// HasHolder reports whether some pod holds the Lease for the namespace's executor.
+func (c *Client) HasHolder(namespace string) bool {
+	holder, _ := c.current(namespace)
+	return holder != Holder{}
+}
+
 // Ping wakes the namespace's shard, and returns when it answers or is refused.
 func (c *Client) Ping(ctx context.Context, namespace string) error {
 	_, err := c.Call(ctx, namespace, pingCall, nil, nil)

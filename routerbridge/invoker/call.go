@@ -74,6 +74,8 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 			c.outcome = Refused
 			if refusal, answered := errors.AsType[*executorclient.ExecutorError](err); answered && refusal.IsAboutFunction() {
 				c.outcome = CannotRun
+			} else if c.ctx.Err() != nil && !c.Executor.HasHolder(c.route.Namespace) {
+				c.outcome = Stranded
 			}
 			return nil, fmt.Errorf("%w: %w", errNoAddress, err)
 		}

@@ -45,6 +45,8 @@ type Outcome int
 const (
 	// Refused is a call that the platform did not take, or for which it found no executor.
 	Refused Outcome = iota
+	// Stranded is a call whose caller gave up while no executor ran.
+	Stranded
 	// CannotRun is a call to a function that is missing or does not start, or that lacks its token.
 	CannotRun
 	// Unreachable is a call to an address that accepted no connection.
