@@ -103,6 +103,9 @@ func prune(ctx context.Context, d Dependencies, storage store, chosen settings.P
 }
 
 func (s *sweeper) sweepEvery(ctx context.Context, interval time.Duration) {
+	// Prometheus sees no increase in a series that starts at one.
+	roundsTotal.WithLabelValues("ok")
+	roundsTotal.WithLabelValues("error")
 	// Run the first round early to start the grace periods, but give the Fission container time to start.
 	for wait := min(interval, time.Minute); ; wait = interval {
 		select {
