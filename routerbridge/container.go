@@ -86,11 +86,11 @@ func (b *Bridge) StopWaitingForContainer() { b.container.stopping.Store(true) }
 func (b *Bridge) ContainerIsHealthy(ctx context.Context) bool { return b.container.isHealthy(ctx) }
 
 func (c *fissionContainer) isHealthy(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address+routes.HealthPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address+routes.HealthPath, nil) //nolint:gosec // The address is the Fission container's.
 	if err != nil {
 		return false
 	}
-	response, err := healthClient.Do(request)
+	response, err := healthClient.Do(request) //nolint:gosec // As above.
 	if err != nil {
 		return false
 	}

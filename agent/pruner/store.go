@@ -30,7 +30,7 @@ type storageService struct {
 	client *http.Client
 }
 
-// newStorageService signs its calls if there is a secret, as Fission needs from 1.23 on.
+// newStorageService signs its calls if there is a secret, as Fission requires from 1.23 on.
 func newStorageService(address, secret string) (*storageService, error) {
 	service := &storageService{
 		archives: "http://" + address + "/v1/archive",

@@ -86,7 +86,7 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, secret)
 		}
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FingerprintAnnotation, c.Fingerprint())
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, fingerprintAnnotation, c.Fingerprint())
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, shapeAnnotation, c.ShapeOf(component))
 	markVolumeDisposable(pod, true)
 	adaptToMesh(pod)
@@ -145,7 +145,7 @@ func strip(pod *corev1.Pod, container *corev1.Container) {
 	container.Ports = slices.DeleteFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume || v.Name == noTokenVolume })
-	delete(pod.Annotations, FingerprintAnnotation)
+	delete(pod.Annotations, fingerprintAnnotation)
 	delete(pod.Annotations, shapeAnnotation)
 	markVolumeDisposable(pod, false)
 }

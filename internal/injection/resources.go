@@ -50,12 +50,12 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 	if withShards.Cmp(shardsLimit) <= 0 {
 		withShards = shardsLimit
 	}
-	switch {
-	case component == fission.Executor:
+	switch component {
+	case fission.Executor:
 		return of("50m", "256Mi", withShards)
-	case component == fission.Router:
+	case fission.Router:
 		return of("50m", "96Mi", resource.MustParse("1Gi"))
-	case component == fission.Storage:
+	case fission.Storage:
 		return of("5m", "32Mi", resource.MustParse("256Mi"))
 	default:
 		return of("5m", "32Mi", withShards)

@@ -47,7 +47,7 @@ func (c Config) ShardPod(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplat
 	// Without the svc label, neither Fission's Services nor the webhook treat the pod as an executor.
 	delete(pod.Labels, fission.SvcLabel)
 	maps.Copy(pod.Labels, names.ShardPodLabels())
-	for _, key := range []string{FingerprintAnnotation, shapeAnnotation, RolledAnnotation, "kubectl.kubernetes.io/restartedAt"} {
+	for _, key := range []string{fingerprintAnnotation, shapeAnnotation, RolledAnnotation, "kubectl.kubernetes.io/restartedAt"} {
 		delete(pod.Annotations, key)
 	}
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(shardPodGraceSeconds))

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// FingerprintAnnotation holds the Fingerprint of the Config that a pod was injected with.
-	FingerprintAnnotation = names.AnnotationPrefix + "injection"
+	// fingerprintAnnotation holds the Fingerprint of the Config that a pod was injected with.
+	fingerprintAnnotation = names.AnnotationPrefix + "injection"
 	// shapeAnnotation holds the result of ShapeOf for that Config.
 	shapeAnnotation = names.AnnotationPrefix + "shape"
 	// RolledAnnotation on a pod template identifies the injector's last rollout. Changing it starts a new one.

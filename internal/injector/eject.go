@@ -65,15 +65,16 @@ func (i *injector) restoreStock(ctx context.Context, stamp string, keepPrunerOff
 		outdated := slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool {
 			return pod.DeletionTimestamp == nil && injection.SidecarOf(pod) != nil || keepPrunerOff && injection.RunsFissionPruner(pod)
 		})
-		if w.Spec.Template.Annotations[rolledAnnotation] == stamp {
+		switch {
+		case w.Spec.Template.Annotations[rolledAnnotation] == stamp:
 			stopped, err := w.releaseVolume(ctx, i.client)
 			if stopped != "" {
 				slog.Info("stopping a pod, because its replacement cannot start while it holds the volume", "pod", stopped)
 			}
 			errs = append(errs, err)
-		} else if keepPrunerOff && (outdated || w.prunerUnpinned()) {
+		case keepPrunerOff && (outdated || w.prunerUnpinned()):
 			errs = append(errs, w.roll(ctx, i.client, stamp, pinPruner))
-		} else if outdated {
+		case outdated:
 			errs = append(errs, w.roll(ctx, i.client, stamp, unpinPruner))
 		}
 		if outdated {

@@ -2,7 +2,7 @@ package contract
 
 import "nswatcher/internal/fission"
 
-// componentRules is based on the API calls in Fission's source, which need less than Fission's chart rules.
+// componentRules is based on the API calls in Fission's source, which need less than Fission's chart grants.
 // A shard uses its sidecar's ServiceAccount, so cluster-wide permissions are not repeated for the scope Tenant.
 var componentRules = map[fission.Component]Rules{
 	fission.Executor: {

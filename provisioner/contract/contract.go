@@ -73,8 +73,8 @@ var Delegates = []Delegate{
 	}},
 }
 
-// TenantControllerBindings names the RoleBindings that Fission 1.27 creates in the namespace of a FissionTenant.
-var TenantControllerBindings = func() (bindings []string) {
+// tenantControllerBindings names the RoleBindings that Fission 1.27 creates in the namespace of a FissionTenant.
+var tenantControllerBindings = func() (bindings []string) {
 	for _, binding := range fission.TenantBindings {
 		bindings = append(bindings, binding.Name)
 	}
@@ -167,7 +167,7 @@ func provisioningRules() Rules {
 			Reason: "verify that each RoleBinding is effective", Symptom: `onboarding stops at "forbidden", with its RBAC objects created but not verified`},
 		{Scope: Cluster, Verbs: "create patch delete", Resources: "fissiontenants.fission.io", Only: fission.ByTenants,
 			Reason: "keep a FissionTenant for each managed namespace", Symptom: "Fission never learns of the namespace, or never stops serving it"},
-		{Scope: Cluster, Verbs: "get delete", Resources: bindingResource, Names: TenantControllerBindings, Only: fission.ByTenants,
+		{Scope: Cluster, Verbs: "get delete", Resources: bindingResource, Names: tenantControllerBindings, Only: fission.ByTenants,
 			Reason: "delete an edited RoleBinding so that Fission recreates it", Symptom: "drift in Fission's own bindings is not repaired"},
 	}
 }

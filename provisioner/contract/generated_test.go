@@ -53,7 +53,7 @@ func TestTheChartFollowsTheContract(t *testing.T) {
 		TenantControllerBindings []string                                          `json:"tenantControllerBindings"`
 		InjectorConditions       []corev1.NamespaceConditionType                   `json:"injectorConditions"`
 		Injector                 map[InjectorFeature]map[Scope][]rbacv1.PolicyRule `json:"injector"`
-	}{InjectorConditions: condition.WrittenByInjector, TenantControllerBindings: TenantControllerBindings, Injector: map[InjectorFeature]map[Scope][]rbacv1.PolicyRule{}}
+	}{InjectorConditions: condition.WrittenByInjector, TenantControllerBindings: tenantControllerBindings, Injector: map[InjectorFeature]map[Scope][]rbacv1.PolicyRule{}}
 	for _, feature := range injectorFeatures {
 		contract.Injector[feature] = holderOf(names.Injector, names.Injector, OfInjector(feature)).Rules
 	}

@@ -13,22 +13,22 @@ import (
 	"nswatcher/internal/fission"
 )
 
-// Prefix starts the type of each of our conditions. The admission policy relies on it.
-const Prefix = "Fission"
+// prefix starts the type of each of our conditions. The admission policy relies on it.
+const prefix = "Fission"
 
 // Every managed namespace has the first three conditions. The others are present only while something is wrong.
 const (
-	Provisioned corev1.NamespaceConditionType = Prefix + "Provisioned"
-	Routed      corev1.NamespaceConditionType = Prefix + "Routed"
-	Ready       corev1.NamespaceConditionType = Prefix + "Ready"
-	Workloads   corev1.NamespaceConditionType = Prefix + "Workloads"
-	Sidecars    corev1.NamespaceConditionType = Prefix + "Sidecars"
-	Archives    corev1.NamespaceConditionType = Prefix + "Archives"
+	Provisioned corev1.NamespaceConditionType = prefix + "Provisioned"
+	Routed      corev1.NamespaceConditionType = prefix + "Routed"
+	Ready       corev1.NamespaceConditionType = prefix + "Ready"
+	Workloads   corev1.NamespaceConditionType = prefix + "Workloads"
+	Sidecars    corev1.NamespaceConditionType = prefix + "Sidecars"
+	Archives    corev1.NamespaceConditionType = prefix + "Archives"
 )
 
 // Shard is the type of the condition that a component's failing shard adds.
 func Shard(c fission.Component) corev1.NamespaceConditionType {
-	return corev1.NamespaceConditionType(Prefix + c.Title() + "Shard")
+	return corev1.NamespaceConditionType(prefix + c.Title() + "Shard")
 }
 
 // WrittenBy lists the types that a component's sidecar writes. The chart's admission policy allows it no others.
@@ -87,7 +87,7 @@ func IsTrue(namespace *corev1.Namespace, kind corev1.NamespaceConditionType) boo
 }
 
 // IsOurs reports whether the condition is one of nswatcher's.
-func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), Prefix) }
+func IsOurs(c Condition) bool { return strings.HasPrefix(string(c.Type), prefix) }
 
 // Blocker picks the condition that best explains why a namespace is not Ready. Sidecars comes first, because
 // the conditions of a sidecar that has stopped may be stale. After that comes the earliest step that has failed.

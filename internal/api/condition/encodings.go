@@ -21,14 +21,14 @@ import (
 // The conditions whose messages hold data. Their status is always True.
 const (
 	// Records has a Record as JSON.
-	Records corev1.NamespaceConditionType = Prefix + "Record"
+	Records corev1.NamespaceConditionType = prefix + "Record"
 	// OnboardingTrace has a trace id, so that other pods can continue the trace.
-	OnboardingTrace corev1.NamespaceConditionType = Prefix + "Trace"
+	OnboardingTrace corev1.NamespaceConditionType = prefix + "Trace"
 	// RefusedRoutes has Refusals as JSON, while the router refuses some of a namespace's HTTPTriggers.
 	// For a developer, and for the next holder of the router's Lease, it is the only lasting record of them.
-	RefusedRoutes corev1.NamespaceConditionType = Prefix + "RefusedTriggers"
+	RefusedRoutes corev1.NamespaceConditionType = prefix + "RefusedTriggers"
 	// ExecutorPod has the term of the shard pod that runs the namespace's executor shard, if one does.
-	ExecutorPod corev1.NamespaceConditionType = Prefix + "ExecutorPod"
+	ExecutorPod corev1.NamespaceConditionType = prefix + "ExecutorPod"
 )
 
 // Record holds the facts behind the conditions of the executor's sidecar.
