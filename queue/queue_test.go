@@ -71,7 +71,7 @@ func TestAHangingNameGivesUpItsWorker(t *testing.T) {
 	})
 }
 
-func TestSlowTurnsDoNotPileUp(t *testing.T) {
+func TestSlowReconcilesDoNotPileUp(t *testing.T) {
 	var inFlight, done atomic.Int64
 	running(t, 16, func(context.Context, Item) error {
 		assert.LessOrEqual(t, inFlight.Add(1), int64(32))

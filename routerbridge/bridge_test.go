@@ -14,16 +14,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/settings"
 	"nswatcher/routerbridge/invoker"
 	"nswatcher/routerbridge/routes"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"nswatcher/internal/settings"
 )
 
 const patience, poll = 30 * time.Second, 2 * time.Millisecond
@@ -157,7 +155,7 @@ func TestEachFailureIsCountedByItsCause(t *testing.T) {
 	} {
 		before := testutil.ToFloat64(failuresTotal.WithLabelValues(cause))
 		r.functions.failures.Store("a", outcome)
-		r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/a", nil))
+		r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/a", nil))
 		assert.InDelta(t, before+1, testutil.ToFloat64(failuresTotal.WithLabelValues(cause)), 0, cause)
 	}
 }

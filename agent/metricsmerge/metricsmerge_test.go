@@ -44,15 +44,15 @@ func absent() string {
 	return server.Listener.Addr().String()
 }
 
-func scrapeMerged(t *testing.T, host string, shards map[string]string) *httptest.ResponseRecorder {
+func scrapeMerged(t *testing.T, container string, shards map[string]string) *httptest.ResponseRecorder {
 	t.Helper()
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil)
 	answer := httptest.NewRecorder()
-	Handler(host, func() map[string]string { return shards }).ServeHTTP(answer, request)
+	Sources{FissionContainer: container, Shards: func() map[string]string { return shards }}.ServeHTTP(answer, request)
 	return answer
 }
 
-func TestShardsStandBesideTheHostWithNoDuplicate(t *testing.T) {
+func TestShardsStandBesideTheFissionContainerWithNoDuplicate(t *testing.T) {
 	answer := scrapeMerged(t, process(t, "default", 1), map[string]string{"a": process(t, "a", 2), "b": process(t, "b", 3)})
 
 	require.Equal(t, http.StatusOK, answer.Code)
@@ -66,7 +66,7 @@ func TestShardsStandBesideTheHostWithNoDuplicate(t *testing.T) {
 		`http_requests_duration_seconds_sum{path="/same \"path\"\n",shard="b"} 3`,
 	})
 	assert.Equal(t, 1, strings.Count(answer.Body.String(), "# TYPE fission_function_calls_total "))
-	assert.Equal(t, 1, strings.Count(answer.Body.String(), "\ngo_goroutines"), "only the host's runtime metrics")
+	assert.Equal(t, 1, strings.Count(answer.Body.String(), "\ngo_goroutines"), "only the Fission container's runtime metrics")
 }
 
 func TestBadShardsDoNotSpoilTheScrape(t *testing.T) {
@@ -90,7 +90,7 @@ func TestBadShardsDoNotSpoilTheScrape(t *testing.T) {
 	assert.InDelta(t, 5, testutil.ToFloat64(shardFailures)-before, 0)
 }
 
-func TestAnAbsentHostFailsTheScrape(t *testing.T) {
+func TestAnAbsentFissionContainerFailsTheScrape(t *testing.T) {
 	answer := scrapeMerged(t, absent(), map[string]string{"a": process(t, "a", 2)})
 
 	assert.Equal(t, http.StatusBadGateway, answer.Code)

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"pgregory.net/rapid"
 
+	"nswatcher/agent/executor"
 	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/names"
@@ -35,7 +37,7 @@ import (
 	"nswatcher/queue"
 )
 
-// model is a cluster with the executor's role at work in it, and a tool that backs namespaces up and restores them anywhere.
+// model is a cluster with the onboarding role at work in it, and a tool that backs namespaces up and restores them anywhere.
 type model struct {
 	*role
 	ctx        context.Context
@@ -60,16 +62,22 @@ func newModel(t require.TestingT) (m *model, stop func()) {
 	m.client.PrependReactor("create", "localsubjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, &authorizationv1.LocalSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}}, nil
 	})
-	options := sidecar.Options{Component: fission.Executor, Settings: settings.Default(), Serving: fission.ProvisionOnly, Pod: sidecar.Pod{Namespace: "fission"}}
-	options.Settings.Offboarding.PauseCount = 2
-	options.Config = &rest.Config{} // The watches that are made from it never run.
-	made, err := New(&sidecar.Sidecar{
-		Options: options, Live: settings.NewLive(options.Settings), Client: m.client, Queue: queue.New("model"), Install: fission.NewInstall(m.client, "fission"),
-		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, Namespaces: lifecycle.NewNamespaces(options.Settings, nil, func(string) {}),
-	}, nil)
+	s := settings.Default()
+	s.Offboarding.PauseCount = 2
+	d := Dependencies{
+		FissionNamespace: "fission", Serving: fission.ProvisionOnly, Live: settings.NewLive(s), Client: m.client, Queue: queue.New("model"),
+		Config:  &rest.Config{}, // The watches that are made from it never run.
+		Install: fission.NewInstall(m.client, "fission"), Namespaces: lifecycle.NewNamespaces(s, "fission"), Tasks: &sidecar.Tasks{},
+		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}},
+	}
+	d.Conditions = lifecycle.Writer{Namespaces: m.client.CoreV1().Namespaces(), Owns: condition.WrittenBy(fission.Executor), Wrote: d.Namespaces.Wrote}
+	var err error
+	d.Executors, err = executor.New(executor.Dependencies{
+		Serving: d.Serving, Live: d.Live, Client: d.Client, Config: d.Config, Queue: d.Queue, Namespaces: d.Namespaces, Tasks: d.Tasks,
+	})
 	require.NoError(t, err)
-	m.role = made.(*role)
-
+	m.role, err = newRole(d)
+	require.NoError(t, err)
 	var running sync.WaitGroup
 	for _, source := range m.backend.Mirrors() {
 		running.Go(func() { source.Run(ctx) })
@@ -127,14 +135,14 @@ func (m *model) restoreBindings(t *rapid.T, name string, bindings []rbacv1.RoleB
 func (m *model) reconcile(name string) {
 	synctest.Wait()
 	namespace, phase := m.Namespaces.Get(name)
-	_ = m.advance(m.ctx, namespace, phase)
+	_ = m.advance(m.ctx, queue.Item{Name: name, Since: time.Now()}, namespace, phase)
 }
 
 func (m *model) step(t *rapid.T) {
 	name := rapid.SampledFrom(modelNames).Draw(t, "namespace")
-	switch rapid.SampledFrom([]string{"onboard", "objects", "status", "turns", "unlabel", "recreate", "wait"}).Draw(t, "action") {
+	switch rapid.SampledFrom([]string{"onboard", "objects", "status", "reconcile", "unlabel", "recreate", "wait"}).Draw(t, "action") {
 	case "onboard":
-		m.hadLabel[m.edit(name, func(ns *corev1.Namespace) { ns.Labels = m.Settings.Labels() }).UID] = true
+		m.hadLabel[m.edit(name, func(ns *corev1.Namespace) { ns.Labels = m.Live.Get().Labels() }).UID] = true
 		m.reconcile(name)
 		bindings, err := m.client.RbacV1().RoleBindings(name).List(m.ctx, metav1.ListOptions{})
 		require.NoError(t, err)
@@ -149,7 +157,7 @@ func (m *model) step(t *rapid.T) {
 				ns.Status.Conditions = slices.Clone(rapid.SampledFrom(m.backups).Draw(t, "backup").conditions)
 			})
 		}
-	case "turns":
+	case "reconcile":
 		for _, name := range modelNames {
 			m.reconcile(name)
 		}
@@ -158,7 +166,7 @@ func (m *model) step(t *rapid.T) {
 	case "recreate":
 		m.create(name)
 	case "wait":
-		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration + time.Second)
+		time.Sleep(m.Live.Get().Offboarding.GracePeriod.Duration + time.Second)
 	}
 }
 
@@ -188,9 +196,23 @@ func TestANamespaceThatLosesTheLabelBeforeAFirstConditionIsOffboarded(t *testing
 
 		m.reconcile("a")
 		require.Equal(t, reasons.Offboarding, condition.Find(m.namespaces["a"], condition.Provisioned).Reason)
-		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration + time.Second)
+		time.Sleep(m.Live.Get().Offboarding.GracePeriod.Duration + time.Second)
 		m.reconcile("a")
 		require.False(t, m.backend.HasOurObjects("a"))
 		require.Empty(t, m.namespaces["a"].Status.Conditions)
+	})
+}
+
+func TestTheRecordSaysWhetherFissionServesTheNamespace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, stop := newModel(t)
+		defer stop()
+		m.Serving = fission.ByShards
+		m.Namespaces.SetStatic([]string{"a"}, nil)
+		for name, want := range map[string]bool{"a": true, "b": false} {
+			m.edit(name, func(ns *corev1.Namespace) { ns.Labels = m.Live.Get().Labels() })
+			m.reconcile(name)
+			assert.Equal(t, condition.Record{NamespaceUID: m.namespaces[name].UID, ServedByFission: want}, condition.RecordOf(m.namespaces[name]))
+		}
 	})
 }

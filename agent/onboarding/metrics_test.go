@@ -18,12 +18,13 @@ import (
 func TestOnlyThePlatformsFaultsCountAsBlocked(t *testing.T) {
 	ready, routed := condition.True(condition.Ready, "", ""), condition.True(condition.Routed, "", "")
 	typo := condition.False(condition.Workloads, reasons.ImageNotPulled, "")
+	somePodsWork := condition.ForRecord(condition.Record{SomePodsWork: true})
 	quota := condition.False(condition.Provisioned, reasons.QuotaExceeded, "")
 	suspended := condition.False(condition.Routed, reasons.Suspended, "")
 	for want, conditions := range map[string][]condition.Condition{
 		"ready ":                       {ready},
-		"pending Pending":              {condition.Partial(typo)},
-		"misconfigured PodsRefused":    {ready, condition.Partial(condition.False(condition.Workloads, reasons.PodsRefused, ""))},
+		"pending Pending":              {typo, somePodsWork},
+		"misconfigured PodsRefused":    {ready, condition.False(condition.Workloads, reasons.PodsRefused, ""), somePodsWork},
 		"misconfigured ImageNotPulled": {routed, typo},
 		"misconfigured QuotaExceeded":  {routed, quota},
 		"suspended Suspended":          {suspended, typo},

@@ -60,22 +60,30 @@ type role struct {
 }
 
 // New makes the role.
-func New(d Dependencies) (_ sidecar.Role, err error) {
+func New(d Dependencies) (sidecar.Role, error) {
+	r, err := newRole(d)
+	if err != nil {
+		return sidecar.Role{}, err
+	}
+	return d.Executors.Extend(sidecar.Role{Reconcile: r.reconcile}), nil
+}
+
+func newRole(d Dependencies) (_ *role, err error) {
 	r := &role{
 		Dependencies: d, workloads: watchWorkloads(d), storagePods: watchStoragePods(d), unclaimed: queue.New("claims"),
 		warnings: report.Warnings{Reporter: d.Reporter, Remind: d.Queue.AddAfter}, namespaceStates: map[string]*namespaceState{},
 	}
 	if r.backend, err = newBackend(d); err != nil {
-		return sidecar.Role{}, err
+		return nil, err
 	}
 	d.Tasks.Watch(r.backend.Mirrors()...)
 	if err := r.watchNeeds(); err != nil {
-		return sidecar.Role{}, err
+		return nil, err
 	}
 	r.watchReferences()
 	d.Tasks.Go(r.countNamespaces)
 	d.Tasks.Go(r.claimObjects)
-	return d.Executors.Extend(sidecar.Role{Reconcile: r.reconcile}), nil
+	return r, nil
 }
 
 func (r *role) reconcile(ctx context.Context, item queue.Item) error {

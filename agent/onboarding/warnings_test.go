@@ -38,13 +38,15 @@ func TestAnAnnotationThatChangesNothingGetsOneWarning(t *testing.T) {
 		serving          fission.Serving
 		want             string
 	}{
-		"good":               {annotations: good, labelled: true, serving: fission.ByShards},
-		"not ours":           {annotations: bad, serving: fission.ByShards},
-		"none":               {labelled: true, static: true, serving: fission.ByTenants},
-		"bad":                {annotations: bad, labelled: true, serving: fission.ByShards, want: `^Warning AnnotationRefused .*max-in-flight is "lots"`},
-		"static":             {annotations: good, labelled: true, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*suspended.* own list`},
-		"static, unlabelled": {annotations: bad, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*max-in-flight.* own list`},
-		"without shards":     {annotations: good, labelled: true, serving: fission.ByTenants, want: `^Warning AnnotationIgnored .*every namespace in this install`},
+		"good":                  {annotations: good, labelled: true, serving: fission.ByShards},
+		"not ours":              {annotations: bad, serving: fission.ByShards},
+		"none":                  {labelled: true, static: true, serving: fission.ByTenants},
+		"bad":                   {annotations: bad, labelled: true, serving: fission.ByShards, want: `^Warning AnnotationRefused .*max-in-flight is "lots"`},
+		"static":                {annotations: good, labelled: true, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*suspended.* own list`},
+		"static, unlabelled":    {annotations: bad, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*max-in-flight.* own list`},
+		"a tenant's suspension": {annotations: good, labelled: true, serving: fission.ByTenants},
+		"a tenant's limit":      {annotations: map[string]string{settings.MaxInFlightAnnotation: "1"}, labelled: true, serving: fission.ByTenants, want: `^Warning AnnotationIgnored .*max-in-flight`},
+		"provisioning only":     {annotations: good, labelled: true, serving: fission.ProvisionOnly, want: `^Warning AnnotationIgnored .*every namespace in this install`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -53,11 +55,11 @@ func TestAnAnnotationThatChangesNothingGetsOneWarning(t *testing.T) {
 				m.Serving = test.serving
 				takeEvents := m.recordEvents()
 				if test.static {
-					m.Namespaces.SetStatic([]string{"a"})
+					m.Namespaces.SetStatic([]string{"a"}, nil)
 				}
 				m.edit("a", func(ns *corev1.Namespace) {
 					if ns.Annotations = test.annotations; test.labelled {
-						ns.Labels = m.Settings.Labels()
+						ns.Labels = m.Live.Get().Labels()
 					}
 				})
 				for range 2 {
@@ -78,8 +80,8 @@ func TestOnlyPodsThatWillBeRemovedAreSaidToBe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, stop := newModel(t)
 		defer stop()
-		m.backend = rbacBackend{Provisioner: m.provisioner}
-		m.edit("a", func(ns *corev1.Namespace) { ns.Labels = m.Settings.Labels() })
+		m.backend = rbacBackend{Provisioner: m.backend.(rbacBackend).Provisioner}
+		m.edit("a", func(ns *corev1.Namespace) { ns.Labels = m.Live.Get().Labels() })
 		m.reconcile("a")
 		takeEvents := m.recordEvents()
 		announcement := func() string {
@@ -95,11 +97,11 @@ func TestOnlyPodsThatWillBeRemovedAreSaidToBe(t *testing.T) {
 		began := condition.Find(m.namespaces["a"], condition.Provisioned).LastTransitionTime
 
 		time.Sleep(2 * time.Second)
-		m.Namespaces.SetStatic([]string{"a"})
+		m.Namespaces.SetStatic([]string{"a"}, nil)
 		assert.Regexp(t, "^Normal "+reasons.Offboarding+" .* its function pods stay. In .* only its own objects", announcement())
 		assert.Equal(t, began, condition.Find(m.namespaces["a"], condition.Provisioned).LastTransitionTime, "the grace period goes on")
 
-		time.Sleep(m.Settings.Offboarding.GracePeriod.Duration)
+		time.Sleep(m.Live.Get().Offboarding.GracePeriod.Duration)
 		m.reconcile("a")
 		assert.Regexp(t, reasons.Offboarded+" .* its function pods stay", strings.Join(takeEvents(), "\n"))
 	})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"nswatcher/agent/executor"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/mirror"
@@ -48,19 +49,19 @@ func TestABrokenWorkloadBlocksReadyOnlyIfNoOtherCanAnswer(t *testing.T) {
 		"a full quota beside a warm pod": {[]corev1.Pod{running}, []appsv1.Deployment{refused}, reasons.PodsRefused, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := workloads{
-				deployments: mirror.New(listOnly{(&appsv1.DeploymentList{Items: test.Deployments}).DeepCopy()}, &appsv1.Deployment{}, trimDeployment),
-				Pods:        mirror.New(listOnly{(&corev1.PodList{Items: test.pods}).DeepCopy()}, &corev1.Pod{}, trimPod),
-			}
+			w := workloads{Watches: executor.Watches{
+				Deployments: mirror.New(listOnly{(&appsv1.DeploymentList{Items: test.deployments}).DeepCopy()}, &appsv1.Deployment{}, nil),
+				Pods:        mirror.New(listOnly{(&corev1.PodList{Items: test.pods}).DeepCopy()}, &corev1.Pod{}, executor.TrimPod),
+			}}
 			go w.Deployments.Run(t.Context())
 			go w.Pods.Run(t.Context())
 			require.True(t, mirror.AwaitSync(t.Context(), w.Deployments, w.Pods))
 
-			conditions := w.conditions(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}})
+			conditions, somePodsWork := w.conditions(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}})
 			require.Len(t, conditions, 1)
 			assert.Equal(t, corev1.ConditionFalse, conditions[0].Status)
 			assert.Equal(t, test.reason, conditions[0].Reason)
-			_, blocked := condition.Blocker(conditions)
+			_, blocked := condition.Blocker(append(conditions, condition.ForRecord(condition.Record{SomePodsWork: somePodsWork})))
 			assert.Equal(t, test.blocks, blocked)
 		})
 	}

@@ -16,6 +16,8 @@ import (
 )
 
 // TestMain fixes rapid's seed, which -rapid.seed overrides.
+const someName = "0b7e2a52-5f3c-4d0e-9a11-6c2f8d4e7a90"
+
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
 	os.Exit(m.Run())
@@ -65,7 +67,7 @@ func TestInstallsThatShareABucketPruneOnlyTheirOwnArchives(t *testing.T) {
 		}
 		version := rapid.SampledFrom([]string{"v1.22.0", "v1.27.0"}).Draw(t, "version")
 		w := newWorld()
-		w.layout = onS3(version, subDir)
+		w.layout, w.anchors = onS3(version, subDir), []string{path.Join(subDir, someName)}
 
 		kept := sets.New[string]()
 		for n := range rapid.IntRange(1, 30).Draw(t, "uploads") {

@@ -7,29 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/internal/api/names"
 	"nswatcher/internal/settings"
 )
 
-func TestTheScheduleFollowsFissionUnlessSet(t *testing.T) {
-	for name, c := range map[string]struct {
-		chosen         settings.Pruner
-		wasOn, minutes string
-		enabled        bool
-		interval       time.Duration
-	}{
-		"on":                {wasOn: "true", minutes: "15", enabled: true, interval: 15 * time.Minute},
-		"off":               {wasOn: "false", interval: time.Hour},
-		"unset means on":    {enabled: true, interval: time.Hour},
-		"nonsense means on": {wasOn: "no", minutes: "soon", enabled: true, interval: time.Hour},
-		"no busy loop":      {minutes: "0", enabled: true, interval: time.Hour},
-		"forced on":         {chosen: settings.Pruner{Enabled: new(true)}, wasOn: "false", enabled: true, interval: time.Hour},
-		"forced off":        {chosen: settings.Pruner{Enabled: new(false)}, wasOn: "true", interval: time.Hour},
-		"own interval":      {chosen: settings.Pruner{Interval: metav1.Duration{Duration: time.Second}}, minutes: "15", enabled: true, interval: time.Second},
-	} {
-		env := map[string]string{names.FissionPrunerEnv: c.wasOn, "PRUNE_INTERVAL": c.minutes, "PRUNE_ENABLED": "false"}
-		interval, enabled := schedule(c.chosen, func(name string) string { return env[name] })
-		assert.Equal(t, c.enabled, enabled, name)
-		assert.Equal(t, c.interval, interval, name)
+func TestTheIntervalFollowsFissionUnlessSet(t *testing.T) {
+	for minutes, want := range map[string]time.Duration{"15": 15 * time.Minute, "": time.Hour, "soon": time.Hour, "0": time.Hour} {
+		env := func(name string) string { return map[string]string{"PRUNE_INTERVAL": minutes}[name] }
+		assert.Equal(t, want, intervalOf(settings.Pruner{}, env), minutes)
+		assert.Equal(t, time.Second, intervalOf(settings.Pruner{Interval: metav1.Duration{Duration: time.Second}}, env), minutes)
 	}
 }

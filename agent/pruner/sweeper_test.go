@@ -24,8 +24,9 @@ func archiveID(n int) string {
 	return fmt.Sprintf("/fission/fission-functions/%08x-0000-4000-8000-00000000abcd", n)
 }
 
-func referenceTo(id string) fission.ArchiveURLs {
-	return fission.ArchiveURLs{Deployment: archive{URL: "http://storagesvc.fission/v1/archive?id=" + url.PathEscape(id)}}
+func referenceTo(id string) (urls fission.ArchiveURLs) {
+	urls.Deployment.URL = "http://storagesvc.fission/v1/archive?id=" + url.PathEscape(id)
+	return urls
 }
 
 // world is a store, the Packages that refer to it, and a clock.
@@ -35,11 +36,13 @@ type world struct {
 	stored, inUse     sets.Set[string]
 	storeErr, listErr error
 	leads             bool
-	beforeDelete      func(id string) error
+	// anchors are stored and referenced besides the others, because a round without any reference prunes nothing.
+	anchors      []string
+	beforeDelete func(id string) error
 }
 
 func newWorld(stored ...string) *world {
-	w := &world{time: time.Unix(0, 0), stored: sets.New(stored...), inUse: sets.New[string](), leads: true}
+	w := &world{time: time.Unix(0, 0), stored: sets.New(stored...), inUse: sets.New[string](), leads: true, anchors: []string{archiveID(9999)}}
 	w.beforeDelete = func(string) error { return nil }
 	w.sweeper = &sweeper{
 		store: w, layout: onDisk(""), references: w.listReferences, grace: grace,
@@ -49,7 +52,9 @@ func newWorld(stored ...string) *world {
 	return w
 }
 
-func (w *world) List(context.Context) ([]string, error) { return sets.List(w.stored), w.storeErr }
+func (w *world) List(context.Context) ([]string, error) {
+	return append(sets.List(w.stored), w.anchors...), w.storeErr
+}
 
 func (w *world) Delete(_ context.Context, id string) error {
 	err := w.beforeDelete(id)
@@ -64,7 +69,7 @@ func (w *world) listReferences(context.Context) (sets.Set[fission.ArchiveName], 
 		return nil, w.listErr
 	}
 	referenced := sets.New[fission.ArchiveName]()
-	for id := range w.inUse {
+	for _, id := range append(sets.List(w.inUse), w.anchors...) {
 		referenced.Insert(referenceTo(id).Names()...)
 	}
 	return referenced, nil
@@ -186,4 +191,18 @@ func TestNoHistoryLosesAnArchiveOrKeepsAnOrphan(t *testing.T) {
 		require.NoError(t, w.sweepAfter(grace))
 		assert.Empty(t, w.stored.Difference(w.inUse), "orphans pile up")
 	})
+}
+
+func TestARoundInWhichNoStoredArchiveIsReferencedPrunesNothing(t *testing.T) {
+	w := newWorld(archiveID(1), archiveID(2))
+	w.anchors = nil
+	w.inUse.Insert(archiveID(3))
+	for range 3 {
+		require.NoError(t, w.sweepAfter(grace))
+	}
+	w.inUse.Insert(archiveID(1))
+	require.NoError(t, w.sweepAfter(grace))
+	assert.Len(t, w.stored, 2, "the other Packages get a whole grace period to be restored")
+	require.NoError(t, w.sweepAfter(grace))
+	assert.Equal(t, sets.New(archiveID(1)), w.stored)
 }

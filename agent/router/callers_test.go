@@ -15,6 +15,7 @@ import (
 
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy/delivery"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge"
 	"nswatcher/routerbridge/routes"
@@ -39,19 +40,21 @@ func callerPod(namespace, account string) *corev1.Pod {
 	}
 }
 
-// callersKnowing has listed these pods, and has the function f in the namespaces a, b and default.
+// callersKnowing has listed these pods, and has the function f in the namespaces a, b, default and static.
 func callersKnowing(pods ...*corev1.Pod) *callers {
 	table := routes.NewTable(routes.Rules{Routes: settings.Default().Routes}, func(string) {})
 	for _, namespace := range []string{"a", "b", "default"} {
 		table.SetNamespace(namespace, routes.Namespace{State: routes.Managed})
 		table.SetFunction(namespace, "f", "uid")
 	}
+	table.SetNamespace("static", routes.Namespace{State: routes.Static})
+	table.SetFunction("static", "f", "uid")
 	known := &podsByAddress{pods: map[string][]*corev1.Pod{}}
 	for _, pod := range pods {
 		trimCaller(pod)
 		known.observe(nil, pod)
 	}
-	c := &callers{live: settings.NewLive(strictSettings()), fissionNamespace: "fission", owner: table.OwnerOf}
+	c := &callers{live: settings.NewLive(strictSettings()), fissionNamespace: "fission", owner: routerbridge.New(table, nil, "").OwnerOf}
 	c.pods.Store(known)
 	return c
 }
@@ -102,7 +105,10 @@ func TestAnAddressBelongsToItsNewestPodOnceThatIsReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old := callerPod("b", "default")
 		c := callersKnowing(old)
-		time.AfterFunc(time.Second, func() { c.pods.Load().observe(nil, callerPod("a", "default")) })
+		time.AfterFunc(time.Second, func() {
+			c.pods.Load().observe(nil, callerPod("a", "default"))
+			c.changed.Broadcast()
+		})
 		assert.Equal(t, http.StatusFound, callThrough(c, functionOfA).Code)
 		assert.Equal(t, http.StatusForbidden, callThrough(c, "/fission-function/b/f").Code)
 
@@ -133,7 +139,9 @@ func TestWithoutAListOfPodsNoCallerPassesUntilIsolationIsOff(t *testing.T) {
 		c := callersKnowing()
 		c.pods.Store(nil)
 		assert.Equal(t, http.StatusServiceUnavailable, callThrough(c, functionOfA).Code)
-		c.live.Set(settings.Default())
+		open := settings.Default()
+		open.Isolation = settings.NoIsolation
+		c.live.Set(open)
 		assert.Equal(t, http.StatusFound, callThrough(c, functionOfA).Code)
 	})
 }
@@ -143,8 +151,8 @@ func TestIsolationRefusesATriggerThatAddsAHostToANeighboursPath(t *testing.T) {
 		trigger := &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "taker"}, Spec: fission.HTTPTriggerSpec{
 			Host: "shop.example.com", RelativeURL: "/a/f", Method: http.MethodGet, Function: fission.FunctionReference{Type: fission.ByName, Name: "f"},
 		}}
-		return routerbridge.Judge(routes.Rules{Routes: s.RoutesInForce()}, map[string]routes.Namespace{"b": {State: routes.Managed}},
-			[]*fission.HTTPTrigger{trigger}, []*fission.Function{{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "f"}}})[0].Reason
+		return routes.Load(routes.Rules{Routes: s.RoutesInForce()}, map[string]routes.Namespace{"b": {State: routes.Managed}},
+			[]*fission.HTTPTrigger{trigger}, []*fission.Function{{ObjectMeta: metav1.ObjectMeta{Namespace: "b", Name: "f"}}}).Verdicts("b")[0].Reason
 	}
 	s := settings.Default()
 	assert.Empty(t, reason(s))
@@ -157,4 +165,35 @@ func TestIsolationRefusesATriggerThatAddsAHostToANeighboursPath(t *testing.T) {
 	assert.Empty(t, reason(s), "all but that part")
 	s.Routes.Confine = true
 	assert.Equal(t, reasons.RouteOutsideConfinement, reason(s), "routes.confine still holds")
+}
+
+func TestWhatEachLevelOfIsolationClosesToANeighbour(t *testing.T) {
+	const static = "/fission-function/static/f"
+	for name, c := range map[string]struct {
+		address, target  string
+		isRelayed        bool
+		standard, strict bool
+	}{
+		"a managed function": {address: callerAddress, target: functionOfA},
+		"a missing function": {address: callerAddress, target: "/fission-function/a/missing"},
+		"a forged event":     {address: callerAddress, target: functionOfA, isRelayed: true},
+		"a static function":  {address: callerAddress, target: static, standard: true},
+		"a port-forward":     {address: "127.0.0.1", target: functionOfA, standard: true, strict: true},
+		"Istio's proxy":      {address: "127.0.0.6", target: functionOfA, standard: true},
+	} {
+		for level, allowed := range map[settings.Isolation]bool{settings.NoIsolation: true, settings.StandardIsolation: c.standard, settings.StrictIsolation: c.strict} {
+			synctest.Test(t, func(t *testing.T) {
+				known, s := callersKnowing(callerPod("b", "default")), settings.Default()
+				s.Isolation = level
+				known.live.Set(s)
+				request, reply := httptest.NewRequest(http.MethodGet, c.target, nil), httptest.NewRecorder()
+				request.RemoteAddr = net.JoinHostPort(c.address, "40000")
+				if c.isRelayed {
+					delivery.Address(request, "a")
+				}
+				known.guard(http.NotFoundHandler()).ServeHTTP(reply, request)
+				assert.Equal(t, allowed, reply.Code != http.StatusForbidden, "%s under %s", name, level)
+			})
+		}
+	}
 }

@@ -3,8 +3,11 @@ package router
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,12 +27,8 @@ func newHolder(written condition.Condition, orphans int) (*refusalReporter, *cor
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	namespace.Status.Conditions = []condition.Condition{written}
 	recorder, ignore := record.NewFakeRecorder(100), func(string) {}
-	n := &refusalReporter{
-		table:      routes.NewTable(routes.Rules{Routes: settings.Default().Routes}, ignore),
-		namespaces: lifecycle.NewNamespaces(settings.Default(), nil, ignore),
-		reporter:   report.Reporter{Recorder: recorder},
-		changed:    ignore,
-	}
+	n := newRefusalReporter(routes.NewTable(routes.Rules{Routes: settings.Default().Routes}, ignore),
+		lifecycle.NewNamespaces(settings.Default(), "fission"), report.Reporter{Recorder: recorder}, ignore, func(time.Duration) {})
 	n.namespaces.Observe(nil, namespace)
 	n.table.SetNamespace("a", routes.Namespace{State: routes.Managed})
 	for i := range orphans {
@@ -42,41 +41,63 @@ func newHolder(written condition.Condition, orphans int) (*refusalReporter, *cor
 	return n, namespace, recorder
 }
 
-func sweep(t *testing.T, n *refusalReporter, times int) {
+func review(t *testing.T, n *refusalReporter, times int) {
 	t.Helper()
 	for range times {
-		n.sweep(t.Context())
+		n.review(t.Context(), true)
+		time.Sleep(refusalDelay)
 	}
 }
 
 func TestAPassingProblemIsNotReported(t *testing.T) {
-	n, namespace, recorder := newHolder(condition.Condition{}, 1)
-	sweep(t, n, 1)
-	n.table.SetFunction("a", "fn", "uid")
-	sweep(t, n, 2)
-	assert.Empty(t, recorder.Events)
-	assert.Zero(t, n.summary(namespace).Count)
+	synctest.Test(t, func(t *testing.T) {
+		n, namespace, recorder := newHolder(condition.Condition{}, 1)
+		review(t, n, 1)
+		n.table.SetFunction("a", "fn", "uid")
+		review(t, n, 2)
+		assert.Empty(t, recorder.Events)
+		assert.Zero(t, n.summary(namespace).Count)
+	})
 }
 
 func TestEachProblemIsReportedOnceAcrossHolders(t *testing.T) {
-	const orphans = maxWarnings + 5
-	n, namespace, recorder := newHolder(condition.Condition{}, orphans)
-	sweep(t, n, 2)
-	assert.Len(t, recorder.Events, maxWarnings)
-	sweep(t, n, 3)
-	assert.Len(t, recorder.Events, orphans)
-	written := n.summary(namespace)
-	assert.Contains(t, describe("a", written), "t0 (FunctionNotFound), t1 (FunctionNotFound), t10 (FunctionNotFound) and 22 more")
+	synctest.Test(t, func(t *testing.T) {
+		const orphans = 25
+		n, namespace, recorder := newHolder(condition.Condition{}, orphans)
+		review(t, n, 2)
+		assert.Len(t, recorder.Events, 20, "one burst")
+		review(t, n, 3)
+		assert.Len(t, recorder.Events, orphans)
+		written := n.summary(namespace)
+		assert.Contains(t, describe("a", written), "t0 (FunctionNotFound), t1 (FunctionNotFound), t10 (FunctionNotFound) and 22 more")
 
-	n, namespace, recorder = newHolder(condition.ForRefusals(written), orphans)
-	assert.Equal(t, written, n.summary(namespace), "the message does not flap before the first sweep")
-	sweep(t, n, 3)
-	assert.Equal(t, written, n.summary(namespace))
-	assert.Empty(t, recorder.Events)
+		n, namespace, recorder = newHolder(condition.ForRefusals(written), orphans)
+		assert.Equal(t, written, n.summary(namespace), "the message does not flap before the first review")
+		review(t, n, 3)
+		assert.Equal(t, written, n.summary(namespace))
+		assert.Empty(t, recorder.Events)
+	})
 }
 
-func TestANewHolderReportsWhatAnEarlierVersionMissed(t *testing.T) {
-	n, _, recorder := newHolder(condition.True(condition.Routed, reasons.TriggerSetRegistered, "Registered. Not served: t0 (FunctionNotFound); for the cures run nswatcher check a."), 2)
-	sweep(t, n, 3)
-	assert.Len(t, recorder.Events, 1)
+func TestANewHolderReportsWhatTheLastOneMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, _, recorder := newHolder(condition.ForRefusals(condition.Refusals{Count: 1, First: []condition.Refusal{{Name: "t0", Reason: reasons.FunctionNotFound}}}), 2)
+		review(t, n, 3)
+		assert.Len(t, recorder.Events, 1)
+	})
+}
+
+func TestAnOverlapGetsAWarningAndIsNoRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, namespace, recorder := newHolder(condition.Condition{}, 1)
+		n.table.SetFunction("a", "fn", "uid")
+		n.table.SetNamespace("static", routes.Namespace{State: routes.Static})
+		n.table.SetTrigger(&fission.HTTPTrigger{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "static", Name: "t"}, Spec: fission.HTTPTriggerSpec{RelativeURL: "/t0", Host: "h", Method: "GET"},
+		})
+		review(t, n, 3)
+		require.Len(t, recorder.Events, 1)
+		assert.Contains(t, <-recorder.Events, "Warning "+reasons.RouteOverlap)
+		assert.Zero(t, n.summary(namespace).Count)
+	})
 }

@@ -8,13 +8,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/settings"
 )
+
+func roleServing(serving fission.Serving) *role {
+	return &role{managed: &managedRoutes{refusals: &refusalReporter{}}, Dependencies: Dependencies{
+		Serving: serving, Namespaces: lifecycle.NewNamespaces(settings.Default(), "fission"), Conditions: lifecycle.Writer{Owns: condition.WrittenBy(fission.Router)},
+	}}
+}
 
 func TestWantedConditions(t *testing.T) {
 	type has = []condition.Condition
@@ -46,11 +51,7 @@ func TestWantedConditions(t *testing.T) {
 		"offboarded":  {fission.ByShards, lifecycle.Ignored, has{routed}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			role := &Role{
-				Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: c.serving}, Namespaces: &lifecycle.Namespaces{}},
-				writer:  lifecycle.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready, condition.Shard(fission.Router)}},
-				routes:  &routes{refusals: &refusalReporter{}},
-			}
+			role := roleServing(c.serving)
 			var got []string
 			for _, wanted := range role.wanted(&corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: c.has}}, c.phase) {
 				got = append(got, fmt.Sprint(wanted.Type, " ", wanted.Status, " ", wanted.Reason))
@@ -61,11 +62,7 @@ func TestWantedConditions(t *testing.T) {
 }
 
 func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
-	role := &Role{
-		Sidecar: &sidecar.Sidecar{Options: sidecar.Options{Serving: fission.ByShards}, Namespaces: lifecycle.NewNamespaces(settings.Default(), nil, func(string) {})},
-		writer:  lifecycle.Writer{Owns: []corev1.NamespaceConditionType{condition.Routed, condition.Ready}},
-		routes:  &routes{refusals: &refusalReporter{}},
-	}
+	role := roleServing(fission.ByShards)
 	namespace := &corev1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{settings.SuspendedAnnotation: "true", settings.SuspendedReasonAnnotation: "unpaid"}},
 		Status:     corev1.NamespaceStatus{Conditions: []condition.Condition{condition.True(condition.Provisioned, "Provisioned", "")}},

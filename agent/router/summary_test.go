@@ -8,11 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"nswatcher/agent/sidecar"
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/lifecycle"
 	"nswatcher/routerbridge/routes"
 )
 
@@ -28,21 +26,7 @@ func TestTheCommandsReadTheSummaryOfRefusedTriggers(t *testing.T) {
 				want.First = append(want.First, condition.Refusal{Name: name, Reason: reason})
 			}
 		}
-		refusals := summarize(verdicts)
-		// Earlier versions wrote only the second.
-		for _, written := range []condition.Condition{condition.ForRefusals(refusals), condition.True(condition.Routed, reasons.TriggerSetRegistered, "Registered."+describe("a", refusals))} {
-			namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{written}}}
-			assert.Equal(t, want, condition.RefusedTriggers(namespace))
-		}
+		namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{condition.ForRefusals(summarize(verdicts))}}}
+		assert.Equal(t, want, condition.RefusedTriggers(namespace))
 	})
-}
-
-func TestTheCommandsRecognizeANamespaceThatFissionRoutes(t *testing.T) {
-	namespace := &corev1.Namespace{Status: corev1.NamespaceStatus{Conditions: []condition.Condition{condition.True(condition.Provisioned, "Provisioned", "")}}}
-	assert.False(t, condition.RecordOf(namespace).ServedByFission)
-
-	role := &Role{Sidecar: &sidecar.Sidecar{Namespaces: &lifecycle.Namespaces{}}}
-	routed, _ := role.routed(namespace, lifecycle.Static)
-	namespace.Status.Conditions = append(namespace.Status.Conditions, routed)
-	assert.True(t, condition.RecordOf(namespace).ServedByFission)
 }

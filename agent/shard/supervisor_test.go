@@ -59,7 +59,6 @@ func supervise(t *testing.T, edit func(*settings.Shards)) *Supervisor {
 		Component: fission.Executor, Command: []string{os.Args[0]}, PortFlag: "--port", HealthPath: "/", Limits: limits,
 		Env:      []string{childEnv + "=1", "FISSION_RESOURCE_NAMESPACES=default,static", "FISSION_FUNCTION_NAMESPACE=functions", "ADOPT_EXISTING_RESOURCES=true"},
 		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, Changed: func(string) {},
-		Mute: func([]byte) bool { return false },
 	})
 	var running sync.WaitGroup
 	running.Go(func() { s.Run(t.Context()) })
@@ -152,20 +151,6 @@ func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
 		s.monitor()
 	}
 	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 }, deadline, tick)
-}
-
-func TestOnlyAFewShardsStartAheadOfARequest(t *testing.T) {
-	s := supervise(t, defaults)
-	for i := range 2 * maxPrewarmed {
-		name := fmt.Sprint("bulk-", i)
-		s.Allow(tenant(name), OnRequest)
-		s.Wake(name)
-	}
-	assert.Len(t, s.Infos(), maxPrewarmed)
-
-	call(t, s, "bulk-0", "/")
-	s.Wake(fmt.Sprint("bulk-", maxPrewarmed))
-	assert.Len(t, s.Infos(), maxPrewarmed+1, "a shard that has been called gives up its place")
 }
 
 func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {

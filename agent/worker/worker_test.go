@@ -7,17 +7,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/metadata/fake"
 
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/lifecycle"
 )
 
-func TestEveryComponentWithoutARoleOfItsOwnHasAJob(t *testing.T) {
+func TestEveryComponentWithoutARoleOfItsOwnHasASpec(t *testing.T) {
 	for _, c := range fission.Components {
 		_, has := componentSpecs[c]
 		assert.Equal(t, c.ServesNamespaces && c != fission.Executor && c != fission.Router, has, c.Name)
@@ -39,7 +36,7 @@ func TestAShardRunsOnlyForWorkInAServedNamespace(t *testing.T) {
 	for name, c := range map[string]struct {
 		namespace *corev1.Namespace
 		phase     lifecycle.Phase
-		demand    fission.Need
+		need      fission.Need
 		want      decision
 	}{
 		"work":                    {served, lifecycle.Managed, work, run},
@@ -55,7 +52,7 @@ func TestAShardRunsOnlyForWorkInAServedNamespace(t *testing.T) {
 		"unrouted during a build": {namespaceWith(condition.Provisioned), lifecycle.Managed, build, finish},
 		"expired during a build":  {served, lifecycle.Expired, build, stop},
 	} {
-		assert.Equal(t, c.want, decide(fission.BuilderMgr, c.namespace, c.phase, []fission.Need{c.demand}), name)
+		assert.Equal(t, c.want, decide(fission.BuilderMgr, c.namespace, c.phase, []fission.Need{c.need}), name)
 	}
 }
 
@@ -80,23 +77,13 @@ func TestAShardSeesOnlyItsOwnNamespace(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatATriggerOwnsIsRemoved(t *testing.T) {
-	deployment := func(namespace, name string, owners ...metav1.OwnerReference) *metav1.PartialObjectMetadata {
-		return &metav1.PartialObjectMetadata{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, OwnerReferences: owners},
-		}
-	}
-	trigger := metav1.OwnerReference{APIVersion: "fission.io/v1", Kind: "MessageQueueTrigger"}
-	scheme := fake.NewTestScheme()
-	require.NoError(t, metav1.AddMetaToScheme(scheme))
-	client := fake.NewSimpleMetadataClient(scheme,
-		deployment("a", "connector", trigger), deployment("b", "neighbour", trigger), deployment("a", "users-own"),
-		deployment("a", "function", metav1.OwnerReference{APIVersion: "fission.io/v1", Kind: "Function"}))
-
-	for _, want := range [][]string{{"deployments/connector"}, nil} {
-		removed, err := deleteOwnedByTriggers(t.Context(), client, "a", componentSpecs[fission.KEDA].consumers)
-		require.NoError(t, err)
-		assert.Equal(t, want, removed)
+func TestAShardThatHoldsEventsOutlastsASuspensionAndTheGracePeriod(t *testing.T) {
+	unrouted := namespaceWith(condition.Provisioned)
+	for component, want := range map[fission.Component]decision{fission.Kafka: finish, fission.KubeWatcher: finish, fission.Timer: stop, fission.KEDA: stop} {
+		needs := []fission.Need{{ServedBy: []fission.Component{component}}}
+		assert.Equal(t, want, decide(component, unrouted, lifecycle.Managed, needs), component.Name)
+		assert.Equal(t, want, decide(component, unrouted, lifecycle.Leaving, needs), component.Name)
+		assert.Equal(t, stop, decide(component, unrouted, lifecycle.Expired, needs), component.Name)
+		assert.Equal(t, stop, decide(component, unrouted, lifecycle.Leaving, nil), component.Name)
 	}
 }

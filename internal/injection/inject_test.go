@@ -1,8 +1,6 @@
 package injection
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -17,7 +15,6 @@ import (
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
-	"nswatcher/provisioner/fissiontenant"
 )
 
 func configOf(t require.TestingT, document string) Config {
@@ -59,7 +56,7 @@ func injected(t require.TestingT, config Config, pod *corev1.Pod) (result *corev
 	return result, container, SidecarOf(result)
 }
 
-func TestTheSidecarIsATwinOfTheHost(t *testing.T) {
+func TestTheSidecarIsATwinOfTheFissionContainer(t *testing.T) {
 	for _, component := range fission.Components {
 		t.Run(component.Name, func(t *testing.T) {
 			pod, container, sidecar := injected(t, configOf(t, "{image: ours, pullSecrets: [{name: registry}]}"), stockPod(component))
@@ -94,13 +91,14 @@ func TestTheRouterMovesBehindTheBridge(t *testing.T) {
 
 func TestNoPortMovesWhereFissionServesNamespacesItself(t *testing.T) {
 	tenancy := stockPod(fission.Router)
-	fissiontenant.Spec.Containers[0].Env = []corev1.EnvVar{{Name: fission.TenancyModeEnv, Value: "dynamic"}}
+	tenancy.Spec.Containers[0].Env = []corev1.EnvVar{{Name: fission.TenancyModeEnv, Value: "dynamic"}}
 	for document, stock := range map[string]*corev1.Pod{"": tenancy, "settings: {mode: provision-only}": stockPod(fission.Router)} {
 		_, container, sidecar := injected(t, configOf(t, document), stock)
 
 		container.Ports = container.Ports[:1]
+		removeFilter(container)
 		assert.Equal(t, stock.Spec.Containers[0], *container)
-		assert.Equal(t, "--", sidecar.Args[3])
+		assert.Equal(t, map[bool]string{true: frontAPIFlag, false: "--"}[stock == tenancy], sidecar.Args[3])
 	}
 }
 
@@ -225,7 +223,7 @@ func TestTheCopierNeverRunsAsRoot(t *testing.T) {
 		pod, _, sidecar := injected(t, configOf(t, ""), pod)
 
 		assert.Equal(t, want, pod.Spec.InitContainers[0].SecurityContext.RunAsUser)
-		assert.Nil(t, sidecar.SecurityContext.RunAsUser, "the container must be able to use the sidecar's socket")
+		assert.Nil(t, sidecar.SecurityContext.RunAsUser, "the Fission container must be able to use the sidecar's files")
 	}
 }
 
@@ -242,18 +240,6 @@ func TestAConfigIsLaidOverTheDefaultsAndItsMistakesAreNamed(t *testing.T) {
 		_, err := ParseConfig([]byte(document))
 		assert.ErrorContains(t, err, cause)
 	}
-}
-
-func TestTheExecProbeFollowsTheStatus(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == names.ReadyPath {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	defer server.Close()
-
-	require.NoError(t, checkProbe(t.Context(), server.URL+names.LivePath))
-	require.ErrorContains(t, checkProbe(t.Context(), server.URL+names.ReadyPath), "503")
 }
 
 func TestNothingIsAddedThatPlatformsRefuse(t *testing.T) {

@@ -1,7 +1,6 @@
 package injection
 
 import (
-	"bytes"
 	"fmt"
 	"testing"
 
@@ -9,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
-	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/fission"
 )
@@ -21,7 +19,7 @@ var anyPod = rapid.Custom(func(t *rapid.T) *corev1.Pod {
 	variable := rapid.Custom(func(t *rapid.T) corev1.EnvVar {
 		return corev1.EnvVar{
 			Name:  rapid.SampledFrom([]string{"A", PrunerEnv, movedMetrics.Name, fission.TenancyModeEnv}).Draw(t, "name"),
-			Value: rapid.SampledFrom([]string{"", "true", "false", "on", "1e3", "0x10", "null", "a: b # c", "two\nlines", "$(A)", "é😀"}).Draw(t, "value"),
+			Value: rapid.SampledFrom([]string{"", "true", "false", "dynamic", "on", "1e3", "0x10", "null", "a: b # c", "two\nlines", "$(A)", "é😀"}).Draw(t, "value"),
 		}
 	})
 	container.Env = rapid.SliceOfNDistinct(variable, 0, 3, func(v corev1.EnvVar) string { return v.Name }).Draw(t, "env")
@@ -51,30 +49,5 @@ func TestOnlyTheLastInjectionCounts(t *testing.T) {
 		require.Equal(t, untouched, stock)
 		require.JSONEq(t, string(mustJSON(direct)), string(mustJSON(replaced)))
 		require.Equal(t, Current, last.StateOf(replaced))
-	})
-}
-
-func TestAManifestGetsWhatTheWebhookGives(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		stock, first, last := anyPod.Draw(t, "pod"), anyConfig.Draw(t, "first"), anyConfig.Draw(t, "last")
-		text := mustJSON(stock)
-		if rapid.Bool().Draw(t, "yaml") {
-			var err error
-			text, err = yaml.JSONToYAML(text)
-			require.NoError(t, err)
-		}
-		pass := func(config Config, input []byte) []byte {
-			output, _, err := config.Manifests(bytes.NewReader(input))
-			require.NoError(t, err)
-			return output
-		}
-
-		output := pass(last, pass(first, text))
-
-		var got corev1.Pod
-		require.NoError(t, yaml.UnmarshalStrict(output, &got))
-		want, _, _ := injected(t, last, stock)
-		require.JSONEq(t, string(mustJSON(want)), string(mustJSON(got)))
-		require.Equal(t, string(output), string(pass(last, output)))
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
 	"nswatcher/internal/report"
@@ -39,7 +40,7 @@ func stockPod(c fission.Component, env ...corev1.EnvVar) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "faas", Name: c.Name, Labels: map[string]string{fission.SvcLabel: c.Svc}},
 		Spec: corev1.PodSpec{ServiceAccountName: c.Account(), Containers: []corev1.Container{{
-			Name: c.Container, Command: []string{"/fission-bundle"}, Args: []string{"--routerPort", "8888"}, Env: env,
+			Name: c.Container, Command: []string{"/fission-bundle"}, Args: []string{"--routerPort", "8888", "--storageServicePort", "8000"}, Env: env,
 		}}},
 		Status: readyStatus,
 	}
@@ -76,12 +77,21 @@ func admitAs(client *fake.Clientset, admit func(*corev1.Pod) error) {
 	})
 }
 
+func rollerOf(t *testing.T, client *fake.Clientset) roller {
+	t.Helper()
+	reporter := report.Reporter{Recorder: &record.FakeRecorder{}}
+	return roller{
+		client: client, namespace: "faas", config: configOf(t, document), document: document,
+		reporter: reporter, refusals: &refusals{warnings: report.Warnings{Reporter: reporter}}, warnings: &report.Warnings{Reporter: reporter},
+	}
+}
+
 // rolled syncs twice, and names each workload that was patched.
 func rolled(t *testing.T, client *fake.Clientset) []string {
 	t.Helper()
 	client.ClearActions()
 	admitAs(client, func(*corev1.Pod) error { return nil })
-	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+	r := rollerOf(t, client)
 	require.NoError(t, r.sync(t.Context()))
 	require.NoError(t, r.sync(t.Context()))
 	var patched []string
@@ -148,7 +158,7 @@ func TestThePrunerStaysOffUntilAReinstall(t *testing.T) {
 			return fission.ContainerEnv(&deployment.Spec.Template.Spec.Containers[0])(injection.PrunerEnv)
 		}
 
-		require.NoError(t, (&injector{client: client, namespace: "faas"}).eject(t.Context()))
+		require.NoError(t, uninstaller(t, client, "tenant").eject(t.Context()))
 		assert.Equal(t, "false", pruner())
 
 		assert.Len(t, rolled(t, client), 1)
@@ -188,7 +198,7 @@ func TestAWorkloadWhoseNextPodWouldBeRefusedIsNotRolled(t *testing.T) {
 		}
 		return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("must specify limits.cpu for: nswatcher"))
 	})
-	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+	r := rollerOf(t, client)
 
 	require.ErrorContains(t, r.sync(t.Context()), "set sidecar.resources.limits.cpu")
 
@@ -209,7 +219,7 @@ func TestARollByAnotherReplicaEndsARefusal(t *testing.T) {
 		}
 		return apierrors.NewInternalError(errors.New(`failed calling webhook "inject.nswatcher.fission.io"`))
 	})
-	r := roller{client: client, namespace: "faas", config: configOf(t, document), document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+	r := rollerOf(t, client)
 	require.Error(t, r.sync(t.Context()))
 
 	require.Len(t, rolled(t, client), 1)
@@ -223,4 +233,20 @@ func TestARollByAnotherReplicaEndsARefusal(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, r.sync(t.Context()))
 	assert.False(t, r.refusals.skipsSidecar(stockPod(fission.Timer)), "any pod, once the roll is done")
+}
+
+func TestAStoragePodThatHoldsItsArchivesIsNeverReplaced(t *testing.T) {
+	pod := injectedPod(t, fission.Storage, "image: older")
+	pod.Status.Phase = corev1.PodRunning
+	client := fake.NewSimpleClientset(webhookConfiguration(), replica("a", document), deploymentOf(stockPod(fission.Storage)), pod)
+	assert.Empty(t, rolled(t, client))
+
+	r, recorder := rollerOf(t, client), record.NewFakeRecorder(10)
+	r.warnings.Reporter.Recorder = recorder
+	require.NoError(t, r.sync(t.Context()))
+	require.Len(t, recorder.Events, 1)
+	assert.Contains(t, <-recorder.Events, "Warning "+reasons.ArchivesNotPersistent)
+
+	require.NoError(t, uninstaller(t, client, "tenant").eject(t.Context()))
+	assert.False(t, slices.ContainsFunc(client.Actions(), func(action clienttesting.Action) bool { return action.GetVerb() == "patch" }))
 }

@@ -21,7 +21,7 @@ func TestTheInjectorCopiesGoodSettingsAndWarnsOfBadOnes(t *testing.T) {
 	client := fake.NewSimpleClientset(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "faas", Name: names.Product}})
 	i := &injector{client: client, namespace: "faas", config: configOf(t, document), live: settings.NewLive(settings.Default())}
 	recorder := record.NewFakeRecorder(10)
-	reporter, configMaps := report.Reporter{Recorder: recorder}, client.CoreV1().ConfigMaps("faas")
+	warnings, configMaps := &report.Warnings{Reporter: report.Reporter{Recorder: recorder}}, client.CoreV1().ConfigMaps("faas")
 	stored := func() *corev1.ConfigMap {
 		configMap, err := configMaps.Get(t.Context(), names.Product, metav1.GetOptions{})
 		require.NoError(t, err)
@@ -30,7 +30,7 @@ func TestTheInjectorCopiesGoodSettingsAndWarnsOfBadOnes(t *testing.T) {
 	review := func(document, image string) (lastGood string, valid float64) {
 		configMap := stored()
 		configMap.Data = map[string]string{settings.ConfigMapKey: document, injection.ConfigMapKey: `{"image": "` + image + `"}`}
-		require.NoError(t, i.reviewSettings(t.Context(), reporter, configMap))
+		require.NoError(t, i.reviewSettings(t.Context(), warnings, configMap))
 		return stored().Annotations[settings.LastGoodAnnotation], testutil.ToFloat64(settingsValid)
 	}
 
@@ -45,7 +45,7 @@ func TestTheInjectorCopiesGoodSettingsAndWarnsOfBadOnes(t *testing.T) {
 	lastGood, valid = review("workers: 0", "ours")
 	assert.Equal(t, "workers: 3", lastGood)
 	assert.Zero(t, valid)
-	require.NoError(t, i.reviewSettings(t.Context(), reporter, nil))
+	require.NoError(t, i.reviewSettings(t.Context(), warnings, nil))
 	require.Len(t, recorder.Events, 2)
 	assert.Regexp(t, "^Warning SettingsRefused .*workers must be at least 1", <-recorder.Events)
 	assert.Contains(t, <-recorder.Events, "it does not exist")

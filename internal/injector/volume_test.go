@@ -11,17 +11,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
-	"k8s.io/client-go/tools/record"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
-	"nswatcher/internal/report"
 )
 
 // storageRollout is a rollout for stamp, whose old pod runs on node "a" with Fission's pruner on.
 func storageRollout(stamp string, mode corev1.PersistentVolumeAccessMode, edit func(next *corev1.Pod)) *fake.Clientset {
 	old := stockPod(fission.Storage)
-	old.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "archives"}}}}
+	old.Spec.Volumes = []corev1.Volume{{Name: "archives", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "archives"}}}}
+	old.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "archives", MountPath: "/fission"}}
 	next := old.DeepCopy()
 	next.Name, next.Annotations, next.Status = "next", map[string]string{rolledAnnotation: stamp}, corev1.PodStatus{Phase: corev1.PodPending}
 	next.Spec.Containers[0].Env = []corev1.EnvVar{{Name: injection.PrunerEnv, Value: "false"}}
@@ -74,7 +73,7 @@ func TestTheOldStoragePodStopsEarlyOnlyIfItBlocksTheNewOne(t *testing.T) {
 			assert.Equal(t, c.want, oldReplicas(t, install), "at install")
 
 			uninstall := storageRollout("uninstall", c.mode, c.edit)
-			require.ErrorContains(t, (&injector{client: uninstall, namespace: "faas"}).restoreStock(t.Context(), "uninstall"), "Fission's pruner on")
+			require.ErrorContains(t, (&injector{client: uninstall, namespace: "faas"}).restoreStock(t.Context(), "uninstall", true), "Fission's pruner on")
 			assert.Equal(t, c.want, oldReplicas(t, uninstall), "at uninstall")
 		})
 	}
@@ -86,7 +85,7 @@ func TestTheOldStoragePodStopsEvenIfNoFurtherPodWouldBeAdmitted(t *testing.T) {
 	admitAs(client, func(pod *corev1.Pod) error {
 		return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("exceeded quota: pods"))
 	})
-	r := roller{client: client, namespace: "faas", config: config, document: document, reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, refusals: &refusals{}}
+	r := rollerOf(t, client)
 
 	require.ErrorContains(t, r.sync(t.Context()), "exceeded quota")
 	assert.Zero(t, oldReplicas(t, client))

@@ -36,8 +36,9 @@ func newWorld() *world {
 	s := settings.Default()
 	s.ProtectedNamespaces, s.Offboarding.PauseCount = []string{"vault"}, 3
 	w := &world{changed: map[string]bool{}}
-	w.Namespaces = NewNamespaces(s, []string{"fission"}, func(name string) { w.changed[name] = true })
-	w.SetStatic([]string{"default"})
+	w.Namespaces = NewNamespaces(s, "fission")
+	w.OnChange(func(name string) { w.changed[name] = true })
+	w.SetStatic([]string{"default"}, []string{"fission-function"})
 	return w
 }
 
@@ -79,6 +80,7 @@ func TestPhases(t *testing.T) {
 		{"default", state{label: "true"}, Static},
 		{"kube-system", state{label: "true"}, Protected},
 		{"fission", state{label: "true"}, Protected},
+		{"fission-function", state{label: "true"}, Protected},
 		{"vault", state{label: "true"}, Protected},
 		{"vault", state{reason: reasons.NamespaceProtected}, Expired},
 		{"just-unlabelled", state{reason: "Provisioned", age: time.Hour}, Leaving},
@@ -184,7 +186,7 @@ func TestConfigureEqualsARestart(t *testing.T) {
 			clear(live.changed)
 			live.Configure(now)
 
-			restarted := &world{Namespaces: NewNamespaces(now, nil, func(string) {})}
+			restarted := &world{Namespaces: NewNamespaces(now, "fission")}
 			for name, s := range cluster {
 				restarted.set(name, s)
 			}
@@ -214,4 +216,26 @@ func TestABadAnnotationLeavesTheLastGoodValue(t *testing.T) {
 
 	w = newWorld()
 	assert.True(t, annotate("first", "maybe", "3", condition.False(condition.Routed, reasons.Suspended, "")).Suspended, "a restart keeps a suspension")
+}
+
+func TestUnderFluxASuspensionLastsUntilItIsSetToFalse(t *testing.T) {
+	for _, byFlux := range []bool{true, false} {
+		w := newWorld()
+		annotate := func(annotations map[string]string, routed condition.Condition) bool {
+			namespace := w.object("a", state{label: "true"})
+			namespace.Annotations, namespace.Status.Conditions = annotations, []condition.Condition{routed}
+			if byFlux {
+				namespace.Labels["kustomize.toolkit.fluxcd.io/name"] = "tenants"
+			}
+			w.Observe(nil, namespace)
+			return w.Tenant("a").Suspended
+		}
+		served, suspended := condition.True(condition.Routed, "", ""), condition.False(condition.Routed, reasons.Suspended, "")
+		assert.True(t, annotate(map[string]string{settings.SuspendedAnnotation: "true"}, served))
+		assert.Equal(t, byFlux, annotate(nil, suspended))
+		w = newWorld()
+		assert.Equal(t, byFlux, annotate(nil, suspended), "after a restart")
+		assert.False(t, annotate(map[string]string{settings.SuspendedAnnotation: "false"}, suspended))
+		assert.False(t, annotate(nil, served))
+	}
 }

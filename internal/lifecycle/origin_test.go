@@ -1,12 +1,11 @@
 package lifecycle
 
 import (
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,12 +38,13 @@ func TestOnlyItsOwnConditionKeepsANamespaceManaged(t *testing.T) {
 	} {
 		paused := condition.True(condition.Provisioned, reasons.OffboardingPaused, "Paused.")
 		paused.LastTransitionTime = c.written
+		conditions := []condition.Condition{paused, condition.True(condition.Routed, "Routed", "")}
 		if c.uid != "" {
-			paused = WithUID(paused, c.uid)
+			conditions = append(conditions, condition.ForRecord(condition.Record{NamespaceUID: c.uid}))
 		}
 		namespace := &corev1.Namespace{
 			ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "here", CreationTimestamp: after, ManagedFields: c.managers},
-			Status:     corev1.NamespaceStatus{Conditions: []condition.Condition{paused, condition.True(condition.Routed, "Routed", "")}},
+			Status:     corev1.NamespaceStatus{Conditions: slices.Clone(conditions)},
 		}
 		trimNamespace(namespace)
 		w := newWorld()
@@ -54,16 +54,6 @@ func TestOnlyItsOwnConditionKeepsANamespaceManaged(t *testing.T) {
 		assert.Equal(t, map[bool]Phase{true: Ignored, false: Managed}[c.copied], phase, name)
 		assert.Equal(t, c.copied, w.HasCopiedConditions("a"), name)
 		assert.Equal(t, !c.copied, condition.IsTrue(seen, condition.Routed), name)
-		assert.Len(t, namespace.Status.Conditions, 2, "%s: the informer's object is shared", name)
-	}
-}
-
-func TestTheUIDSurvivesAnyMessage(t *testing.T) {
-	id := trace.TraceID{1}
-	for _, text := range []string{"Done.", "A webhook says: Namespace UID forged.", strings.Repeat("é", 2000)} {
-		tied := WithUID(condition.False(condition.Provisioned, "Failed", text), "01234567-0123-0123-0123-0123456789ab")
-		assert.LessOrEqual(t, len(tied.Message), 1024, "lifecycle.Writer would cut it")
-		tied.Message = condition.WithTrace(tied.Message, id)
-		assert.EqualValues(t, "01234567-0123-0123-0123-0123456789ab", writtenFor(tied))
+		assert.Equal(t, conditions, namespace.Status.Conditions, "%s: the informer's object is shared", name)
 	}
 }

@@ -54,7 +54,7 @@ func TestTheLastWordShowsAfterFiftyFailures(t *testing.T) {
 	}
 }
 
-func TestOpenLanesStartNoFurtherGoroutine(t *testing.T) {
+func TestStartedBroadcastersNeedNoFurtherGoroutine(t *testing.T) {
 	reporter := NewReporter(t.Context(), new(fake.Clientset).CoreV1(), corev1.EventSource{Component: "test"})
 	reporter.StartBroadcasters()
 	before := goleak.IgnoreCurrent()
@@ -127,4 +127,14 @@ func TestAnotherCollectorGetsNoneOfFissionsCredentials(t *testing.T) {
 		}
 		assert.Equal(t, "https://ours:4317", os.Getenv(endpointEnv)+os.Getenv(tracesEndpointEnv))
 	}
+}
+
+func TestOurPropagatorsDoNotChangeTheHeadersOfCalls(t *testing.T) {
+	for name, value := range map[string]string{"OTEL_PROPAGATORS": "tracecontext", endpointEnv: "", tracesEndpointEnv: ""} {
+		t.Setenv(name, value)
+	}
+	_, propagator, flush := StartCallTracing(t.Context())
+	defer flush()
+	require.NoError(t, adoptEnvironment(map[string]string{"OTEL_PROPAGATORS": "b3"}))
+	assert.Equal(t, []string{"traceparent", "tracestate"}, slices.Sorted(slices.Values(propagator.Fields())))
 }

@@ -35,10 +35,10 @@ var anySettings = rapid.Custom(func(t *rapid.T) Settings {
 
 func TestARunningPodKeepsItsShapeAndTakesAllElse(t *testing.T) {
 	shape := func(s Settings) string {
-		return fmt.Sprint(s.Mode, s.FissionVersion, s.Telemetry, s.Routes.Engine, s.Routes.DrainDelay, s.Routes.DrainTimeout, s.Isolated().Archives)
+		return fmt.Sprint(s.Mode, s.FissionVersion, s.Telemetry, s.Routes.DrainDelay, s.Routes.DrainTimeout)
 	}
 	rest := func(s Settings) string {
-		return fmt.Sprint(s.Workers, s.LogLevel, s.Routes.MaxHeld, s.Isolated().Routes)
+		return fmt.Sprint(s.Workers, s.LogLevel, s.Routes.MaxHeld, s.Isolated())
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		pod := anySettings.Draw(t, "pod")

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -30,4 +31,15 @@ func TestBadSettingsNameTheirKey(t *testing.T) {
 		_, err := Parse([]byte(document))
 		assert.ErrorContains(t, err, says)
 	}
+}
+
+func TestTheSettingsThatEarlierChartsStoredAreRead(t *testing.T) {
+	for _, release := range []string{"7ee9f10", "d5dae35"} {
+		document, err := os.ReadFile("testdata/" + release + ".json")
+		require.NoError(t, err)
+		s := parsed(t, string(document))
+		assert.True(t, s.Pruner.Enabled, release)
+		assert.Equal(t, Default().Routes.MaxInFlight, s.Routes.MaxInFlight, release)
+	}
+	assert.Equal(t, 3, parsed(t, "{workers: 3, routes: {engine: stock}, pruner: {enabled: null}}").Workers)
 }

@@ -36,13 +36,14 @@ func TestANewcomerTakesNoRequestOfAnotherNamespace(t *testing.T) {
 		assert.Equal(t, c.want, table.Match(http.MethodGet, c.host, c.path).Namespace, name)
 		assert.Equal(t, c.reasonOfB, table.reasons("b")["t"], name)
 
-		handovers := table.Handovers()
-		if c.want == "b" {
+		switch handovers := table.Handovers(); name {
+		case "unless that is listed":
 			assert.Empty(t, handovers, name)
-		} else if name != "a variable" {
-			assert.Equal(t, []Handover{{Request{http.MethodGet, c.host, c.path}, newer, older}}, handovers, name)
-		} else if assert.Len(t, handovers, 1) {
+		case "a variable":
+			require.Len(t, handovers, 1)
 			assert.Regexp(t, "^/shop/[^/]+$", handovers[0].Path)
+		default:
+			assert.Equal(t, []Handover{{Request{http.MethodGet, c.host, c.path}, newer, older}}, handovers, name)
 		}
 	}
 }

@@ -136,7 +136,10 @@ func TestATermEndsOnlyWhenItsPodCanNoLongerWrite(t *testing.T) {
 				for c.cached && ctx.Err() == nil {
 					now, err := client.CoordinationV1().Leases("fission").Get(ctx, pod, metav1.GetOptions{})
 					require.NoError(t, err)
-					if r.AddressOf(heartbeat.TermOf(lease)) == "" || !isHeld(now) {
+					r.mu.Lock()
+					_, isKnown := r.pods[pod]
+					r.mu.Unlock()
+					if !isKnown || !isHeld(now) {
 						r.observeLease(nil, now)
 					}
 					time.Sleep(monitorInterval / 2)

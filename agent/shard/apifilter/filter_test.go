@@ -20,9 +20,9 @@ func opened(ctx context.Context, t *testing.T, apiServer http.HandlerFunc, rules
 	upstream := httptest.NewServer(apiServer)
 	t.Cleanup(upstream.Close)
 	front := httptest.NewUnstartedServer(nil)
-	filter, err := New(&rest.Config{Host: upstream.URL, BearerToken: "the-pods"}, front.Listener.Addr(), t.TempDir())
+	filter, err := New(&rest.Config{Host: upstream.URL, BearerToken: "the-pods"}, t.TempDir())
 	require.NoError(t, err)
-	front.Config.Handler = filter
+	front.Config.Handler, filter.Address = filter, front.Listener.Addr().String()
 	front.Start()
 	t.Cleanup(front.Close)
 

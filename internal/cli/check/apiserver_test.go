@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/fake"
+	metadatafake "k8s.io/client-go/metadata/fake"
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
@@ -53,7 +54,7 @@ func (w world) load(t *testing.T, o options) *cluster {
 	t.Cleanup(server.Close)
 	client.PrependReactor("create", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, nil }) // A dry run stores nothing.
 	o.planned, _ = plannedInjection("")
-	c := &cluster{options: o, client: client, config: &rest.Config{Host: server.URL}, server: &version.Info{GitVersion: "v1.34.0"}}
+	c := &cluster{options: o, client: client, metadata: metadatafake.NewSimpleMetadataClient(metadatafake.NewTestScheme()), config: &rest.Config{Host: server.URL}, server: &version.Info{GitVersion: "v1.34.0"}}
 	c.load(t.Context())
 	return c
 }

@@ -29,6 +29,9 @@ func deployment(c fission.Component, image string, env ...string) *appsv1.Deploy
 		name, value, _ := strings.Cut(variable, "=")
 		fissionContainer.Env = append(fissionContainer.Env, corev1.EnvVar{Name: name, Value: value})
 	}
+	if c == fission.Storage {
+		fissionContainer.Args = []string{"--storageServicePort", "8000", "--storageType", "s3"}
+	}
 	return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Template: corev1.PodTemplateSpec{
 		ObjectMeta: meta, Spec: corev1.PodSpec{ServiceAccountName: c.Account(), Containers: []corev1.Container{fissionContainer}},
 	}}}
@@ -59,7 +62,7 @@ func TestPreFlagsEverySettingInOneRun(t *testing.T) {
 	routerWithoutItsPort := deployment(fission.Router, "bundle:v1.23.0")
 	assert.Equal(t, []string{
 		"kubernetes-version fail", "fission-version fail", "host-network fail", "injectable fail", "adopt-existing-resources warn", "istio warn",
-		"archive-pruner warn", "log-shipper warn", "own-network-policies warn",
+		"log-shipper warn", "own-network-policies warn",
 	}, troubles(t, options{pre: true}, "v1.29.9-eks-1", executor, routerWithoutItsPort, deployment(fission.Storage, "bundle"), logger, closed))
 }
 
@@ -88,9 +91,9 @@ func TestAnEmptyClusterFailsOnlyAfterInstalling(t *testing.T) {
 
 func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
 	a := audit{component: fission.Timer, account: contract.Account{Namespace: "functions", Name: "fission-timer"}}
-	contract := contract.Of(fission.Timer)
+	rules := contract.Of(fission.Timer)
 	for _, scope := range []contract.Scope{contract.FissionNamespace, contract.Tenant} {
-		a.missing = append(a.missing, contract.Missing{Account: a.account, Permission: contract.In(scope).Permissions()[0]})
+		a.missing = append(a.missing, contract.Missing{Account: a.account, Permission: rules.In(scope).Permissions()[0]})
 	}
 	manifest, err := a.manifest()
 	require.NoError(t, err)
@@ -103,7 +106,7 @@ func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
 		objects, found = append(objects, object), append(found, object.Kind+" "+object.Metadata.Namespace+"/"+object.Metadata.Name)
 	}
 	require.Equal(t, []string{"Role functions/nswatcher-timer", "RoleBinding functions/nswatcher-timer", "ClusterRole /nswatcher-timer-tenant"}, found)
-	assert.Equal(t, contract.In(contract.FissionNamespace).PolicyRules(), objects[0].Rules)
+	assert.Equal(t, rules.In(contract.FissionNamespace).PolicyRules(), objects[0].Rules)
 	assert.Equal(t, a.account.Subject(), objects[1].Subjects[0])
 }
 

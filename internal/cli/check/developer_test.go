@@ -13,9 +13,10 @@ import (
 )
 
 // developerOf sees only the namespace a, which has a working Function f, under a label that is not the default.
-func developerOf(summary string) world {
+func developerOf(more ...condition.Condition) world {
 	own := managed("a", condition.True(condition.Provisioned, "Provisioned", ""),
-		condition.True(condition.Routed, "TriggerSetRegistered", "Registered."+summary), condition.True(condition.Ready, "Ready", ""))
+		condition.True(condition.Routed, "TriggerSetRegistered", "Registered."), condition.True(condition.Ready, "Ready", ""))
+	own.Status.Conditions = append(own.Status.Conditions, more...)
 	own.Labels = map[string]string{"team": "functions"}
 	return world{only: "a", objects: installedWith(`{"selector": "team=functions"}`, own, managed("b")), fission: map[string]string{
 		"a/functions/f": function("newdeploy", "shared/node", "a/code"), "a/packages/code": "{}",
@@ -23,7 +24,7 @@ func developerOf(summary string) world {
 }
 
 func TestADeveloperIsNotFailedForWhatTheyMayNotRead(t *testing.T) {
-	w := developerOf("")
+	w := developerOf()
 	w.fission["a/httptriggers/t"], w.fission["a/timetriggers/tick"] = trigger("/t", "f"), trigger("", "f")
 	for _, o := range []options{{tenants: []string{"a"}}, {hint: "a"}} {
 		r := w.load(t, o).report(t.Context())
@@ -40,14 +41,14 @@ func TestADeveloperIsNotFailedForWhatTheyMayNotRead(t *testing.T) {
 
 func TestOnlyANamespaceOfTheirOwnMakesADeveloper(t *testing.T) {
 	for _, named := range [][]string{nil, {"b"}, {"a", "b"}} {
-		assert.Equal(t, unknown, developerOf("").load(t, options{tenants: named}).report(t.Context()).Status, named)
+		assert.Equal(t, unknown, developerOf().load(t, options{tenants: named}).report(t.Context()).Status, named)
 	}
 	unreported := world{only: "a", objects: installedWith(someSettings, managed("a"))}
 	requireOne(t, "^unknown: .*no condition", reported(t, unreported.load(t, options{tenants: []string{"a"}}), labelCheck))
 }
 
 func TestAForbiddenPartOfTheirOwnNamespaceIsSkipped(t *testing.T) {
-	w := developerOf("")
+	w := developerOf()
 	w.objects = append(w.objects, policyFrom(t, "namespace: a, name: deny", "podSelector: {}"))
 	requireOne(t, "^skip: you lack the permissions to tell whether the NetworkPolicies", reported(t, w.load(t, options{hint: "a"}), "network-policy"))
 }
@@ -58,16 +59,16 @@ func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: trigger}, InvolvedObject: corev1.ObjectReference{Name: trigger}, Reason: reason, Message: "Move " + trigger + ".",
 		}
 	}
-	const first = " Not served: b (RouteConflict), c (FunctionNotFound), d (RouteOutsideConfinement)"
+	first := []condition.Refusal{{Name: "b", Reason: "RouteConflict"}, {Name: "c", Reason: "FunctionNotFound"}, {Name: "d", Reason: "RouteOutsideConfinement"}}
 	known := []string{
 		"pass: HTTPTrigger a is routed", "fail: HTTPTrigger b is refused: RouteConflict", "fail: HTTPTrigger c is refused: FunctionNotFound",
 		"fail: HTTPTrigger d is refused: RouteOutsideConfinement", "fail: HTTPTrigger e is refused: InvalidRoute",
 	}
-	for summary, rest := range map[string][]string{
-		first + " and 1 more;": {"pass: HTTPTrigger f is routed", "pass: HTTPTrigger g is routed"},
-		first + " and 2 more;": {"fail: the router refuses 1 more of its HTTPTriggers", "warn: HTTPTrigger f may be one of them: its last Warning is RouteConflict"},
+	for count, rest := range map[int][]string{
+		4: {"pass: HTTPTrigger f is routed", "pass: HTTPTrigger g is routed"},
+		5: {"fail: the router refuses 1 more of its HTTPTriggers", "warn: HTTPTrigger f may be one of them: its last Warning is RouteConflict"},
 	} {
-		w := developerOf(summary)
+		w := developerOf(condition.ForRefusals(condition.Refusals{Count: count, First: first}))
 		for _, name := range strings.Split("abdfg", "") {
 			w.fission["a/httptriggers/"+name] = trigger("/"+name, "f")
 		}

@@ -24,11 +24,10 @@ func TestAnUpgradeListsAllThatWouldBeIgnored(t *testing.T) {
 
 	lines := reported(t, w.load(t, options{pre: true, fissionVersion: "1.27.0"}), ignoredCheck)
 
-	require.Len(t, lines, 4)
+	require.Len(t, lines, 3)
 	for i, want := range []string{
 		"warn: the value shards.sleepAfter would have no effect",
 		"warn: the annotation nswatcher.fission.io/memory-cap of namespace a would",
-		"fail: the annotation nswatcher.fission.io/suspended of namespace a would",
 		"fail: HTTPTrigger b/out is refused today as RouteOutsideConfinement",
 	} {
 		assert.Contains(t, lines[i], want)

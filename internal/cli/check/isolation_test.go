@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
+	metadatafake "k8s.io/client-go/metadata/fake"
 	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/fission"
@@ -27,20 +28,26 @@ func policyFrom(t *testing.T, metadata, spec string) *networkingv1.NetworkPolicy
 
 func clusterIsolating(t *testing.T, isolate settings.Isolate, objects ...runtime.Object) *cluster {
 	t.Helper()
-	c := &cluster{client: fake.NewSimpleClientset(append(objects, deployment(fission.Executor, "bundle:v1.22.0"))...)}
+	c := &cluster{metadata: metadatafake.NewSimpleMetadataClient(metadatafake.NewTestScheme()), client: fake.NewSimpleClientset(append(objects, deployment(fission.Executor, "bundle:v1.22.0"))...)}
 	c.load(t.Context())
 	c.injected.Settings.Isolate = isolate
 	return c
 }
 
+// guardedStorage closes the storage service's inner port, which matters at every level of isolation.
+func guardedStorage(t *testing.T) runtime.Object {
+	t.Helper()
+	return policyFrom(t, "namespace: functions, name: nswatcher-ingress-storagesvc", "podSelector: {matchLabels: {svc: storagesvc}}, ingress: [{ports: [{port: 8000}]}]")
+}
+
 func TestEachOpenPartOfTheIsolationIsOnlyAWarning(t *testing.T) {
-	findings := clusterIsolating(t, settings.Isolate{}).isolation(t.Context())
-	require.Len(t, findings, 5)
+	findings := clusterIsolating(t, settings.Isolate{}, guardedStorage(t)).isolation(t.Context())
+	require.Len(t, findings, 4)
 	for _, f := range findings {
 		assert.Equal(t, warned, f.Status)
-		assert.Contains(t, f.Cure, "isolation=strict")
+		assert.Contains(t, f.Cure, "isolation=standard")
 	}
-	assert.Len(t, clusterIsolating(t, settings.Isolate{Routes: new(true)}).isolation(t.Context()), 4)
+	assert.Len(t, clusterIsolating(t, settings.Isolate{Archives: new(true)}, guardedStorage(t)).isolation(t.Context()), 3)
 	assert.Equal(t, failed, clusterIsolating(t, settings.Isolate{}).podSpecsEnforced(t.Context())[0].Status)
 }
 
@@ -51,7 +58,7 @@ func TestAPolicyThatLeavesAWayAroundTheIsolationIsNamed(t *testing.T) {
 		return policyFrom(t, "namespace: functions, "+metadata, executor+"ingress: [{ports: [{port: 8888}]}]")
 	}
 	bypasses := func(policies ...runtime.Object) []finding {
-		return clusterIsolating(t, settings.Isolate{Network: new(true)}, policies...).isolationBypasses(t.Context())
+		return clusterIsolating(t, settings.Isolate{Network: new(true)}, append(policies, guardedStorage(t))...).isolationBypasses(t.Context())
 	}
 	assert.Empty(t, bypasses(ours))
 	for fix, findings := range map[string][]finding{
@@ -101,7 +108,8 @@ func TestWhatAStoredObjectMayNotAskFor(t *testing.T) {
 	} {
 		var object fission.Object[podSource]
 		require.NoError(t, yaml.Unmarshal([]byte("{metadata: {namespace: a}, spec: "+spec+"}"), &object))
-		assert.Equal(t, wanted, strings.Join(forbiddenIn(&object), ", "), spec)
+		assert.Equal(t, wanted, strings.Join(forbiddenIn(&object, true), ", "), spec)
+		assert.Equal(t, strings.TrimSuffix(wanted, ", another ServiceAccount"), strings.Join(forbiddenIn(&object, false), ", "), spec)
 	}
 }
 

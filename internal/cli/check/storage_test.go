@@ -35,3 +35,11 @@ func TestPreWarnsOfAStorageRolloutThatCanStall(t *testing.T) {
 		assert.Equal(t, c.want, troubles(t, options{pre: true}, "v1.30.0", deployment(fission.Executor, "bundle:v1.22.0"), storage, claim), "%s %s", c.strategy, c.mode)
 	}
 }
+
+func TestArchivesInsideThePodFailOnlyBeforeAnInstall(t *testing.T) {
+	storage := deployment(fission.Storage, "bundle")
+	storage.Spec.Template.Spec.Containers[0].Args = []string{"--storageServicePort", "8000"}
+	w := world{objects: installedWith(someSettings, storage)}
+	requireOne(t, "^fail: .*inside its pod", reported(t, w.load(t, options{pre: true}), "storage-persistence"))
+	requireOne(t, "^warn: .*inside its pod", reported(t, w.load(t, options{}), "storage-persistence"))
+}

@@ -146,8 +146,9 @@ func TestAUserWhoMayOnlyListNamespacesCanNameOne(t *testing.T) {
 
 func TestADeveloperSeesTheirNamespaceAndItsRefusedTriggers(t *testing.T) {
 	own := served("a")
-	own.Status.Conditions = append(own.Status.Conditions, condition.True(condition.Routed, "TriggerSetRegistered",
-		"Registered. Not served: x (RouteConflict), y (InvalidRoute), z (InvalidRoute) and 2 more; for the cures run nswatcher check a."))
+	own.Status.Conditions = append(own.Status.Conditions, condition.ForRefusals(condition.Refusals{
+		Count: 5, First: []condition.Refusal{{Name: "x", Reason: "RouteConflict"}, {Name: "y", Reason: "InvalidRoute"}, {Name: "z", Reason: "InvalidRoute"}},
+	}))
 	server := apiServer{"/api/v1/namespaces/a": encoded(t, own), "/apis/fission.io/v1/namespaces/a/httptriggers": `{"items": [{"metadata": {"namespace": "a"}}]}`}
 
 	for _, args := range [][]string{{"a"}, {"a", "-n", "a"}, {"a", "--watch"}} {

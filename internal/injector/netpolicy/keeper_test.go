@@ -20,33 +20,31 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/api/reasons"
+	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/networkpolicy"
 	"nswatcher/internal/settings"
+	"nswatcher/queue"
 )
-
-// synced stands for the mirror of namespaces.
-type synced struct{}
-
-func (synced) Run(context.Context) {}
-func (synced) HasSynced() bool     { return true }
 
 func TestTheKeeperRepairsItsPoliciesAndGivesWayToADefaultDeny(t *testing.T) {
 	client := fake.NewClientset(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: tenantOwner, UID: "owner"}})
 	policies, watching := client.NetworkingV1().NetworkPolicies("a"), make(chan struct{})
-	k := keeperOf(client, tenantOwner, cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
+	k := &keeper{client: client, owner: tenantOwner, work: queue.New("policies"), mayWrite: func() bool { return true }}
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return policies.List(ctx, o) },
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			defer close(watching)
 			return policies.Watch(ctx, o)
 		},
-	}, client))
+	}, client)
 	k.wanted = func(_ string, others []*networkingv1.NetworkPolicy) specs { return forTenant(fissionNamespace, others) }
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	ctx := t.Context()
-	running.Go(func() { k.run(ctx, synced{}) })
+	running.Go(func() { k.watch(ctx, source, func() { k.work.Add("a") }) })
 	<-watching
-	k.work.Add("a")
+	running.Go(func() { k.work.Run(ctx, 1, k.sync) })
 
 	// await waits until exactly these policies exist, and ours are as they should be.
 	await := func(wanted ...string) {
@@ -96,11 +94,24 @@ func TestTheKeeperRepairsItsPoliciesAndGivesWayToADefaultDeny(t *testing.T) {
 func TestWhichNamespacesGetPolicies(t *testing.T) {
 	s := settings.Default()
 	s.ProtectedNamespaces = []string{"listed"}
-	for name, wanted := range map[string]bool{"a": true, fissionNamespace: false, "kube-system": false, "listed": false} {
-		assert.Equal(t, wanted, isTenant(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.Labels()}}, fissionNamespace, s), name)
+	c := &Controller{FissionNamespace: fissionNamespace, Live: settings.NewLive(s), Namespaces: lifecycle.NewNamespaces(s, fissionNamespace)}
+	c.Namespaces.SetStatic([]string{"static"}, nil)
+	for _, name := range []string{"a", "b", "static", fissionNamespace, "kube-system", "listed", "unlabelled", "leaving"} {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if name == "leaving" {
+			namespace.Status.Conditions = []condition.Condition{condition.True(condition.Provisioned, reasons.Provisioned, "")}
+		} else if name != "unlabelled" {
+			namespace.Labels = s.Labels()
+		}
+		c.Namespaces.Observe(nil, namespace)
 	}
-	unlabelled := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
-	assert.False(t, isTenant(unlabelled, fissionNamespace, s))
-	unlabelled.Status.Conditions = []corev1.NamespaceCondition{{Type: condition.Provisioned}}
-	assert.True(t, isTenant(unlabelled, fissionNamespace, s), "in its grace period")
+	guarded := func(foreign networkpolicy.Foreign) []string {
+		c.foreign.Store(&foreign)
+		return slices.DeleteFunc(c.Namespaces.Names(), func(name string) bool { return c.wantedForTenant(name, nil) == nil })
+	}
+	assert.ElementsMatch(t, []string{"a", "b", "leaving"}, guarded(nil))
+	assert.ElementsMatch(t, []string{"a", "leaving"}, guarded(networkpolicy.Foreign{"b": "theirs"}))
+	assert.Empty(t, guarded(networkpolicy.Foreign{metav1.NamespaceAll: "theirs"}))
+	c.Live.Set(strict())
+	assert.ElementsMatch(t, []string{"a", "b", "leaving", "static"}, guarded(nil))
 }

@@ -3,6 +3,7 @@ package netpolicy
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"testing"
@@ -137,7 +138,7 @@ func TestOurPoliciesOpenNothingThatOthersClosedButTheGateway(t *testing.T) {
 		}
 		before := together(nil, others...)
 		after := map[string][]networkingv1.NetworkPolicySpec{
-			fissionNamespace: together(forFission(s, fissionPods, others), others...), "a": together(forTenant(fissionNamespace, others), others...),
+			fissionNamespace: together(forFission(s, fissionPods, others, rapid.Bool().Draw(t, "foreign")), others...), "a": together(forTenant(fissionNamespace, others), others...),
 		}
 		for _, to := range append([]*corev1.Pod{function, builder, database}, fissionPods...) {
 			for _, from := range allPods {
@@ -157,16 +158,19 @@ func TestOurPoliciesOpenNothingThatOthersClosedButTheGateway(t *testing.T) {
 
 func TestWhichOfFissionsPortsATenantCannotReach(t *testing.T) {
 	closed := func(s settings.Settings, from, to *corev1.Pod) []int32 {
-		policies := together(forFission(s, fissionPods, nil))
+		policies := together(forFission(s, fissionPods, nil, false))
 		return slices.DeleteFunc(slices.Clone(allPorts), func(port int32) bool { return allows(policies, from, to, port) })
 	}
-	assert.Equal(t, []int32{8890, 20000, 29999}, closed(settings.Default(), neighbour, router))
-	assert.Equal(t, []int32{8890, 20000, 29999}, closed(settings.Default(), neighbour, executor))
-	assert.Empty(t, closed(settings.Default(), neighbour, storage))
-
-	assert.Equal(t, []int32{8887, 8890, 20000, 29999}, closed(strict(), neighbour, router))
-	assert.Equal(t, []int32{8888, 8890, 20000, 29999}, closed(strict(), neighbour, executor))
-	assert.Equal(t, []int32{8890, 8893, 20000, 29999}, closed(strict(), neighbour, storage))
+	none := settings.Default()
+	none.Isolation = settings.NoIsolation
+	assert.Equal(t, []int32{8890, 20000, 29999}, closed(none, neighbour, router))
+	assert.Equal(t, []int32{8890, 20000, 29999}, closed(none, neighbour, executor))
+	assert.Equal(t, []int32{8890, 8893, 20000, 29999}, closed(none, neighbour, storage))
+	for _, s := range []settings.Settings{settings.Default(), strict()} {
+		assert.Equal(t, []int32{8887, 8890, 20000, 29999}, closed(s, neighbour, router))
+		assert.Equal(t, []int32{8888, 8890, 20000, 29999}, closed(s, neighbour, executor))
+		assert.Equal(t, []int32{8890, 8893, 20000, 29999}, closed(s, neighbour, storage))
+	}
 	assert.Equal(t, []int32{20000, 29999}, closed(strict(), router, executor))
 }
 
@@ -192,4 +196,10 @@ func TestTheChartAllowsEachPolicyByName(t *testing.T) {
 	for _, owner := range []string{fissionOwner, tenantOwner} {
 		assert.Contains(t, string(template), "kind: ClusterRole\nmetadata:\n  name: "+owner+"\n")
 	}
+}
+
+func TestBesideAPolicyOfAnotherAPIOursSelectOnlyPodsThatAreIsolatedAnyway(t *testing.T) {
+	assert.Empty(t, forFission(strict(), fissionPods, nil, true))
+	others := []*networkingv1.NetworkPolicy{denying("theirs", metav1.LabelSelector{MatchLabels: executor.Labels})}
+	assert.Equal(t, []string{networkpolicy.NameOf(fission.Executor)}, slices.Collect(maps.Keys(forFission(strict(), fissionPods, others, true))))
 }

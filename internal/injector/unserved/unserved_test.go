@@ -2,17 +2,13 @@ package unserved
 
 import (
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/record"
 
 	"nswatcher/internal/fission"
-	"nswatcher/internal/report"
 )
 
 func deployment(c fission.Component, replicas int32) *appsv1.Deployment {
@@ -33,28 +29,4 @@ func TestEachCauseComesWithItsFix(t *testing.T) {
 	assert.Contains(t, why(false, fission.BuilderMgr), "restore its Deployment")
 	assert.Contains(t, why(false, fission.KubeWatcher), "kubectl scale -n fission deployment/kubewatcher --replicas=1")
 	assert.Regexp(t, "kafka.enabled=true.* KEDA is not installed", why(true, fission.Kafka, fission.KEDA))
-}
-
-func TestAWarningIsRepeatedOnlyBeforeItsEventExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		recorder := record.NewFakeRecorder(10)
-		warnings := Warnings{Reporter: report.Reporter{Recorder: recorder}}
-		active := []Warning{{About: corev1.ObjectReference{Namespace: "a", Name: "nightly"}, Message: "100% unserved"}}
-
-		warnings.Set(t.Context(), "a", active)
-		assert.Equal(t, "Warning NotServed 100% unserved", <-recorder.Events)
-
-		time.Sleep(RepeatAfter - time.Second)
-		warnings.Set(t.Context(), "b", nil)
-		warnings.Set(t.Context(), "a", active)
-		assert.Empty(t, recorder.Events)
-
-		time.Sleep(time.Second)
-		warnings.Set(t.Context(), "a", active)
-		assert.Len(t, recorder.Events, 1)
-
-		warnings.Set(t.Context(), "a", nil)
-		warnings.Set(t.Context(), "a", active)
-		assert.Len(t, recorder.Events, 2, "a fault that comes back is news")
-	})
 }

@@ -25,7 +25,7 @@ func storagePod(pruner string, phase corev1.PodPhase) []*corev1.Pod {
 func TestFissionsPrunerIsReportedWhereItDeletes(t *testing.T) {
 	for _, on := range []string{"true", "", "off"} {
 		pruners := injection.FissionPruners(storagePod(on, corev1.PodRunning))
-		assert.Contains(t, archivesCondition(pruners, "team-a").Message, "kubectl -n faas delete pod old")
+		assert.Regexp(t, "^Pod old runs .* run: nswatcher check", archivesCondition(pruners, "team-a").Message)
 		assert.Zero(t, archivesCondition(pruners, "static"))
 	}
 	assert.Empty(t, injection.FissionPruners(storagePod("false", corev1.PodRunning)))

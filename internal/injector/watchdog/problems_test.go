@@ -15,9 +15,9 @@ import (
 
 // problemsOf judges one component, whose Lease was last renewed so long ago.
 func problemsOf(c fission.Component, age time.Duration, beat string) []problem {
-	leases := leaseAt("1", start, beat)
+	leases := leaseAt("1", time.Now().Add(-age), beat)
 	leases[0].Name = heartbeat.LeaseName(c)
-	return renewals{}.findProblems([]fission.Component{c}, leases, start.Add(age))
+	return renewals{}.findProblems([]fission.Component{c}, leases)
 }
 
 func uses(c fission.Component) []fission.Need {
@@ -27,7 +27,7 @@ func uses(c fission.Component) []fission.Need {
 func TestAnOptionalComponentAffectsOnlyItsUsers(t *testing.T) {
 	for reason, problems := range map[string]func(fission.Component) []problem{
 		reasons.SidecarSilent:      func(c fission.Component) []problem { return problemsOf(c, time.Hour, "") },
-		reasons.SidecarLacksRights: func(c fission.Component) []problem { return problemsOf(c, 0, `{"faults":["It may not."]}`) },
+		reasons.SidecarLacksRights: func(c fission.Component) []problem { return problemsOf(c, 0, withFault("It may not.")) },
 	} {
 		assert.Equal(t, reason, sidecarsCondition(problems(fission.Timer), uses(fission.Timer)).Reason)
 		assert.Zero(t, sidecarsCondition(problems(fission.Timer), uses(fission.KubeWatcher)))
@@ -38,7 +38,7 @@ func TestAnOptionalComponentAffectsOnlyItsUsers(t *testing.T) {
 }
 
 func TestAnUnusedSilentComponentHidesNoOtherProblem(t *testing.T) {
-	problems := append(problemsOf(fission.Timer, time.Hour, ""), problemsOf(fission.Executor, 0, `{"faults":["It may not."]}`)...)
+	problems := append(problemsOf(fission.Timer, time.Hour, ""), problemsOf(fission.Executor, 0, withFault("It may not."))...)
 	assert.Equal(t, reasons.SidecarLacksRights, sidecarsCondition(problems, nil).Reason)
 }
 

@@ -2,6 +2,7 @@ package watchdog
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,12 +16,14 @@ import (
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
+	"nswatcher/provisioner/contract"
 )
 
-var (
-	start    = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	executor = []fission.Component{fission.Executor, fission.Storage}
-)
+var executor = []fission.Component{fission.Executor, fission.Storage}
+
+func withFault(fault string) string {
+	return fmt.Sprintf(`{"contract":%q,"faults":[%q]}`, contract.Digest(), fault)
+}
 
 func leaseAt(version string, renewed time.Time, beat string) []coordinationv1.Lease {
 	return []coordinationv1.Lease{{
@@ -30,35 +33,41 @@ func leaseAt(version string, renewed time.Time, beat string) []coordinationv1.Le
 }
 
 func TestSilenceIsTimedByOurOwnClock(t *testing.T) {
-	p := renewals{}
-	assert.Empty(t, p.findProblems(executor, leaseAt("1", start, ""), start))
-	later := start.Add(time.Hour)
-	assert.Empty(t, p.findProblems(executor, leaseAt("2", start, ""), later), "it was renewed, by a clock that is behind")
+	synctest.Test(t, func(t *testing.T) {
+		p, start := renewals{}, time.Now()
+		assert.Empty(t, p.findProblems(executor, leaseAt("1", start, "")))
+		time.Sleep(time.Hour)
+		assert.Empty(t, p.findProblems(executor, leaseAt("2", start, "")), "it was renewed, by a clock that is behind")
 
-	verdict := sidecarsCondition(p.findProblems(executor, leaseAt("2", start, ""), later.Add(silenceTimeout+time.Second)), nil)
-	assert.Equal(t, corev1.ConditionUnknown, verdict.Status)
-	assert.Contains(t, verdict.Message, "Lease of executor for")
+		time.Sleep(silenceTimeout + time.Second)
+		verdict := sidecarsCondition(p.findProblems(executor, leaseAt("2", start, "")), nil)
+		assert.Equal(t, corev1.ConditionUnknown, verdict.Status)
+		assert.Contains(t, verdict.Message, "Lease of executor for")
+	})
 }
 
 func TestANewWatchdogSeesAnOldSilence(t *testing.T) {
-	assert.Equal(t, reasons.SidecarSilent, sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, ""), start.Add(time.Hour)), nil).Reason)
+	assert.Equal(t, reasons.SidecarSilent, sidecarsCondition(problemsOf(fission.Executor, time.Hour, ""), nil).Reason)
 }
 
 func TestAnOutageIsNotHeldAgainstTheSidecars(t *testing.T) {
-	p := renewals{}
-	p.findProblems(executor, leaseAt("1", start, ""), start)
-	now := start
-	for range 100 {
-		now = now.Add(pollInterval)
-		p.resetTimeouts(now)
-	}
-	assert.Empty(t, p.findProblems(executor, leaseAt("1", start, ""), now.Add(pollInterval)))
+	synctest.Test(t, func(t *testing.T) {
+		p, start := renewals{}, time.Now()
+		p.findProblems(executor, leaseAt("1", start, ""))
+		for range 100 {
+			time.Sleep(pollInterval)
+			p.resetTimeouts()
+		}
+		time.Sleep(pollInterval)
+		assert.Empty(t, p.findProblems(executor, leaseAt("1", start, "")))
+	})
 }
 
-func TestFaultsReachTheCondition(t *testing.T) {
-	verdict := sidecarsCondition(renewals{}.findProblems(executor, leaseAt("1", start, `{"faults":["It may not list namespaces."]}`), start), nil)
+func TestFaultsReachTheConditionUnlessTheSidecarIsOfAnotherRelease(t *testing.T) {
+	verdict := sidecarsCondition(problemsOf(fission.Executor, 0, withFault("It may not list namespaces.")), nil)
 	assert.Equal(t, reasons.SidecarLacksRights, verdict.Reason)
 	assert.Contains(t, verdict.Message, "It may not list namespaces.")
+	assert.Empty(t, problemsOf(fission.Executor, 0, `{"faults":["It may not list namespaces."]}`))
 }
 
 func TestASlowAPIServerNeitherFakesNorHidesSilence(t *testing.T) {
