@@ -48,7 +48,7 @@ test-race:
 	@$(in_lab) 'CGO_ENABLED=1 fast_go test -race -vet=off ./...'
 
 test-rest:
-	integration/run exclusive shardpods helm fission127 $(TEST_FLAGS)
+	integration/run exclusive helm fission127 $(TEST_FLAGS)
 	@$(cluster) down
 
 lint: ## run golangci-lint and go vet on every module

@@ -24,7 +24,7 @@ const savedSettings = names.SharedDir + "/" + settings.ConfigMapKey
 // Command is `nswatcher agent`.
 func Command() *cobra.Command {
 	var component string
-	var shardPod bool
+	var standby bool
 	var front fronting
 	command := &cobra.Command{
 		Use:   "agent --component NAME -- FISSION_COMMAND [ARG...]",
@@ -36,7 +36,7 @@ func Command() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.IsShardPod = shardPod
+			options.IsStandby = standby
 			return run(command.Context(), options, front)
 		},
 	}
@@ -45,7 +45,7 @@ func Command() *cobra.Command {
 	command.Flags().BoolVar(&front.metrics, "front-metrics", false, "Listen on Fission's metrics port, and add the shards' metrics to the Fission container's")
 	command.Flags().BoolVar(&front.archives, "front-archives", false, "Listen on the storage service's port, and guard its archives")
 	command.Flags().BoolVar(&front.api, "front-api", false, "Serve the API server to the Fission container, without the namespaces that it must not serve")
-	command.Flags().BoolVar(&shardPod, "shard-pod", false, "Only run executor shards, in a pod that has no Fission container")
+	command.Flags().BoolVar(&standby, "standby", false, "Compete for the executor's Lease, in a pod that has no Fission container")
 	command.AddCommand(drainCommand(), copyCommand(), probeCommand())
 	return command
 }

@@ -18,6 +18,6 @@
 //
 //  1. routerbridge accepts it, and asks routerbridge/routes whose it is. A static one goes to the Fission container.
 //  2. routerbridge/invoker authenticates it, and borrows the function's address through routerbridge/executorclient.
-//  3. If that has none at hand, it asks agent/executor, which specializes a pod.
+//  3. If that has none at hand, it asks agent/executor, whose ledger finds a free slot or has a pod specialized.
 //  4. routerbridge/invoker sends the request there.
 package agent

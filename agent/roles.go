@@ -41,15 +41,10 @@ func newRole(s *sidecar.Sidecar, front fronting, calls invoker.Tracing) (sidecar
 }
 
 func newExecutorRole(s *sidecar.Sidecar) (sidecar.Role, error) {
-	dependencies := executor.Dependencies{
-		Pod: s.Pod, IsShardPod: s.IsShardPod, Serving: s.Serving,
-		Live: s.Live, Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,
-		Namespaces: s.Namespaces, Conditions: s.Conditions(), Tasks: s.Tasks, StartShards: s.StartShards,
-	}
-	if s.IsShardPod {
-		return executor.NewShardPod(dependencies)
-	}
-	executors, err := executor.New(dependencies)
+	functionPods, err := executor.New(executor.Dependencies{
+		Pod: s.Pod, Serving: s.Serving, Env: s.Fission.Env,
+		Client: s.Client, Config: s.Config, Reporter: s.Reporter, Lease: s.Lease, Namespaces: s.Namespaces, Tasks: s.Tasks,
+	})
 	if err != nil {
 		return sidecar.Role{}, err
 	}
@@ -60,7 +55,7 @@ func newExecutorRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 		}
 	}
 	return onboarding.New(onboarding.Dependencies{
-		FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Serving: s.Serving, Unsupported: s.Unsupported, Executors: executors,
+		FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Serving: s.Serving, Unsupported: s.Unsupported, Executor: functionPods,
 		Live: s.Live, Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,
 		Namespaces: s.Namespaces, Install: s.Install, Conditions: s.Conditions(), Tasks: s.Tasks,
 	})

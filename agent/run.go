@@ -64,15 +64,13 @@ func run(ctx context.Context, options sidecar.Options, front fronting) error {
 		// Under heavy load, more garbage collection is better than an OOM kill.
 		debug.SetMemoryLimit(s.MemoryLimit / 5 * 4)
 	}
-	if front.metrics || s.IsShardPod {
+	if front.metrics || s.IsStandby {
 		if err := serveFissionMetrics(s, role); err != nil {
 			return err
 		}
 	}
-	if !s.IsShardPod { // A shard pod uses the executor's ServiceAccount, which the executor's sidecar audits.
-		s.Tasks.Go(func(ctx context.Context) error { return auditPermissions(ctx, s) })
-	}
-	if s.Component == fission.Executor && !s.IsShardPod && s.Serving != fission.NotServed {
+	s.Tasks.Go(func(ctx context.Context) error { return auditPermissions(ctx, s) })
+	if s.Component == fission.Executor && !s.IsStandby && s.Serving != fission.NotServed {
 		s.Tasks.Go(func(ctx context.Context) error { warnOfCaveats(ctx, s, untested); return nil })
 	}
 	s.Tasks.Go(func(ctx context.Context) error { trim.WhenQuiet(ctx); return nil })
@@ -108,12 +106,12 @@ func lacksTenantAPI(ctx context.Context, config *rest.Config) bool {
 }
 
 func serveFissionMetrics(s *sidecar.Sidecar, role sidecar.Role) error {
-	sources := metricsmerge.Sources{Own: role.Metrics, ShardPods: role.ShardPodMetrics}
+	sources := metricsmerge.Sources{Own: role.Metrics}
 	if s.Shards() != nil {
 		sources.Shards = s.Shards().MetricsAddrs
 	}
-	if !s.IsShardPod {
-		sources.FissionContainer = fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort)
+	if !s.IsStandby {
+		sources.FissionContainer, sources.Standbys = fmt.Sprintf("127.0.0.1:%d", names.MovedMetricsPort), role.StandbyMetrics
 	}
 	return s.Tasks.ServePort(names.FissionMetricsPort, sources)
 }

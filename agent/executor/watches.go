@@ -1,12 +1,13 @@
 package executor
 
 import (
-	"slices"
-	"strings"
+	"cmp"
+	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/metadata"
 
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
@@ -16,63 +17,82 @@ import (
 type Watches struct {
 	Functions    *mirror.Mirror[*fission.Function]
 	Environments *mirror.Mirror[*fission.Environment]
+	Packages     fission.PackageWatch
 	Deployments  *mirror.Mirror[*appsv1.Deployment]
 	Pods         *mirror.Mirror[*corev1.Pod]
+
+	// The rest are nil where Fission's own executor serves the managed namespaces.
+	services    *mirror.Mirror[*corev1.Service]
+	autoscalers *mirror.Mirror[*autoscalingv2.HorizontalPodAutoscaler]
+	// fissionPods has the routers and the standbys.
+	fissionPods *mirror.Mirror[*corev1.Pod]
+	metadata    metadata.Interface
 }
 
-func newWatches(d Dependencies) (w Watches, err error) {
-	if w.Functions, err = fission.Functions.Mirror(d.Config); err != nil {
-		return w, err
+func (e *Executor) watch() (err error) {
+	if e.Functions, err = fission.Functions.MirrorWith(e.Config, nil); err != nil {
+		return err
 	}
-	if w.Environments, err = fission.Environments.Mirror(d.Config); err != nil {
-		return w, err
+	if e.Environments, err = fission.Environments.MirrorWith(e.Config, nil); err != nil {
+		return err
 	}
-	w.Deployments = mirror.New(mirror.Select(d.Client.AppsV1().RESTClient(), "deployments", "", fission.FunctionSelector, ""), &appsv1.Deployment{}, trimDeployment)
-	w.Pods = mirror.New(mirror.Select(d.Client.CoreV1().RESTClient(), "pods", "", fission.FunctionSelector, ""), &corev1.Pod{}, TrimPod)
-	w.Functions.OnNamespaceChange(d.Queue.Add)
-	w.Environments.OnNamespaceChange(d.Queue.Add)
-	w.Deployments.OnNamespaceChange(d.Queue.Add)
-	w.Pods.OnNamespaceChange(d.Queue.Add)
-	d.Tasks.Watch(w.Deployments, w.Pods)
-	if d.Serving == fission.ByShards || d.IsShardPod {
-		d.Tasks.Watch(w.Functions, w.Environments)
-	} else {
-		d.Tasks.WatchInBackground(w.Functions, w.Environments)
+	if e.Packages, err = fission.WatchPackages(e.Config); err != nil {
+		return err
 	}
-	return w, nil
+	core := e.Client.CoreV1().RESTClient()
+	e.Deployments = mirror.New(mirror.Select(e.Client.AppsV1().RESTClient(), "deployments", "", fission.FunctionSelector, ""), &appsv1.Deployment{}, trimDeployment)
+	e.Pods = mirror.New(mirror.Select(core, "pods", "", fission.FunctionSelector, ""), &corev1.Pod{}, TrimPod)
+	e.Tasks.Watch(e.Deployments, e.Pods)
+	if e.Serving != fission.ByShards {
+		e.Tasks.WatchInBackground(e.Functions, e.Environments, e.Packages)
+		return nil
+	}
+
+	if e.metadata, err = metadata.NewForConfig(e.Config); err != nil {
+		return err
+	}
+	e.services = mirror.New(mirror.Select(core, "services", "", fission.FunctionSelector, ""), &corev1.Service{}, trimService)
+	e.autoscalers = mirror.New(mirror.Select(e.Client.AutoscalingV2().RESTClient(), "horizontalpodautoscalers", "", fission.FunctionSelector, ""),
+		&autoscalingv2.HorizontalPodAutoscaler{}, trimAutoscaler)
+	e.fissionPods = mirror.New(mirror.Select(core, "pods", e.Pod.Namespace, "", ""), &corev1.Pod{}, func(pod *corev1.Pod) { pod.Spec = corev1.PodSpec{} })
+	e.Tasks.Watch(e.Functions, e.Environments, e.Packages, e.services, e.autoscalers, e.fissionPods)
+	e.handleChanges()
+	return nil
 }
 
-func trimDeployment(d *appsv1.Deployment) {
-	d.Labels, d.Annotations, d.OwnerReferences = nil, nil, nil
-	d.Spec = appsv1.DeploymentSpec{Replicas: d.Spec.Replicas}
-	d.Status.Conditions = slices.DeleteFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
-		return c.Type != appsv1.DeploymentReplicaFailure || c.Status != corev1.ConditionTrue
+func (e *Executor) handleChanges() {
+	inTerm := func(handle func(*term, string)) func(string) {
+		return func(namespace string) {
+			if t := e.term.Load(); t != nil {
+				handle(t, namespace)
+			}
+		}
+	}
+	everything, pods := inTerm((*term).review), inTerm(func(t *term, namespace string) { t.podWork.Add(namespace) })
+	e.Namespaces.OnChange(everything)
+	e.Functions.OnNamespaceChange(everything)
+	e.Environments.OnNamespaceChange(everything)
+	e.Packages.OnNamespaceChange(everything)
+	e.services.OnNamespaceChange(everything)
+	e.Pods.OnNamespaceChange(pods)
+	e.Deployments.OnNamespaceChange(pods)
+	onEdit(e.Deployments, everything)
+	onEdit(e.autoscalers, everything)
+	e.fissionPods.OnNamespaceChange(inTerm(func(t *term, _ string) { t.routers.changed.Broadcast() }))
+	e.Functions.OnChange(func(before, after *fission.Function) {
+		if after == nil {
+			e.metrics.drop(before.Namespace, before.Name)
+		}
 	})
 }
 
-// TrimPod keeps a pod's ServiceAccount, and the containers that wait for their image.
-func TrimPod(pod *corev1.Pod) {
-	pod.Labels, pod.Annotations = nil, nil
-	pod.Spec = corev1.PodSpec{ServiceAccountName: pod.Spec.ServiceAccountName}
-	pod.Status = corev1.PodStatus{ContainerStatuses: slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
-		func(c corev1.ContainerStatus) bool {
-			return c.State.Waiting == nil || !strings.Contains(c.State.Waiting.Reason, "Image")
-		})}
-}
-
-// HasPods reports whether the namespace has function pods, or should have.
-func (w Watches) HasPods(namespace string) bool {
-	return slices.ContainsFunc(w.Pods.In(namespace), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }) ||
-		slices.ContainsFunc(w.Deployments.In(namespace), func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
-}
-
-func isPool(deployment string) bool { return strings.HasPrefix(deployment, "poolmgr-") }
-
-// servingReplicas is the scale of a newdeploy or container function's Deployment, or zero if it has no available pod.
-func (w Watches) servingReplicas(namespace, deployment string) int32 {
-	d, found := w.Deployments.Get(namespace, deployment)
-	if !found || isPool(deployment) || d.Status.AvailableReplicas == 0 {
-		return 0
-	}
-	return ptr.Deref(d.Spec.Replicas, 1)
+// onEdit leaves out the frequent changes of an object's status.
+func onEdit[T mirror.Object](objects *mirror.Mirror[T], handle func(namespace string)) {
+	var none T
+	objects.OnChange(func(before, after T) {
+		if before == none || after == none || before.GetGeneration() != after.GetGeneration() ||
+			!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations()) {
+			handle(cmp.Or(after, before).GetNamespace())
+		}
+	})
 }

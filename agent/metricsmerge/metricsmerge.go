@@ -1,5 +1,5 @@
 // Package metricsmerge serves Fission's metrics port from the sidecar, so that Fission's existing Prometheus
-// monitors also cover shards. For each scrape it scrapes the Fission container, the shards and any shard pods,
+// monitors also cover shards. For each scrape it scrapes the Fission container, the shards and any standbys,
 // and merges the results.
 package metricsmerge
 
@@ -46,9 +46,9 @@ var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, Di
 type Sources struct {
 	FissionContainer string
 	Shards           func() map[string]string
-	// ShardPods maps a pod's name to the address at which it serves the metrics of its own shards.
-	ShardPods func() map[string]string
-	Own       prometheus.Gatherer
+	// Standbys maps a pod's name to the address at which it serves the executor's metrics.
+	Standbys func() map[string]string
+	Own      prometheus.Gatherer
 }
 
 func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +56,7 @@ func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	fromShards, fromPods := make(chan prometheus.Gatherers, 1), make(chan prometheus.Gatherers, 1)
 	go func() { fromShards <- scrapeAll(shardCtx, s.Shards, "namespace", addShardLabel) }()
-	go func() { fromPods <- scrapeAll(shardCtx, s.ShardPods, "pod", func([]*dto.MetricFamily, string) {}) }()
+	go func() { fromPods <- scrapeAll(shardCtx, s.Standbys, "pod", func([]*dto.MetricFamily, string) {}) }()
 
 	var fromFission []*dto.MetricFamily
 	if s.FissionContainer != "" {
@@ -66,7 +66,10 @@ func (s Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	all := slices.Concat(prometheus.Gatherers{staticGatherer(fromFission)}, <-fromShards, <-fromPods)
+	all := slices.Concat(prometheus.Gatherers{staticGatherer(fromFission)}, <-fromShards)
+	for _, standby := range <-fromPods {
+		all = append(all, withHelpOf(fromFission, standby))
+	}
 	if s.Own != nil {
 		all = append(all, withHelpOf(fromFission, s.Own))
 	}

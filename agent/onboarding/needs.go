@@ -8,16 +8,11 @@ import (
 
 // watchNeeds watches the objects that give a component work. Onboarding does not wait for these
 // watches, so a kind that cannot be read delays only its own component.
-func (r *role) watchNeeds() (err error) {
-	if r.packages, err = fission.WatchPackages(r.Config); err != nil {
-		return err
-	}
-	r.packages.OnNamespaceChange(r.Queue.Add)
-	r.Tasks.WatchInBackground(r.packages)
+func (r *role) watchNeeds() error {
 	if r.Serving != fission.ByShards {
 		return nil
 	}
-	r.needs = []fission.NeedWatch{r.packages}
+	r.needs = []fission.NeedWatch{r.Executor.Packages}
 	for _, kind := range fission.NeedsWithoutPackages {
 		watch, err := kind.Watch(r.Config)
 		if err != nil {

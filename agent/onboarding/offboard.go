@@ -78,6 +78,7 @@ func (r *role) offboard(ctx context.Context, namespace *corev1.Namespace) (err e
 
 // tearDown removes the workloads first, while the RoleBindings still allow that.
 func (r *role) tearDown(ctx context.Context, namespace *corev1.Namespace) error {
+	r.Executor.AwaitWrites(namespace.Name)
 	keepWorkloads, err := r.backend.Withdraw(ctx, namespace)
 	if err != nil {
 		return err
@@ -88,7 +89,7 @@ func (r *role) tearDown(ctx context.Context, namespace *corev1.Namespace) error 
 		switch {
 		case apierrors.IsForbidden(err):
 			// The RoleBinding is gone, and the admission policy allows no new one without the label.
-			if r.workloads.HasPods(namespace.Name) {
+			if r.workloads.hasPods(namespace.Name) {
 				r.Reporter.Warning(ctx, report.About(namespace), reasons.WorkloadsLeft, fmt.Sprintf(
 					"Function pods may be left: %v. Remove them with: kubectl delete deployments,services,hpa,pods -n %s -l executorType.", err, namespace.Name))
 			}

@@ -129,17 +129,12 @@ func provisioned(phase lifecycle.Phase) condition.Condition {
 		"Bound Fission's components, ensured the ServiceAccounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.")
 }
 
-// finishReconcile lets the shard run, and writes the outcome together with any shard or workload problems.
+// finishReconcile writes the outcome together with any problems of the function pods.
 func (r *role) finishReconcile(ctx context.Context, namespace *corev1.Namespace, phase lifecycle.Phase, id trace.TraceID, outcome condition.Condition) error {
 	var conditions []condition.Condition
 	var record condition.Record
 	if phase == lifecycle.Managed {
-		ofShard, err := r.Executors.Serve(ctx, namespace, outcome.Status == corev1.ConditionTrue)
-		if err != nil {
-			return err
-		}
 		conditions, record.SomePodsWork = r.workloads.conditions(namespace)
-		conditions = slices.Concat(ofShard, conditions)
 	}
 	changed, err := r.writeConditions(ctx, namespace, id, record, outcome, conditions...)
 	if err != nil {

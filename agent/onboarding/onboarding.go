@@ -1,9 +1,10 @@
 // Package onboarding is the role of the sidecar in Fission's executor pod, and the only controller that onboards and
-// offboards namespaces. For each labelled one it calls the provisioner, lets package executor serve it, and writes the conditions.
+// offboards namespaces. For each labelled one it calls the provisioner, and writes the conditions, which package executor follows.
 package onboarding
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 
 	"nswatcher/agent/executor"
 	"nswatcher/agent/sidecar"
+	"nswatcher/internal/api/condition"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/lease"
 	"nswatcher/internal/lifecycle"
@@ -28,7 +30,7 @@ type Dependencies struct {
 	Serving          fission.Serving
 	// Unsupported says why Serving is NotServed.
 	Unsupported string
-	Executors   *executor.Executors
+	Executor    *executor.Executor
 
 	Live       *settings.Live
 	Client     kubernetes.Interface
@@ -49,7 +51,6 @@ type role struct {
 	// unclaimed queues the namespaces for claimObjects.
 	unclaimed   *queue.Queue
 	storagePods *mirror.Mirror[*corev1.Pod]
-	packages    fission.PackageWatch
 	// needs is nil without shards.
 	needs      []fission.NeedWatch
 	references *references
@@ -65,7 +66,7 @@ func New(d Dependencies) (sidecar.Role, error) {
 	if err != nil {
 		return sidecar.Role{}, err
 	}
-	return d.Executors.Extend(sidecar.Role{Reconcile: r.reconcile}), nil
+	return d.Executor.Extend(sidecar.Role{Reconcile: r.reconcile}), nil
 }
 
 func newRole(d Dependencies) (_ *role, err error) {
@@ -88,9 +89,6 @@ func newRole(d Dependencies) (_ *role, err error) {
 
 func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 	namespace, phase := r.Namespaces.Get(item.Name)
-	if mayAdvance, err := r.Executors.Follow(ctx, item.Name, namespace, phase); !mayAdvance {
-		return err
-	}
 	if namespace != nil && r.Lease.IsLeader() {
 		r.warn(ctx, namespace, phase)
 		return r.advance(ctx, item, namespace, phase)
@@ -107,6 +105,10 @@ func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 func (r *role) advance(ctx context.Context, item queue.Item, namespace *corev1.Namespace, phase lifecycle.Phase) error {
 	if r.Namespaces.HasCopiedConditions(namespace.Name) {
 		return r.removeCopiedConditions(ctx, namespace)
+	}
+	if slices.ContainsFunc(namespace.Status.Conditions, condition.IsObsolete) {
+		_, err := r.removeConditions(ctx, namespace, condition.IsObsolete)
+		return err
 	}
 	switch phase {
 	case lifecycle.Managed, lifecycle.Static:

@@ -48,9 +48,9 @@ type fault struct {
 }
 
 func (r *role) watchReferences() {
-	functions, environments := r.Executors.Functions, r.Executors.Environments
+	functions, environments := r.Executor.Functions, r.Executor.Environments
 	r.references = &references{functionsIn: functions.In, faults: map[string]*faults{}, inventory: fission.Inventory{
-		HasPackage: r.packages.Has,
+		HasPackage: r.Executor.Packages.Has,
 		HasEnvironment: func(reference fission.Reference) bool {
 			_, found := environments.Get(reference.Namespace, reference.Name)
 			return found
@@ -58,9 +58,9 @@ func (r *role) watchReferences() {
 	}}
 	functions.OnNamespaceChange(r.references.noteChange)
 	environments.OnNamespaceChange(r.references.noteChange)
-	r.packages.OnNamespaceChange(r.references.noteChange)
+	r.Executor.Packages.OnNamespaceChange(r.references.noteChange)
 	r.Tasks.Go(func(ctx context.Context) error {
-		if mirror.AwaitSync(ctx, functions, environments, r.packages) {
+		if mirror.AwaitSync(ctx, functions, environments, r.Executor.Packages) {
 			r.references.synced.Store(true)
 			r.Namespaces.Resync()
 		}

@@ -36,7 +36,13 @@ type workloads struct {
 func watchWorkloads(d Dependencies) workloads {
 	builderPods := mirror.New(mirror.Select(d.Client.CoreV1().RESTClient(), "pods", "", fission.BuilderSelector, ""), &corev1.Pod{}, executor.TrimPod)
 	d.Tasks.Watch(builderPods)
-	return workloads{Watches: d.Executors.Watches, client: d.Client, builderPods: builderPods}
+	watches := d.Executor.Watches
+	watches.Functions.OnNamespaceChange(d.Queue.Add)
+	watches.Environments.OnNamespaceChange(d.Queue.Add)
+	watches.Packages.OnNamespaceChange(d.Queue.Add)
+	watches.Deployments.OnNamespaceChange(d.Queue.Add)
+	watches.Pods.OnNamespaceChange(d.Queue.Add)
+	return workloads{Watches: watches, client: d.Client, builderPods: builderPods}
 }
 
 // conditions returns one condition while a function pod cannot be created or its image cannot be pulled. The
@@ -50,11 +56,9 @@ func (w workloads) conditions(namespace *corev1.Namespace) (_ []condition.Condit
 		}
 	}
 	for _, pod := range w.Pods.In(namespace.Name) {
-		for _, container := range pod.Status.ContainerStatuses {
-			if pod.DeletionTimestamp == nil {
-				found = append(found, condition.False(condition.Workloads, reasons.ImageNotPulled, fmt.Sprintf(
-					"Image %s cannot be pulled. Check its name; for a private one set the Environment's imagepullsecret, or accounts.imagePullSecrets.", container.Image)))
-			}
+		if image, isMissing := executor.ImageFault(pod); isMissing && pod.DeletionTimestamp == nil {
+			found = append(found, condition.False(condition.Workloads, reasons.ImageNotPulled, fmt.Sprintf(
+				"Image %s cannot be pulled. Check its name; for a private one set the Environment's imagepullsecret, or accounts.imagePullSecrets.", image)))
 		}
 	}
 	if len(found) == 0 {
@@ -70,12 +74,19 @@ func (w workloads) conditions(namespace *corev1.Namespace) (_ []condition.Condit
 // anyUnaffected looks for a pod that has its images, or a function at scale zero, which a call would wake.
 func (w workloads) anyUnaffected(namespace string) bool {
 	hasImages := func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && len(pod.Status.ContainerStatuses) == 0
+		_, isMissing := executor.ImageFault(pod)
+		return pod.DeletionTimestamp == nil && !isMissing
 	}
 	sleeps := func(d *appsv1.Deployment) bool {
 		return ptr.Deref(d.Spec.Replicas, 1) == 0 && len(d.Status.Conditions) == 0
 	}
 	return slices.ContainsFunc(w.Pods.In(namespace), hasImages) || slices.ContainsFunc(w.Deployments.In(namespace), sleeps)
+}
+
+// hasPods reports whether the namespace has function pods, or should have.
+func (w workloads) hasPods(namespace string) bool {
+	return slices.ContainsFunc(w.Pods.In(namespace), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil }) ||
+		slices.ContainsFunc(w.Deployments.In(namespace), func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
 }
 
 // remove deletes what Fission's executor and builder manager made in a namespace.

@@ -1,12 +1,16 @@
 package router
 
 import (
+	"net"
 	"net/http"
+	"strconv"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
 
-	"nswatcher/agent/executor/placement"
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
 	"nswatcher/routerbridge/executorclient"
 )
@@ -17,12 +21,26 @@ type leases struct {
 	namespace string
 }
 
-// watchLeases keeps the executor client pointed at the pods that run executor shards.
+// watchLeases keeps the executor client pointed at the holder of the executor's Lease.
 func watchLeases(d Dependencies, executor *executorclient.Client) leases {
-	l := leases{Mirror: placement.WatchLeases(d.Client, d.FissionNamespace), namespace: d.FissionNamespace}
-	placement.Route(executor, l.Mirror, d.Namespaces.Find)
+	source := mirror.Select(d.Client.CoordinationV1().RESTClient(), "leases", d.FissionNamespace, names.ManagedByLabel+"="+names.Product, "")
+	l := leases{Mirror: mirror.New(source, &coordinationv1.Lease{}, nil), namespace: d.FissionNamespace}
+	l.OnChange(func(_, after *coordinationv1.Lease) {
+		// A deletion is ignored, because the holder keeps working and recreates the Lease.
+		if after != nil && after.Name == heartbeat.LeaseName(fission.Executor) {
+			executor.SetHolder(holderOf(after))
+		}
+	})
 	d.Tasks.Watch(l)
 	return l
+}
+
+func holderOf(lease *coordinationv1.Lease) executorclient.Holder {
+	beat := heartbeat.Read(lease)
+	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" || beat.PodIP == "" {
+		return executorclient.Holder{}
+	}
+	return executorclient.Holder{Address: net.JoinHostPort(beat.PodIP, strconv.Itoa(names.ExecutorPort)), UID: beat.PodUID}
 }
 
 // refuseEndedTerms rejects calls from a timer or watcher shard whose pod has lost its Lease to another. When its node

@@ -3,11 +3,13 @@ package router
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/settings"
@@ -53,7 +55,7 @@ func newManagedRoutes(d Dependencies, rules routes.Rules, authentication invoker
 	if err != nil {
 		return nil, err
 	}
-	functions, err := fission.WholeFunctions.MirrorWith(d.Config, nil)
+	functions, err := fission.Functions.MirrorWith(d.Config, invoker.Trim)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +63,8 @@ func newManagedRoutes(d Dependencies, rules routes.Rules, authentication invoker
 	functions.OnChange(r.observeFunction)
 	d.Tasks.Watch(triggers, functions)
 
-	executor := executorclient.New()
+	executor := executorclient.New(func() ([]byte, error) { return os.ReadFile(names.RouterToken) })
+	d.Tasks.Go(func(ctx context.Context) error { executor.Run(ctx); return nil })
 	r.invoker = invoker.New(invoker.Options{Config: invoker.ReadConfig(d.Env, authentication), Executor: executor, Function: functions.Get, Tracing: d.Tracing})
 	r.bridge = routerbridge.New(r.table, r.invoker, containerAddress)
 	r.leases, r.claims, r.ingresses = watchLeases(d, executor), watchClaims(d), newIngressKeeper(d, r.judgeIngress)
@@ -82,7 +85,7 @@ func (r *managedRoutes) observeTrigger(before, after *fission.HTTPTrigger) {
 	}
 }
 
-func (r *managedRoutes) observeFunction(before, after *fission.WholeFunction) {
+func (r *managedRoutes) observeFunction(before, after *fission.Function) {
 	if after == nil {
 		r.table.DeleteFunction(before.Namespace, before.Name)
 	} else {

@@ -8,35 +8,32 @@ import (
 
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
-	"nswatcher/internal/fission"
 	"nswatcher/internal/report"
 )
 
 const (
-	// evictableAfter is how long an on-request shard must be idle before it may be stopped to free memory.
-	evictableAfter = 2 * time.Second
 	// After a sidecar restart, shards that were waiting for memory wait until headStart after the last running one returns.
 	headStart = 5 * time.Second
 )
 
 // restoreWaitingState reads from the namespace's condition whether it was waiting for memory before the sidecar
 // restarted. The other namespaces get their shards first, so a restart does not change which are served.
-func (s *Supervisor) restoreWaitingState(e *entry, namespace *corev1.Namespace, policy RunPolicy) {
+func (s *Supervisor) restoreWaitingState(e *entry, namespace *corev1.Namespace, hasWork bool) {
 	now := time.Now()
 	last := condition.Find(namespace, condition.Shard(s.options.Component))
 	wasWaiting := last.Reason == reasons.MemoryBudgetExhausted
 	if wasWaiting {
 		e.refusedAt, e.wasWaiting = last.LastTransitionTime.Time, true
 	}
-	if len(s.entries) == 0 || (!wasWaiting && policy == Always && now.Before(s.headStartEnds)) {
+	if len(s.entries) == 0 || (!wasWaiting && hasWork && now.Before(s.headStartEnds)) {
 		s.headStartEnds = now.Add(headStart)
 	}
 }
 
-// admit starts a wanted shard if the budget has room or room can be made, and otherwise refuses it.
+// admit starts a wanted shard if the budget has room, and otherwise refuses it.
 func (s *Supervisor) admit(e *entry) {
 	mustWait := e.wasWaiting && time.Now().Before(s.headStartEnds)
-	if !mustWait && s.makeRoom(e.countedMemory()) {
+	if !mustWait && s.used()+e.countedMemory() <= s.budget() {
 		e.refusedAt, e.wasWaiting = time.Time{}, false
 		if report.ReasonOf(e.failure, "") == reasons.MemoryBudgetExhausted {
 			s.setFailure(e, nil)
@@ -55,9 +52,6 @@ func (s *Supervisor) budgetExhausted() error {
 	if s.budget() < s.options.Limits.MemoryBudget.Value() {
 		fix = "raise the sidecar's memory limit (it is too low for shards.memoryBudget)"
 	}
-	if s.options.Component == fission.Executor {
-		fix += " or shardPods.replicas"
-	}
 	return report.Problemf(reasons.MemoryBudgetExhausted,
 		"The %s shards of other namespaces fill the memory budget of %s. This shard starts when memory is available. To make room, %s.",
 		s.options.Component.Name, quantity(s.budget()), fix)
@@ -75,25 +69,4 @@ func (s *Supervisor) admitRefused() {
 	for _, e := range refused {
 		s.reconcile(e)
 	}
-}
-
-// makeRoom stops idle shards, longest idle first, until the given bytes fit in the budget.
-// It never stops a shard that has pods, triggers or requests.
-func (s *Supervisor) makeRoom(bytes int64) bool {
-	idleSince := time.Now().Add(s.options.Limits.SleepAfter.Duration - evictableAfter)
-	for s.used()+bytes > s.budget() {
-		var idlest *entry
-		for e := range s.active {
-			idle := e.serving != nil && e.policy == OnRequest && e.requests == 0 && e.awakeUntil.Before(idleSince)
-			if idle && (idlest == nil || e.awakeUntil.Before(idlest.awakeUntil)) {
-				idlest = e
-			}
-		}
-		if idlest == nil {
-			return false
-		}
-		idlest.awakeUntil = time.Time{}
-		idlest.stop()
-	}
-	return true
 }

@@ -34,17 +34,6 @@ func (e *entry) state() usage.ShardState {
 	}
 }
 
-// StateOf returns the shard's state. It is Asleep for a namespace that is not allowed a shard.
-func (s *Supervisor) StateOf(namespace string) usage.ShardState {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e := s.entries[namespace]
-	if _, isActive := s.active[e]; !isActive {
-		return usage.Asleep
-	}
-	return e.state()
-}
-
 // Infos lists the shards that are not asleep, by namespace.
 func (s *Supervisor) Infos() []usage.Shard {
 	s.mu.Lock()

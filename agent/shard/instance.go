@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"sync"
 
-	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 )
 
@@ -25,21 +24,14 @@ type Session interface {
 // Instance is one process of a shard. Options.Prepare may add to Args and Env, where the last
 // value wins, and set Session; after that it is read only.
 type Instance struct {
-	Namespace string
-	// Addr is empty for a component that does not listen.
-	Addr        string
+	Namespace   string
 	MetricsAddr string
 	Args        []string
 	Env         []string
 	Session     Session
-
-	release func()
 }
 
-// Release ends one Acquire or TryAcquire.
-func (i *Instance) Release() { i.release() }
-
-func (s *Supervisor) newInstance(ctx context.Context, e *entry, namespace string, memoryCap int64) (*Instance, error) {
+func (s *Supervisor) newInstance(ctx context.Context, namespace string, memoryCap int64) (*Instance, error) {
 	metricsPort, err := s.ports.take(ctx)
 	if err != nil {
 		return nil, err
@@ -48,31 +40,18 @@ func (s *Supervisor) newInstance(ctx context.Context, e *entry, namespace string
 		Namespace:   namespace,
 		MetricsAddr: loopback(metricsPort),
 		Args:        slices.Clone(s.options.Command[1:]),
-		release:     func() { s.release(e) },
 	}
 	instance.Env = slices.Concat(lowMemoryEnv, s.options.Env, []string{
-		// An executor deletes the workloads of other executors in every namespace that these four name.
 		fission.DefaultNamespaceEnv + "=" + namespace,
 		fission.ResourceNamespacesEnv + "=" + namespace,
 		fission.FunctionNamespaceEnv + "=",
 		fission.BuilderNamespaceEnv + "=",
-		// Adoption stalls a start for 30 s.
-		"ADOPT_EXISTING_RESOURCES=false",
-		"SERVICEACCOUNT_CHECK_ENABLED=false",
 		"PPROF_ENABLED=false",
 		"METRICS_ADDR=" + instance.MetricsAddr,
 		// Collect garbage aggressively near the cap, and avoid many per-core caches on a large node.
 		"GOMEMLIMIT=" + strconv.FormatInt(memoryCap/5*4, 10),
 		"GOMAXPROCS=" + strconv.Itoa(min(runtime.GOMAXPROCS(0), 4)),
 	})
-	if s.options.PortFlag != "" {
-		port, err := s.ports.take(ctx)
-		if err != nil {
-			return nil, err
-		}
-		instance.Addr = loopback(port)
-		instance.Args = fission.WithFlag(instance.Args, s.options.PortFlag, strconv.Itoa(port))
-	}
 	if s.options.Prepare != nil {
 		if err := s.options.Prepare(ctx, instance); err != nil {
 			return nil, err
@@ -83,7 +62,10 @@ func (s *Supervisor) newInstance(ctx context.Context, e *entry, namespace string
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// ports uses the whole range before it reuses a port, so that a request meant for a dead
+// The shards serve their metrics on loopback, at ports below the kernel's ephemeral range.
+const firstPort, lastPort = 20000, 29999
+
+// ports uses the whole range before it reuses a port, so that a scrape meant for a dead
 // shard cannot reach another tenant's shard.
 type ports struct {
 	mu    sync.Mutex
@@ -93,14 +75,14 @@ type ports struct {
 
 // take reserves a free port until ctx ends.
 func (p *ports) take(ctx context.Context) (int, error) {
-	const count = names.LastShardPort - names.FirstShardPort + 1
+	const count = lastPort - firstPort + 1
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.taken == nil {
 		p.taken = map[int]bool{}
 	}
 	for range count {
-		port := names.FirstShardPort + p.next
+		port := firstPort + p.next
 		p.next = (p.next + 1) % count
 		if p.taken[port] {
 			continue

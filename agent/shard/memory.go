@@ -35,11 +35,6 @@ func (s *Supervisor) used() (bytes int64) {
 func (s *Supervisor) SetLimits(limits settings.Shards) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if shorter := s.options.Limits.SleepAfter.Duration - limits.SleepAfter.Duration; shorter != 0 {
-		for e := range s.active {
-			e.awakeUntil = e.awakeUntil.Add(-shorter)
-		}
-	}
 	s.options.Limits = limits
 }
 
@@ -87,7 +82,6 @@ func (s *Supervisor) monitor() {
 		}
 		s.reconcile(e)
 	}
-	s.makeRoom(0)
 	for s.nearLimit() {
 		// As a last resort, stop the largest shard. It restarts only when its measured size fits.
 		s.largest().stop()
@@ -100,7 +94,7 @@ func (s *Supervisor) enforceCap(e *entry) {
 	if limit := s.capOf(e); e.memory > limit {
 		e.serving, e.exceededCap = nil, limit
 		e.runner.process.stop(report.Problemf(reasons.ShardOverMemoryCap,
-			"The %s shard exceeded its memory cap of %s. It caches this namespace's Fission objects and function pods. Remove some of them, or raise shards.memoryCap or the namespace's annotation %s.",
+			"The %s shard exceeded its memory cap of %s. It caches this namespace's Fission objects. Remove some of them, or raise shards.memoryCap or the namespace's annotation %s.",
 			s.options.Component.Name, quantity(limit), settings.MemoryCapAnnotation))
 	}
 }

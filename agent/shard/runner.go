@@ -94,7 +94,7 @@ func (s *Supervisor) keepRunning(ctx context.Context, e *entry) {
 
 // runOnce runs one process until it exits, and returns why it did.
 func (s *Supervisor) runOnce(ctx context.Context, e *entry) error {
-	started, granted := s.awaitStartPermit(ctx, e)
+	started, granted := s.awaitStartPermit(ctx)
 	if !granted {
 		return ctx.Err()
 	}
@@ -106,7 +106,7 @@ func (s *Supervisor) runOnce(ctx context.Context, e *entry) error {
 	// The ports and API session must outlive the process, or it logs errors while it shuts down.
 	resourcesCtx, tearDown := context.WithCancel(context.WithoutCancel(ctx))
 	defer tearDown()
-	instance, err := s.newInstance(resourcesCtx, e, namespace.Name, memoryCap)
+	instance, err := s.newInstance(resourcesCtx, namespace.Name, memoryCap)
 	if err != nil {
 		return err
 	}
@@ -128,13 +128,9 @@ func (s *Supervisor) runOnce(ctx context.Context, e *entry) error {
 	if !e.runner.stopping {
 		e.serving = instance
 		s.setFailure(e, nil)
-		s.changed.Broadcast()
 	}
 	s.mu.Unlock()
 
-	if s.options.HealthPath != "" {
-		p.stop(watchHealth(p.alive, instance.Addr, s.options.HealthPath))
-	}
 	return p.wait()
 }
 
@@ -146,10 +142,7 @@ func (s *Supervisor) awaitReady(ctx context.Context, instance *Instance, namespa
 	defer cancel()
 
 	began := time.Now()
-	if s.options.HealthPath != "" {
-		err = awaitHealth(ctx, instance.Addr, s.options.HealthPath)
-	}
-	if err == nil && instance.Session != nil {
+	if instance.Session != nil {
 		err = instance.Session.AwaitReady(ctx)
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {

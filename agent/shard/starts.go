@@ -14,22 +14,16 @@ const startPermitTimeout = 3 * time.Second
 // startsAtOnce keeps a pod with many tenants from starting all shards together, which would make each time out.
 var startsAtOnce = min(2*runtime.GOMAXPROCS(0), 16)
 
-// startRequest is a shard that is waiting for a start permit.
-type startRequest struct {
-	entry   *entry
-	granted chan struct{}
-}
-
 // awaitStartPermit returns false if ctx ends first. Otherwise, call done when the process serves or has failed.
-func (s *Supervisor) awaitStartPermit(ctx context.Context, e *entry) (done func(), granted bool) {
-	request := startRequest{entry: e, granted: make(chan struct{})}
+func (s *Supervisor) awaitStartPermit(ctx context.Context) (done func(), granted bool) {
+	request := make(chan struct{})
 	s.mu.Lock()
 	s.waitingStarts = append(s.waitingStarts, request)
 	s.grantStartPermits()
 	s.mu.Unlock()
 
 	select {
-	case <-request.granted:
+	case <-request:
 	case <-ctx.Done():
 	}
 	done = sync.OnceFunc(func() {
@@ -50,13 +44,11 @@ func (s *Supervisor) awaitStartPermit(ctx context.Context, e *entry) (done func(
 	return done, true
 }
 
-// grantStartPermits prefers shards with a current or recent request, then the longest waiting. The caller holds the lock.
+// grantStartPermits serves the longest waiting first. The caller holds the lock.
 func (s *Supervisor) grantStartPermits() {
-	now := time.Now()
 	for s.starting < startsAtOnce && len(s.waitingStarts) > 0 {
-		next := max(0, slices.IndexFunc(s.waitingStarts, func(r startRequest) bool { return r.entry.requests > 0 || now.Before(r.entry.awakeUntil) }))
-		close(s.waitingStarts[next].granted)
-		s.waitingStarts = slices.Delete(s.waitingStarts, next, next+1)
+		close(s.waitingStarts[0])
+		s.waitingStarts = s.waitingStarts[1:]
 		s.starting++
 	}
 }

@@ -1,15 +1,10 @@
 // Package shard runs one stock Fission process, called a shard, for each namespace that needs one.
-// The sidecar's role (executor or worker) tells the Supervisor which namespaces may have a shard.
+// Package worker tells the Supervisor which namespaces may have a shard.
 // The Supervisor starts and restarts the processes, stops idle ones, and enforces the memory limits.
 package shard
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,15 +14,12 @@ import (
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/fission"
-	"nswatcher/internal/notify"
 	"nswatcher/internal/report"
 	"nswatcher/internal/settings"
 )
 
-const (
-	// linger lets a shard clean up after its last object, or wait for a likely request, before it sleeps.
-	linger = 10 * time.Second
-)
+// linger lets a shard clean up after its last object before it sleeps. Tests shorten it.
+var linger = 10 * time.Second
 
 // Options describes the shards of one component.
 type Options struct {
@@ -40,26 +32,12 @@ type Options struct {
 	MemoryLimit int64
 	// CapOf, if set, gives a namespace's own memory cap, or zero.
 	CapOf func(namespace string) int64
-	// PortFlag and HealthPath are set for a component that listens.
-	PortFlag   string
-	HealthPath string
 	// Prepare, if set, is called before each start. ctx ends when that process has exited.
 	Prepare  func(ctx context.Context, instance *Instance) error
 	Reporter report.Reporter
 	// Changed is called when a namespace's Failure changes. It must not block.
 	Changed func(namespace string)
 }
-
-// RunPolicy says when a namespace's shard runs.
-type RunPolicy bool
-
-// The policies.
-const (
-	// OnRequest starts the shard for a request and lets it sleep afterwards.
-	OnRequest RunPolicy = false
-	// Always keeps it running.
-	Always RunPolicy = true
-)
 
 // Supervisor starts, restarts and stops the shards of one component.
 type Supervisor struct {
@@ -70,22 +48,19 @@ type Supervisor struct {
 	entries map[string]*entry
 	// active holds the few entries that have a process or are waiting for memory.
 	active map[*entry]struct{}
-	// changed wakes waiting Acquire calls.
-	changed notify.Signal
-	closed  bool
+	closed bool
 	// headStartEnds is when namespaces that were waiting before a restart may be admitted.
 	headStartEnds time.Time
 	// starting counts the start permits in use.
 	starting      int
-	waitingStarts []startRequest
+	waitingStarts []chan struct{}
 }
 
 // entry is the state of a namespace that may have a shard.
 type entry struct {
 	namespace  *corev1.Namespace
 	disallowed bool
-	policy     RunPolicy
-	requests   int
+	hasWork    bool
 	awakeUntil time.Time
 	// runner is set from admission until the last process has exited.
 	runner *runner
@@ -106,8 +81,8 @@ func New(options Options) *Supervisor {
 	return &Supervisor{options: options, entries: map[string]*entry{}, active: map[*entry]struct{}{}}
 }
 
-// Allow lets a provisioned namespace have a shard, until Stop.
-func (s *Supervisor) Allow(namespace *corev1.Namespace, policy RunPolicy) {
+// Allow lets a provisioned namespace have a shard, until Stop. The shard runs while it has work, and briefly after that.
+func (s *Supervisor) Allow(namespace *corev1.Namespace, hasWork bool) {
 	s.mu.Lock()
 	if old := s.entries[namespace.Name]; old != nil && (old.disallowed || old.namespace.UID != namespace.UID) {
 		s.mu.Unlock()
@@ -118,14 +93,13 @@ func (s *Supervisor) Allow(namespace *corev1.Namespace, policy RunPolicy) {
 	e := s.entries[namespace.Name]
 	if e == nil {
 		e = &entry{}
-		s.restoreWaitingState(e, namespace, policy)
+		s.restoreWaitingState(e, namespace, hasWork)
 		s.entries[namespace.Name] = e
-		s.changed.Broadcast()
 	}
-	if e.policy == Always && policy == OnRequest {
-		e.stayAwake(min(linger, s.options.Limits.SleepAfter.Duration))
+	if e.hasWork && !hasWork {
+		e.awakeUntil = time.Now().Add(linger)
 	}
-	e.namespace, e.policy = namespace, policy
+	e.namespace, e.hasWork = namespace, hasWork
 	s.reconcile(e)
 }
 
@@ -138,7 +112,6 @@ func (s *Supervisor) Stop(namespace string) {
 		return
 	}
 	e.disallowed = true
-	s.changed.Broadcast()
 	s.reconcile(e)
 	if e.runner != nil {
 		done := e.runner.done
@@ -149,92 +122,6 @@ func (s *Supervisor) Stop(namespace string) {
 	if s.entries[namespace] == e {
 		delete(s.entries, namespace)
 	}
-}
-
-// StopAll is Stop for every namespace.
-func (s *Supervisor) StopAll() {
-	s.mu.Lock()
-	namespaces := slices.Collect(maps.Keys(s.entries))
-	s.mu.Unlock()
-	var stopping sync.WaitGroup
-	for _, namespace := range namespaces {
-		stopping.Go(func() { s.Stop(namespace) })
-	}
-	stopping.Wait()
-}
-
-// TryAcquire is Acquire for a shard that is serving now.
-func (s *Supervisor) TryAcquire(namespace string) (*Instance, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e := s.entries[namespace]
-	if e == nil || e.serving == nil {
-		return nil, false
-	}
-	e.requests++
-	return e.serving, true
-}
-
-// Acquire wakes the namespace's shard and waits until it is allowed and ready. The shard does not
-// sleep before Release. A namespace that is refused for memory gets its error at once.
-func (s *Supervisor) Acquire(ctx context.Context, namespace string) (*Instance, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for {
-		failure := fmt.Errorf("namespace %s is not provisioned", namespace)
-		if e := s.entries[namespace]; e != nil && !e.disallowed {
-			// Count the request while it waits, so that the shard is not put to sleep.
-			e.requests++
-			s.reconcile(e)
-			for e.serving == nil && !e.disallowed && !IsRefusedForMemory(e.failure) && ctx.Err() == nil {
-				s.awaitChange(ctx)
-			}
-			if e.serving != nil {
-				return e.serving, nil
-			}
-			s.endRequest(e)
-			if IsRefusedForMemory(e.failure) {
-				return nil, e.failure
-			}
-			if !e.disallowed {
-				failure = cmp.Or(e.failure, fmt.Errorf("the %s shard of namespace %s is still starting", s.options.Component.Name, namespace))
-			}
-		}
-		if ctx.Err() != nil {
-			return nil, errors.Join(failure, context.Cause(ctx))
-		}
-		if e := s.entries[namespace]; e == nil || e.disallowed {
-			s.awaitChange(ctx)
-		}
-	}
-}
-
-// IsRefusedForMemory reports whether a shard is kept from running by the memory budget or its cap.
-func IsRefusedForMemory(failure error) bool {
-	reason := report.ReasonOf(failure, "")
-	return reason == reasons.MemoryBudgetExhausted || reason == reasons.ShardOverMemoryCap
-}
-
-// awaitChange releases the lock while it waits.
-func (s *Supervisor) awaitChange(ctx context.Context) {
-	changed := s.changed.Next()
-	s.mu.Unlock()
-	defer s.mu.Lock()
-	select {
-	case <-changed:
-	case <-ctx.Done():
-	}
-}
-
-func (s *Supervisor) release(e *entry) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.endRequest(e)
-}
-
-func (s *Supervisor) endRequest(e *entry) {
-	e.requests--
-	e.stayAwake(s.options.Limits.SleepAfter.Duration)
 }
 
 // Failure is the report.Problem that keeps a wanted shard from serving, or nil.
@@ -288,7 +175,7 @@ func (s *Supervisor) Run(ctx context.Context) {
 
 // reconcile starts or stops one entry's shard as needed. The caller holds the lock.
 func (s *Supervisor) reconcile(e *entry) {
-	wanted := !s.closed && !e.disallowed && (e.policy == Always || e.requests > 0 || time.Now().Before(e.awakeUntil))
+	wanted := !s.closed && !e.disallowed && (e.hasWork || time.Now().Before(e.awakeUntil))
 	switch {
 	case wanted && e.runner == nil:
 		s.active[e] = struct{}{}
@@ -307,17 +194,9 @@ func (s *Supervisor) setFailure(e *entry, failure error) {
 		return
 	}
 	e.failure = failure
-	s.changed.Broadcast()
 	s.options.Changed(e.namespace.Name)
 }
 
-func (e *entry) stayAwake(d time.Duration) {
-	if until := time.Now().Add(d); until.After(e.awakeUntil) {
-		e.awakeUntil = until
-	}
-}
-
-// stop stops the shard's process. A request that arrives now waits for the next process.
 func (e *entry) stop() {
 	e.serving = nil
 	e.runner.stopping = true

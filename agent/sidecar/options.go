@@ -40,9 +40,9 @@ type Options struct {
 	Serving  fission.Serving
 	// Unsupported says why Serving is NotServed, and how to fix that.
 	Unsupported string
-	// IsShardPod is set in a pod that only runs executor shards, and has no Fission container.
-	IsShardPod bool
-	Config     *rest.Config
+	// IsStandby is set in a pod that competes for the executor's Lease, and has no Fission container.
+	IsStandby bool
+	Config    *rest.Config
 	// Dir is where the sidecar may write.
 	Dir string
 	// MemoryLimit is that of the sidecar's container, or zero if it is not known.

@@ -18,7 +18,6 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	base, endBase := context.WithCancel(context.WithoutCancel(ctx))
 	defer endBase()
 	background, base := errgroup.WithContext(base)
-	s.role = role
 	for _, task := range s.Tasks.tasks {
 		background.Go(func() error { return task(base) })
 	}
@@ -34,7 +33,7 @@ func (s *Sidecar) Run(ctx context.Context, role Role) error {
 	if s.shards != nil {
 		stopShards = start(base, s.shards.Run)
 	}
-	stopWorkers := start(base, s.reconcile)
+	stopWorkers := start(base, func(ctx context.Context) { s.reconcile(ctx, role.Reconcile) })
 
 	select {
 	case <-ctx.Done():
@@ -64,15 +63,12 @@ func start(ctx context.Context, work func(context.Context)) (stop func()) {
 	}
 }
 
-func (s *Sidecar) reconcile(ctx context.Context) {
+func (s *Sidecar) reconcile(ctx context.Context, handle queue.Handler) {
 	s.Tasks.awaitActive(ctx)
 	began := time.Now()
 	if s.namespaceWatch.AwaitSync(ctx) && mirror.AwaitSync(ctx, s.Tasks.mirrors...) {
 		s.Tasks.synced.Store(true)
 		s.Tasks.changed.Broadcast()
-		if s.role.Room != nil {
-			s.Lease.RenewSoon()
-		}
 		slog.Info("caches are synced", "took", time.Since(began).String())
 	}
 	s.Queue.Run(ctx, s.Live.Get().Workers, func(ctx context.Context, item queue.Item) error {
@@ -81,6 +77,6 @@ func (s *Sidecar) reconcile(ctx context.Context) {
 				s.Queue.AddAfter(item.Name, time.Until(ends))
 			}
 		}
-		return s.role.Reconcile(ctx, item)
+		return handle(ctx, item)
 	})
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // StartShards is how a role gets its Supervisor, and the Filter through which its shards reach the API server. The
-// role provides its component's own options: PortFlag, HealthPath, and a Prepare that opens a session on the Filter.
+// role provides a Prepare that opens a session on the Filter.
 type StartShards func(shard.Options) (*shard.Supervisor, *apifilter.Filter, error)
 
 // StartShards may be called once, before Run.

@@ -4,13 +4,10 @@ package sidecar
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -46,10 +43,8 @@ type Role struct {
 	Metrics prometheus.Gatherer
 	// Calls counts each namespace's calls.
 	Calls func() map[string]usage.Calls
-	// Room returns the free shard capacity that is published with each renewal of the Lease.
-	Room func() *heartbeat.Room
-	// ShardPodMetrics maps each shard pod's name to its metrics address.
-	ShardPodMetrics func() map[string]string
+	// StandbyMetrics maps each standby's name to its metrics address.
+	StandbyMetrics func() map[string]string
 }
 
 // Sidecar holds the parts that roles depend on. None of them changes after New.
@@ -68,7 +63,6 @@ type Sidecar struct {
 	Install        fission.Install
 	Tasks          *Tasks
 
-	role           Role
 	shards         *shard.Supervisor
 	namespaceWatch mirror.Source
 	faults         atomic.Pointer[[]string]
@@ -87,16 +81,10 @@ func New(ctx context.Context, options Options) (*Sidecar, error) {
 	s.Namespaces.OnChange(s.Queue.Add)
 
 	exclusive := s.Component != fission.Router
-	leaseOptions := lease.Options{
+	s.Lease = lease.New(lease.Options{
 		Client: unfenced, Namespace: s.Pod.Namespace, Name: heartbeat.LeaseName(s.Component), Pod: s.Pod.Name,
 		Exclusive: exclusive, Beat: s.beat, Changed: s.Namespaces.Resync,
-	}
-	if s.IsShardPod {
-		leaseOptions.Name = s.Pod.Name
-		leaseOptions.Owner = &metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: s.Pod.Name, UID: types.UID(s.Pod.UID)}
-		leaseOptions.Ended = func() { s.shards.StopAll() }
-	}
-	s.Lease = lease.New(leaseOptions)
+	})
 	if exclusive {
 		s.Config = rest.CopyConfig(s.Config)
 		s.Config.Wrap(s.Lease.Fence)
@@ -121,61 +109,20 @@ func (s *Sidecar) followSettings() {
 	s.Tasks.Watch(s.Live.Watch(s.Client, s.Pod.Namespace))
 }
 
-func (s *Sidecar) followInstall() {
-	env := fission.Getenv(s.Fission.Getenv)
-	static := env.StaticNamespaces()
-	if s.IsShardPod {
-		static = nil
-	}
-	s.Namespaces.SetStatic(static, env.WorkloadNamespaces())
-	if s.Component == fission.Router || !s.Component.ServesNamespaces {
-		return // A router's sidecar follows only the static list of the Fission container in its own pod.
-	}
-	var installed []fission.Component
-	s.Install = fission.NewInstall(s.Client, s.Pod.Namespace)
-	s.Install.OnNamespaceChange(func(string) {
-		// When a namespace returns to the static list, its shard must stop before the next pod's Fission container starts.
-		var nextStatic []string
-		if next := s.Install.Env(s.Component); next != nil {
-			nextStatic = next.StaticNamespaces()
-		}
-		s.Namespaces.SetStatic(slices.Concat(static, nextStatic), env.WorkloadNamespaces())
-		if now := s.Install.Components(); !slices.Equal(now, installed) {
-			installed = now
-			s.Namespaces.Resync()
-		}
-	})
-	s.Tasks.Watch(s.Install)
-}
-
-// Name is used in Events and spans, and as the field manager. All shard pods share a name of their own.
-func (s *Sidecar) Name() string {
-	if s.IsShardPod {
-		return names.ShardPods
-	}
-	return names.Sidecar(s.Component.Name)
-}
+// Name is used in Events and spans, and as the field manager.
+func (s *Sidecar) Name() string { return names.Sidecar(s.Component.Name) }
 
 // Conditions returns the writer of this sidecar's conditions.
 func (s *Sidecar) Conditions() lifecycle.Writer {
-	// Package placement writes ExecutorPod, with a precondition.
-	owns := slices.DeleteFunc(condition.WrittenBy(s.Component), func(kind corev1.NamespaceConditionType) bool { return kind == condition.ExecutorPod })
-	if s.IsShardPod {
-		owns = []corev1.NamespaceConditionType{condition.Shard(s.Component)}
-	}
-	return lifecycle.Writer{Namespaces: s.Client.CoreV1().Namespaces(), Manager: s.Name(), Owns: owns, Wrote: s.Namespaces.Wrote}
+	return lifecycle.Writer{Namespaces: s.Client.CoreV1().Namespaces(), Manager: s.Name(), Owns: condition.WrittenBy(s.Component), Wrote: s.Namespaces.Wrote}
 }
 
 // SetFaults sets the problems that keep this sidecar from working. The next Lease renewal publishes them.
 func (s *Sidecar) SetFaults(faults []string) { s.faults.Store(&faults) }
 
 func (s *Sidecar) beat() heartbeat.Beat {
-	beat := heartbeat.Beat{
+	return heartbeat.Beat{
 		PodUID: s.Pod.UID, PodIP: s.Pod.IP, Version: version.Version, Contract: contract.Digest(),
 		FissionVersion: s.Fission.Version, Serving: s.Serving, Fenced: true, Faults: *s.faults.Load(),
 	}
-	if s.role.Room != nil {
-		beat.Places, beat.Room = !s.IsShardPod, s.role.Room()
-	}
-	return beat
 }

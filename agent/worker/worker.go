@@ -169,10 +169,8 @@ func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 
 func (r *role) apply(namespace *corev1.Namespace, next decision) {
 	switch next {
-	case run:
-		r.shards.Allow(namespace, shard.Always)
-	case sleep:
-		r.shards.Allow(namespace, shard.OnRequest)
+	case run, sleep:
+		r.shards.Allow(namespace, next == run)
 	case stop:
 		r.shards.Stop(namespace.Name)
 	case finish:

@@ -45,22 +45,17 @@ offboarding:
   pausePercent: 50
 
 shards:
-  # Memory for all shards (per-namespace Fission processes) of one sidecar. When it is used up, further namespaces wait,
+  # Memory for all shards (per-namespace Fission processes for builds, triggers and canaries) of one sidecar. When it is used up, further namespaces wait,
   # and their conditions say why. A value above 2816Mi raises the default memory limit, which replaces pods.
   memoryBudget: 2Gi
   # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
-  # Idle time after which a shard with no pods to manage is stopped. A request starts it again.
-  sleepAfter: 10m
 
-shardPods:
-  # Number of pods that only run executor shards, each with its own shards.memoryBudget. With 0, the executor's sidecar runs all shards.
+standbys:
+  # Number of pods that wait for the executor's Lease, so that cold starts go on within seconds when the executor's pod or node is lost.
   replicas: 0
-  # Their resources, merged into sidecar.resources. Request what you expect a pod's shards to use. Changing this or a value below replaces these pods.
-  resources:
-    requests:
-      cpu: 300m
-      memory: 2Gi
+  # Their resources, merged into those of the executor's sidecar. Changing this or a value below replaces these pods.
+  resources: {}
   # Their node selector. Empty means the executor's.
   nodeSelector: {}
   # Their tolerations, in addition to the executor's.

@@ -34,8 +34,6 @@ var benchmarks = []struct {
 	{name: "restart", measure: restart},
 	{name: "memory", measure: memory},
 	{name: "large-objects", measure: largeObjects},
-	{name: "idle-shards", measure: idleShards},
-	{name: "shard-pods", measure: shardPods},
 	{name: "faults", measure: faultMatrix},
 	{name: "scale", measure: scaleTo(100, 300, 1000)},
 	{name: "scale-10000", measure: scaleTo(100, 300, 1000, 3000, 10000), optIn: true},

@@ -20,8 +20,8 @@ import (
 func TestVersionUpgradeTo127(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	persistent := lab.ArchiveVolume(t, corev1.ReadWriteOnce)
-	const shardPod = "shardPods: {replicas: 1}"
-	lab.Upgrade(t, lab.Install{FissionValues: persistent, Values: shardPod})
+	const standby = "standbys: {replicas: 1}"
+	lab.Upgrade(t, lab.Install{FissionValues: persistent, Values: standby})
 	ns := lab.Managed(t)
 	archives := cli.ForArchives(t, ns)
 	large, archive := archives.CreateLargeFunction()
@@ -37,13 +37,12 @@ func TestVersionUpgradeTo127(t *testing.T) {
 	// Calls that go on reach the new executor before it has heard of the tenant.
 	const interval = 200 * time.Millisecond
 	calls, staticCalls := lab.Concurrent(t, pooled.Path, pooled.Code, interval), lab.Concurrent(t, static.Path, static.Code, interval)
-	require.NotEmpty(t, ns.ShardPod())
-	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent, Values: shardPod})
+	require.NotEmpty(t, lab.Standbys(t))
+	lab.Upgrade(t, lab.Install{Fission: "1.27", FissionValues: persistent, Values: standby})
 
 	ns.WaitEvent("TenantCreated", ns.Name)
 	ns.WaitReady()
-	assert.Empty(t, ns.ShardPod())
-	assert.Empty(t, lab.ShardPods(t))
+	assert.Empty(t, lab.Standbys(t))
 	lab.WaitServed(t, pooled.Path, pooled.Code)
 	lab.WaitServed(t, deployed.Path, deployed.Code)
 	lab.WaitServed(t, static.Path, static.Code)

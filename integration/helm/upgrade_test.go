@@ -205,7 +205,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 
 	t.Run("an uninstall leaves stock Fission, whose pruner cannot come back while a tenant has an archive", func(t *testing.T) {
 		cli.ForArchives(t, lab.Managed(t)).CreateLargeFunction()
-		install.Values += "\nshardPods: {replicas: 1}"
+		install.Values += "\nstandbys: {replicas: 1}"
 		lab.Upgrade(t, install)
 		install.NoNswatcher = true
 		failsNoCall(t, func() { lab.Upgrade(t, install) }, static)

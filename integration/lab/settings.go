@@ -41,7 +41,7 @@ func settingsAreInForce(namespace string, pods []corev1.Pod) error {
 // It passes a pod with no sidecar or injector in it, and one of the release, which has no such endpoint.
 func HasSettings(pod *corev1.Pod, document string) error {
 	hasSidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == Sidecar })
-	if !hasSidecar && pod.Spec.ServiceAccountName != "nswatcher-injector" && pod.Labels["app.kubernetes.io/component"] != "shards" {
+	if !hasSidecar && pod.Spec.ServiceAccountName != "nswatcher-injector" && pod.Labels["app.kubernetes.io/component"] != "standby" {
 		return nil
 	}
 	if pod.Status.PodIP == "" {

@@ -81,7 +81,7 @@ func settled(namespace string) error {
 			return fmt.Errorf("%s is rolling out", w.name)
 		}
 	}
-	if err := shardPodsAreAsWanted(namespace, workloads, pods.Items); err != nil {
+	if err := standbysAreAsWanted(namespace, workloads, pods.Items); err != nil {
 		return err
 	}
 	// This comes first, because the injector's settings decide what a new pod would be.

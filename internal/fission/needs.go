@@ -89,21 +89,3 @@ type needWatch[Spec any] struct {
 }
 
 func (w needWatch[Spec]) Needs(namespace string) []Need { return w.kindRule.needsOf(w.In(namespace)) }
-
-// PackageWatch is the NeedWatch of Packages, which also finds them by name. A second watch would read all tenants' code again.
-type PackageWatch struct{ needWatch[packageSpec] }
-
-// WatchPackages follows Packages in all namespaces.
-func WatchPackages(config *rest.Config) (PackageWatch, error) {
-	packages, err := PackageNeeds.Watch(config)
-	if err != nil {
-		return PackageWatch{}, err
-	}
-	return PackageWatch{packages.(needWatch[packageSpec])}, nil
-}
-
-// Has reports whether the Package exists.
-func (w PackageWatch) Has(reference Reference) bool {
-	_, found := w.Get(reference.Namespace, reference.Name)
-	return found
-}

@@ -29,6 +29,7 @@ type packageSpec struct {
 	Environment struct {
 		Namespace string `json:"namespace"`
 	} `json:"environment"`
+	Deployment archiveDigest `json:"deployment"`
 }
 
 type watchSpec struct {

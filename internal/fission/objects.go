@@ -100,35 +100,3 @@ type IngressConfig struct {
 	TLS         string            `json:"tls"`
 	Annotations map[string]string `json:"annotations"`
 }
-
-// FunctionSpec holds the fields that decide whether a function can run, and whether it needs pods before it is called.
-type FunctionSpec struct {
-	Environment Reference `json:"environment"`
-	Package     struct {
-		Reference Reference `json:"packageref"`
-	} `json:"package"`
-	Invoke struct {
-		Execution struct {
-			ExecutorType string `json:"ExecutorType"`
-			MinScale     int    `json:"MinScale"`
-		} `json:"ExecutionStrategy"`
-	} `json:"InvokeStrategy"`
-}
-
-// KeepsPods reports whether the function has pods while nobody calls it.
-func (f FunctionSpec) KeepsPods() bool {
-	execution := f.Invoke.Execution
-	return execution.MinScale > 0 && (execution.ExecutorType == "newdeploy" || execution.ExecutorType == "container")
-}
-
-// EnvironmentSpec holds the fields that decide whether an environment needs pods.
-type EnvironmentSpec struct {
-	Version  int `json:"version"`
-	PoolSize int `json:"poolsize"`
-	Builder  struct {
-		Image string `json:"image"`
-	} `json:"builder"`
-}
-
-// KeepsPool reports whether the executor keeps warm pods. Below version 3 it ignores the pool size.
-func (e EnvironmentSpec) KeepsPool() bool { return e.Version < 3 || e.PoolSize > 0 }

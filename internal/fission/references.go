@@ -21,11 +21,11 @@ type Inventory struct {
 type Pools int
 
 const (
-	// OwnPools is for a namespace that a shard serves. A shard sees no other namespace.
+	// OwnPools is for a namespace that nswatcher's executor serves.
 	OwnPools Pools = iota
-	// OwnPoolsOnceMigrated is for a static namespace that a shard will serve later.
+	// OwnPoolsOnceMigrated is for a static namespace that it will serve later.
 	OwnPoolsOnceMigrated
-	// SharedPools is for an install without shards, in which one executor serves all namespaces.
+	// SharedPools is for an install in which Fission's own executor serves all namespaces.
 	SharedPools
 )
 
@@ -33,7 +33,10 @@ const (
 // It is empty if there is none.
 func WhyCannotRun(function *Function, inventory Inventory, pools Pools) string {
 	spec := function.Spec
-	if spec.Invoke.Execution.ExecutorType == "container" {
+	if spec.Unreadable != "" {
+		return fmt.Sprintf("Function %s cannot run: %s.", function.Name, spec.Unreadable)
+	}
+	if spec.Invoke.Execution.ExecutorType == ContainerExecutor {
 		return "" // It runs its own image, and Fission reads neither reference.
 	}
 	environment := whyMissing(function, Environments.Name, "spec.environment", spec.Environment, inventory.HasEnvironment)
@@ -45,7 +48,7 @@ func WhyCannotRun(function *Function, inventory Inventory, pools Pools) string {
 			environment = fmt.Sprintf("Function %s will stop running when its namespace leaves Fission's own list: %s", function.Name, foreignPool(function))
 		}
 	}
-	code := whyMissing(function, PackageNames.Name, "spec.package.packageref", spec.Package.Reference, inventory.HasPackage)
+	code := whyMissing(function, PackageNames.Name, "spec.package.packageref", spec.Package.Reference.Reference, inventory.HasPackage)
 	return strings.TrimSpace(environment + " " + code)
 }
 

@@ -2,10 +2,12 @@ package injection
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/api/slots"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/settings"
 )
@@ -13,7 +15,8 @@ import (
 const (
 	tokenPath = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // A path, not a credential.
 	// noTokenVolume is empty. Kubernetes gives no token to a container that has another volume at tokenPath.
-	noTokenVolume = names.Product + "-no-token"
+	noTokenVolume     = names.Product + "-no-token"
+	routerTokenVolume = names.Product + "-token"
 )
 
 var filterKubeconfig = corev1.EnvVar{Name: "KUBECONFIG", Value: names.SharedKubeconfig}
@@ -33,6 +36,23 @@ func restoreToken(container, sidecar *corev1.Container) {
 }
 
 func isTokenMount(m corev1.VolumeMount) bool { return m.MountPath == tokenPath }
+
+// addRouterToken gives the router's sidecar a token that only the executor accepts.
+func addRouterToken(pod *corev1.Pod) {
+	folder, file, _ := strings.Cut(names.RouterToken[1:], "/")
+	sidecar := SidecarOf(pod)
+	sidecar.VolumeMounts = append(sidecar.VolumeMounts, corev1.VolumeMount{Name: routerTokenVolume, MountPath: "/" + folder, ReadOnly: true})
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: routerTokenVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+		Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: slots.Audience, Path: file}}},
+	}}})
+}
+
+// CallsExecutorShards is true for a router of an earlier release, which the executor of this one cannot serve.
+func CallsExecutorShards(pod *corev1.Pod) bool {
+	sidecar := SidecarOf(pod)
+	return sidecar != nil && slices.Contains(sidecar.Args, frontRoutesFlag) &&
+		!slices.ContainsFunc(sidecar.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == routerTokenVolume })
+}
 
 // filtersAPI is true for the components of Fission 1.27 that never stop serving a namespace by themselves.
 func (c Config) filtersAPI(component fission.Component, container *corev1.Container) bool {

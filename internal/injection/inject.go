@@ -77,6 +77,9 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	if slices.Contains(flags, frontArchivesFlag) {
 		hideToken(pod, container)
 	}
+	if slices.Contains(flags, frontRoutesFlag) {
+		addRouterToken(pod)
+	}
 	if slices.Contains(flags, frontAPIFlag) {
 		routeThroughFilter(container, SidecarOf(pod))
 	}
@@ -144,7 +147,9 @@ func strip(pod *corev1.Pod, container *corev1.Container) {
 	restoreContainer(container, sidecar)
 	container.Ports = slices.DeleteFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
 	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == sharedVolume || v.Name == noTokenVolume })
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Name == sharedVolume || v.Name == noTokenVolume || v.Name == routerTokenVolume
+	})
 	delete(pod.Annotations, fingerprintAnnotation)
 	delete(pod.Annotations, shapeAnnotation)
 	markVolumeDisposable(pod, false)

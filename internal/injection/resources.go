@@ -52,7 +52,7 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 	}
 	switch component {
 	case fission.Executor:
-		return of("50m", "256Mi", withShards)
+		return of("50m", "128Mi", resource.MustParse("1Gi"))
 	case fission.Router:
 		return of("50m", "96Mi", resource.MustParse("1Gi"))
 	case fission.Storage:
@@ -64,7 +64,7 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 
 // validateResources rejects values that would make the API server reject every new Fission pod.
 func (c Config) validateResources() error {
-	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources, "shardPods.resources": c.Settings.ShardPods.Resources}
+	layers := map[string]corev1.ResourceRequirements{"sidecar.resources": c.Resources, "standbys.resources": c.Settings.Standbys.Resources}
 	for name, resources := range c.ComponentResources {
 		if _, known := fission.ComponentNamed(name); !known {
 			return fmt.Errorf("sidecar.componentResources names %q, which is not a Fission component: use a name such as executor or router", name)

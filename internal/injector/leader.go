@@ -71,7 +71,7 @@ func (i *injector) newLeader(pods *mirror.Mirror[*corev1.Pod], reporter report.R
 			FissionNamespace: i.namespace, Client: i.client, Metadata: i.metadata, Live: i.live, Namespaces: l.namespaces, Pods: pods,
 			Reporter: reporter, IsLeader: isLeader,
 		},
-		&shardPodKeeper{injector: i, isLeader: isLeader},
+		&standbyKeeper{injector: i, isLeader: isLeader},
 	}
 	for _, c := range l.controllers {
 		c.Register()

@@ -47,7 +47,11 @@ func (r roller) sync(ctx context.Context) error {
 	if err := releasePrunerSetting(ctx, r.client, workloads); err != nil {
 		return err
 	}
-	workloads = slices.DeleteFunc(workloads, func(w *workload) bool { return !r.outdated(w) })
+	// New routers hold their calls until a new executor is there, but old routers would fail theirs.
+	hasOldRouters := slices.ContainsFunc(workloads, func(w *workload) bool {
+		return slices.ContainsFunc(w.pods, func(pod *corev1.Pod) bool { return injection.CallsExecutorShards(pod) && !isOverdue(pod) })
+	})
+	workloads = slices.DeleteFunc(workloads, func(w *workload) bool { return !r.outdated(w) || (w.component == fission.Executor && hasOldRouters) })
 	if workloads = r.spareArchives(ctx, workloads); len(workloads) == 0 {
 		return nil
 	}
@@ -117,8 +121,7 @@ func (r roller) installID(ctx context.Context) (string, error) {
 	serving := false
 	for i := range replicas.Items {
 		replica := &replicas.Items[i]
-		// DeletionTimestamp is the end of the grace period. A pod that is past it is on a lost node, so it is ignored.
-		if fission.HasEnded(replica) || replica.DeletionTimestamp != nil && replica.DeletionTimestamp.Time.Before(time.Now()) {
+		if fission.HasEnded(replica) || isOverdue(replica) {
 			continue
 		}
 		if !r.sameConfig(replica) {
@@ -140,4 +143,9 @@ func (r roller) sameConfig(replica *corev1.Pod) bool {
 	return slices.ContainsFunc(replica.Spec.Containers, func(c corev1.Container) bool {
 		return fission.ContainerEnv(&c)(configEnv) == r.document
 	})
+}
+
+// isOverdue is true for a pod that has outlasted its grace period, and so is on a lost node.
+func isOverdue(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(time.Now())
 }

@@ -83,7 +83,7 @@ func (t fencedTransport) RoundTrip(request *http.Request) (*http.Response, error
 }
 
 func (l *Lease) awaitRenewal(ctx context.Context) (open context.Context, ok bool) {
-	l.renewed.AwaitFor(ctx, renewalWait, func() bool {
+	l.updated.AwaitFor(ctx, renewalWait, func() bool {
 		open, ok = l.fence.period()
 		return ok || !l.IsLeader()
 	})

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// A candidate for an exclusive Lease waits only while a pod is replaced, and calls may be waiting for it.
-	successorPoll = 250 * time.Millisecond
-	// Standby router replicas wait indefinitely, so they poll less often.
+	// A new candidate for an exclusive Lease usually replaces its holder, and calls may be waiting for it.
+	successorPoll, successorPeriod = 250 * time.Millisecond, time.Minute
+	// Other candidates wait indefinitely, so they poll less often.
 	standbyPoll = time.Second
 	// requestTimeout applies to each request alone, so that a slow API server still completes a takeover.
 	requestTimeout = 10 * time.Second
@@ -45,10 +45,6 @@ type Options struct {
 	Beat func() heartbeat.Beat
 	// Changed is called when IsLeader changes.
 	Changed func()
-	// Owner, if set, becomes the Lease's owner reference, so that the Lease is garbage-collected with it.
-	Owner *metav1.OwnerReference
-	// Ended, if set, is called when this pod stops being the holder. It does not take the Lease again until Ended returns.
-	Ended func()
 }
 
 // Lease is one candidate's view of the Lease object.
@@ -61,21 +57,18 @@ type Lease struct {
 	// hasOtherHolder is true if the Lease was another pod's when it was last read.
 	hasOtherHolder bool
 	fence          fence
-	renewed        notify.Signal
-	renewNow       chan struct{}
+	updated        notify.Signal
 
 	mu       sync.Mutex
 	isLeader bool
 	term     heartbeat.Term
-	lastBeat heartbeat.Beat
-	failedAt time.Time
 }
 
 // New creates a candidate. Call Run to take part in the election.
 func New(options Options) *Lease {
 	return &Lease{
 		options: options, leases: options.Client.CoordinationV1().Leases(options.Namespace),
-		observer: Observer{since: time.Now()}, failedAt: time.Now(), renewNow: make(chan struct{}, 1),
+		observer: Observer{since: time.Now()},
 	}
 }
 
@@ -93,31 +86,22 @@ func (l *Lease) Term() heartbeat.Term {
 	return l.term
 }
 
-// LastBeat is what this sidecar has last published.
-func (l *Lease) LastBeat() heartbeat.Beat {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.lastBeat
-}
-
-// SteadySince is the time since which every request for the Lease has been answered.
-func (l *Lease) SteadySince() time.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.failedAt
-}
-
-// RenewSoon publishes a new Beat without waiting for the next regular renewal.
-func (l *Lease) RenewSoon() {
-	select {
-	case l.renewNow <- struct{}{}:
-	default:
+// WhileLeader calls work for each period in which this sidecar is the holder, until ctx ends. work's context ends with the period.
+func (l *Lease) WhileLeader(ctx context.Context, work func(context.Context)) {
+	for ctx.Err() == nil && l.updated.Await(ctx, l.IsLeader) {
+		term := l.Term()
+		leading, end := context.WithCancel(ctx)
+		var working sync.WaitGroup
+		working.Go(func() { work(leading) })
+		l.updated.Await(ctx, func() bool { return !l.IsLeader() || l.Term() != term })
+		end()
+		working.Wait()
 	}
 }
 
 // Run acquires and renews the Lease until ctx ends, and then releases it.
 func (l *Lease) Run(ctx context.Context) {
-	failing := false
+	failing, started := false, time.Now()
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := l.acquireOrRenew(ctx)
@@ -130,17 +114,13 @@ func (l *Lease) Run(ctx context.Context) {
 		switch {
 		case failing:
 			l.observer.Restart(time.Now())
-			l.mu.Lock()
-			l.failedAt = time.Now()
-			l.mu.Unlock()
 		case l.IsLeader():
 			pause = heartbeat.Interval - time.Since(began)
-		case l.options.Exclusive:
+		case l.options.Exclusive && time.Since(started) < successorPeriod:
 			pause = successorPoll
 		}
 		select {
 		case <-time.After(pause):
-		case <-l.renewNow:
 		case <-ctx.Done():
 		}
 	}
@@ -161,9 +141,6 @@ func (l *Lease) acquireOrRenew(ctx context.Context) error {
 	case apierrors.IsNotFound(err):
 		if l.options.Exclusive && l.hasOtherHolder && l.observer.Silence() < heartbeat.Lapse {
 			return nil // Someone deleted it. Its holder is still running, and will recreate it.
-		}
-		if l.options.Ended != nil {
-			l.set(false)
 		}
 		return l.claim(ctx, nil)
 	case err != nil:
@@ -192,9 +169,6 @@ func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 	sent := time.Now()
 	if current == nil {
 		current = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.options.Name, Labels: map[string]string{names.ManagedByLabel: names.Product}}}
-		if l.options.Owner != nil {
-			current.OwnerReferences = []metav1.OwnerReference{*l.options.Owner}
-		}
 	}
 	// An update creates a Lease that is missing. Unlike a plain create, RBAC can limit it to a name.
 	current, err = l.leases.Update(ctx, l.withRenewal(current.DeepCopy()), metav1.UpdateOptions{})
@@ -204,7 +178,6 @@ func (l *Lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 	l.written, l.hasOtherHolder = current, false
 	l.fence.openUntil(sent.Add(heartbeat.FenceAfter))
 	l.set(true)
-	l.renewed.Broadcast()
 	return nil
 }
 
@@ -248,12 +221,10 @@ func (l *Lease) set(isLeader bool) {
 	changed := l.isLeader != isLeader
 	l.isLeader = isLeader
 	if isLeader {
-		l.term, l.lastBeat = heartbeat.TermOf(l.written), heartbeat.Read(l.written)
+		l.term = heartbeat.TermOf(l.written)
 	}
 	l.mu.Unlock()
-	if changed && !isLeader && l.options.Ended != nil {
-		l.options.Ended()
-	}
+	l.updated.Broadcast()
 	if changed {
 		slog.Info("the Lease holder changed", "lease", l.options.Name, "isLeader", isLeader)
 		l.options.Changed()

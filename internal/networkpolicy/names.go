@@ -19,8 +19,8 @@ const (
 	// Functions and Builders are in a tenant's namespace.
 	Functions = names.Product + "-functions"
 	Builders  = names.Product + "-builders"
-	// ShardPods stays when they are scaled to zero, since they may still be draining.
-	ShardPods = names.Product + "-ingress-shards"
+	// Standbys has the name under which earlier releases stored it.
+	Standbys = names.Product + "-ingress-shards"
 	// Injector lets the API server reach the webhook when another policy isolates its pods.
 	Injector = names.Product + "-ingress-injector"
 )
@@ -33,6 +33,6 @@ func NameOf(c fission.Component) string { return names.Product + "-ingress-" + c
 
 // IsOurs reports whether a policy has one of the names that the injector writes.
 func IsOurs(policy *networkingv1.NetworkPolicy) bool {
-	return policy.Name == Functions || policy.Name == Builders || policy.Name == ShardPods || policy.Name == Injector ||
+	return policy.Name == Functions || policy.Name == Builders || policy.Name == Standbys || policy.Name == Injector ||
 		slices.ContainsFunc(Guarded, func(c fission.Component) bool { return policy.Name == NameOf(c) })
 }

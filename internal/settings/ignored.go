@@ -11,8 +11,7 @@ func (s Settings) OnlyForShards() []string {
 	isSet := map[string]bool{
 		"shards.memoryBudget":   !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
 		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
-		"shards.sleepAfter":     s.Shards.SleepAfter != defaults.Shards.SleepAfter,
-		"shardPods.replicas":    s.ShardPods.Replicas != defaults.ShardPods.Replicas,
+		"standbys.replicas":     s.Standbys.Replicas != defaults.Standbys.Replicas,
 		"routes.maxTriggers":    s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
 		"routes.maxInFlight":    s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
 		"routes.maxConnections": s.Routes.MaxConnections != defaults.Routes.MaxConnections,

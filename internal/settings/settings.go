@@ -46,12 +46,14 @@ type Settings struct {
 	Accounts      Accounts      `json:"accounts"`
 	Offboarding   Offboarding   `json:"offboarding"`
 	Shards        Shards        `json:"shards"`
-	ShardPods     ShardPods     `json:"shardPods"`
+	Standbys      Standbys      `json:"standbys"`
 	Routes        Routes        `json:"routes"`
 	Pruner        Pruner        `json:"pruner"`
 	Isolation     Isolation     `json:"isolation"`
 	Isolate       Isolate       `json:"isolate"`
 	NetworkPolicy NetworkPolicy `json:"networkPolicy"`
+	// ShardPods is ignored. Settings that earlier releases have stored contain it.
+	ShardPods *Standbys `json:"shardPods,omitempty"`
 	// Telemetry holds OTEL_* variables that apply only to nswatcher. They override Fission's.
 	Telemetry map[string]string `json:"telemetry,omitempty"`
 }
@@ -73,11 +75,12 @@ type Offboarding struct {
 type Shards struct {
 	MemoryBudget resource.Quantity `json:"memoryBudget"`
 	MemoryCap    resource.Quantity `json:"memoryCap"`
-	SleepAfter   metav1.Duration   `json:"sleepAfter"`
+	// SleepAfter is ignored. Settings that earlier releases have stored contain it.
+	SleepAfter string `json:"sleepAfter,omitempty"`
 }
 
-// ShardPods describes the pods that only run executor shards.
-type ShardPods struct {
+// Standbys describes the pods that wait for the executor's Lease with their caches loaded.
+type Standbys struct {
 	Replicas          int32                       `json:"replicas"`
 	Resources         corev1.ResourceRequirements `json:"resources"`
 	NodeSelector      map[string]string           `json:"nodeSelector,omitempty"`
@@ -108,7 +111,7 @@ type Pruner struct {
 	GracePeriod metav1.Duration `json:"gracePeriod"`
 }
 
-// NetworkPolicy governs the policies that keep other pods from the shards' ports.
+// NetworkPolicy governs the policies that keep other pods from the ports behind the sidecars.
 type NetworkPolicy struct {
 	Enabled bool `json:"enabled"`
 }
@@ -123,11 +126,7 @@ func Default() Settings {
 		Shards: Shards{
 			MemoryBudget: resource.MustParse("2Gi"),
 			MemoryCap:    resource.MustParse("128Mi"),
-			SleepAfter:   duration(10 * time.Minute),
 		},
-		ShardPods: ShardPods{Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("300m"), corev1.ResourceMemory: resource.MustParse("2Gi")},
-		}},
 		Routes: Routes{
 			MaxTriggers:    1000,
 			MaxInFlight:    4000,
@@ -180,8 +179,7 @@ func (s Settings) validate() error {
 	need(s.Offboarding.PausePercent >= 0 && s.Offboarding.PausePercent <= 100, "offboarding.pausePercent must be from 0 to 100")
 	need(s.Shards.MemoryCap.Sign() > 0, "shards.memoryCap must be above zero")
 	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
-	need(s.Shards.SleepAfter.Duration > 0, "shards.sleepAfter must be above zero")
-	need(s.ShardPods.Replicas >= 0, "shardPods.replicas must not be negative")
+	need(s.Standbys.Replicas >= 0, "standbys.replicas must not be negative")
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")
 	need(s.Routes.MaxConnections > 0, "routes.maxConnections must be at least 1")

@@ -6,46 +6,48 @@ import "nswatcher/internal/fission"
 // A shard uses its sidecar's ServiceAccount, so cluster-wide permissions are not repeated for the scope Tenant.
 var componentRules = map[fission.Component]Rules{
 	fission.Executor: {
-		watches("functions.fission.io environments.fission.io", "functions are not served"),
+		watches("functions.fission.io environments.fission.io", noFunctions),
 		{Scope: Cluster, Verbs: "list watch", Resources: "pods",
-			Reason: "see which namespaces run functions, and which pods cannot start", Symptom: "functions are not served"},
+			Reason: "follow function pods, and know which routers run", Symptom: noFunctions},
 		{Scope: Cluster, Verbs: "list watch", Resources: "deployments.apps",
-			Reason: "see which pods cannot be created, and which of Fission's components are installed", Symptom: "functions are not served"},
+			Reason: "follow pools and functions, and see which of Fission's components are installed", Symptom: noFunctions},
+		{Scope: Cluster, Verbs: "list watch", Resources: "services",
+			Reason: "repair and remove those of functions", Symptom: noFunctions},
+		{Scope: Cluster, Verbs: "list watch", Resources: "horizontalpodautoscalers.autoscaling",
+			Reason: "repair and remove those of functions", Symptom: noFunctions},
+		{Scope: Cluster, Verbs: "list watch", Resources: "packages.fission.io",
+			Reason: "replace a function's pods when its code changes, and bind the builder manager where it is needed", Symptom: noFunctions},
 		{Scope: Cluster, Verbs: "list watch",
-			Resources: "packages.fission.io timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io",
-			Reason:    "bind the other components in the namespaces that need them", Symptom: "builds, triggers or canaries wait for ever in a namespace that had none before"},
+			Resources: "timetriggers.fission.io kuberneteswatchtriggers.fission.io messagequeuetriggers.fission.io canaryconfigs.fission.io",
+			Reason:    "bind the other components in the namespaces that need them", Symptom: "triggers or canaries wait for ever in a namespace that had none before"},
+		{Scope: Cluster, Verbs: "create", Resources: "tokenreviews.authentication.k8s.io", Only: fission.ByShards,
+			Reason: "lend function pods only to routers", Symptom: "calls through a new router pod wait until their timeout"},
 		readsNamespaces,
-		{Scope: FissionNamespace, Verbs: "list watch", Resources: "leases.coordination.k8s.io",
-			Reason: "find the shard pods", Symptom: "a new executor pod onboards no namespace"},
 		{Scope: Tenant, Verbs: "get", Resources: "functions.fission.io environments.fission.io",
-			Reason: "start a function", Symptom: "cold starts fail with HTTP 500"},
+			Reason: "let Fission's own executor start a function, where it serves the namespace", Symptom: "cold starts fail with HTTP 500"},
 		{Scope: Tenant, Verbs: "get", Resources: "packages.fission.io", Reason: "be allowed to grant this to the fetcher and the builder", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "get", Resources: "pods", Reason: "be allowed to grant this to the fetcher", Symptom: notDelegable},
-		{Scope: Tenant, Verbs: "get", Resources: "configmaps secrets",
-			Reason: "check those that a function references, and be allowed to grant this to the fetcher", Symptom: notDelegable},
+		{Scope: Tenant, Verbs: "get", Resources: "configmaps secrets", Reason: "be allowed to grant this to the fetcher and the builder", Symptom: notDelegable},
 		{Scope: Tenant, Verbs: "list watch", Resources: "configmaps secrets",
-			Reason: "replace a function's pods when one changes", Symptom: "functions keep stale Secrets and ConfigMaps, or fail to deploy"},
+			Reason: "replace a function's pods when one changes", Symptom: "functions that reference one do not start"},
 		{Scope: Tenant, Verbs: "patch delete", Resources: "pods",
 			Reason: "specialize and reap pool pods", Symptom: "poolmgr functions fail with HTTP 500, or idle pods stay"},
 		{Scope: Tenant, Verbs: "get create update patch delete", Resources: "deployments.apps",
 			Reason: "run pools and functions", Symptom: "function pods are not created, updated or removed"},
 		{Scope: Tenant, Verbs: "update", Resources: "deployments.apps/scale",
 			Reason: "scale functions to and from zero", Symptom: "newdeploy and container functions do not wake or go idle"},
-		{Scope: Tenant, Verbs: "list watch", Resources: "replicasets.apps",
-			Reason: "retire the pods of an old pool", Symptom: "specialized pods outlive a change of their environment"},
-		{Scope: Tenant, Verbs: "get list watch create update delete", Resources: "services",
+		{Scope: Tenant, Verbs: "get create update delete", Resources: "services",
 			Reason: "give functions an address", Symptom: "newdeploy and container functions fail with HTTP 500"},
-		{Scope: Tenant, Verbs: "get list create update delete", Resources: "horizontalpodautoscalers.autoscaling",
-			Reason: "autoscale functions", Symptom: "newdeploy and container functions fail to deploy, or leave autoscalers behind"},
-		{Scope: Tenant, Verbs: "list watch", Resources: "events",
-			Reason: "detect WebSocket activity", Symptom: "pods with open WebSockets are reaped as idle"},
-		{Scope: Tenant, Verbs: "list", Resources: "pods.metrics.k8s.io",
-			Reason: "spread calls by CPU use", Symptom: "busy pool pods keep getting calls"},
+		{Scope: Tenant, Verbs: "get create update delete", Resources: "horizontalpodautoscalers.autoscaling",
+			Reason: "autoscale functions", Symptom: "newdeploy and container functions are not scaled, or leave autoscalers behind"},
+		{Scope: Tenant, Verbs: "list watch", Resources: "replicasets.apps", Only: fission.ProvisionOnly, Reason: forOwnExecutor, Symptom: ownExecutorFails},
+		{Scope: Tenant, Verbs: "list watch", Resources: "events", Only: fission.ProvisionOnly, Reason: forOwnExecutor, Symptom: ownExecutorFails},
+		{Scope: Tenant, Verbs: "list", Resources: "pods.metrics.k8s.io", Only: fission.ProvisionOnly, Reason: forOwnExecutor, Symptom: "busy pool pods keep getting calls"},
 	},
 	fission.Router: {
 		watches("httptriggers.fission.io functions.fission.io", "triggers in labelled namespaces answer HTTP 404"),
 		{Scope: FissionNamespace, Verbs: "list watch", Resources: "leases.coordination.k8s.io",
-			Reason: "find the pod that runs the executor shards, and refuse calls from replaced timers", Symptom: "a new router pod never loads its routes"},
+			Reason: "find the pod that leads the executor, and refuse calls from replaced timers", Symptom: "a new router pod never loads its routes"},
 		{Scope: FissionNamespace, Verbs: "list watch", Resources: "configmaps",
 			Reason: "watch nswatcher's settings, and read since when each trigger has had its route", Symptom: "a new router pod never loads its routes"},
 		{Scope: FissionNamespace, Verbs: "create update delete", Resources: "configmaps", Only: fission.ByShards,
@@ -100,10 +102,13 @@ var componentRules = map[fission.Component]Rules{
 }
 
 const (
-	noBuilds    = "source packages stay pending, or their builds fail"
-	noBuilders  = "builders are not created or not removed"
-	noConnector = "KEDA triggers get no connector, or leave theirs behind"
-	noCanary    = "canaries never shift traffic"
+	noFunctions      = "functions are not served"
+	forOwnExecutor   = "support a build of Fission whose own executor serves the namespace"
+	ownExecutorFails = "that executor does not start, or keeps outdated pods"
+	noBuilds         = "source packages stay pending, or their builds fail"
+	noBuilders       = "builders are not created or not removed"
+	noConnector      = "KEDA triggers get no connector, or leave theirs behind"
+	noCanary         = "canaries never shift traffic"
 )
 
 var (

@@ -99,9 +99,6 @@ func sidecarRules(c fission.Component) Rules {
 	const neverStarts = "its sidecar never starts work on managed namespaces"
 	lease := Rule{Scope: FissionNamespace, Verbs: "get create update", Resources: "leases.coordination.k8s.io", Names: []string{heartbeat.LeaseName(c)},
 		Reason: "hold its Lease", Symptom: noLeader}
-	if c == fission.Executor {
-		lease.Names, lease.Reason = nil, "hold its Lease or a shard pod's, and revoke the Lease of a lost shard pod"
-	}
 	rules := Rules{
 		lease,
 		{Scope: FissionNamespace, Verbs: "get", Resources: "pods",

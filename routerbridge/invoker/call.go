@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
+	"syscall"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -16,9 +17,6 @@ import (
 	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/executorclient"
 )
-
-// connectionWait is the pause before a call whose address was not confirmed asks for another.
-const connectionWait = 5 * time.Millisecond
 
 var (
 	copyBuffers  = &proxy.Buffers{Size: 32 << 10}
@@ -69,39 +67,40 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	dialTimeout := c.Config.dialTimeout
 	for tries := 1; ; {
-		loan, err := c.function.source.Borrow(c.ctx, c.traceHeader)
+		loan, err := c.function.source.Borrow(c.ctx, c.function.Spec.CallTimeout(), c.traceparent)
 		if err != nil {
 			c.outcome = Refused
-			if refusal, answered := errors.AsType[*executorclient.ExecutorError](err); answered && refusal.IsAboutFunction() {
+			if _, isRefusal := errors.AsType[*executorclient.RefusedError](err); isRefusal || errors.Is(err, executorclient.ErrDeleted) {
 				c.outcome = CannotRun
-			} else if c.ctx.Err() != nil && !c.Executor.HasHolder(c.route.Namespace) {
+			} else if c.ctx.Err() != nil && !c.Executor.HasHolder() {
 				c.outcome = Stranded
 			}
 			return nil, fmt.Errorf("%w: %w", errNoAddress, err)
 		}
-		pause := connectionWait
-		switch conn, err := c.function.connections.get(c.ctx, loan, dialTimeout, c.Config.tcpKeepAlive); {
-		case errors.Is(err, errUnconfirmed):
-			loan.Discard()
-		case err != nil:
-			loan.Discard()
-			if tries++; tries > c.Config.maxTries {
-				c.outcome = Unreachable
-				return nil, err
-			}
-			pause, dialTimeout = dialTimeout, dialTimeout*time.Duration(c.Config.dialTimeoutFactor)
-		default:
-			response, unsent, err := c.send(conn, request, loan.Address)
-			// Like Fission, free the pod for the next call when the reply begins, so that streams can share one.
-			loan.Return()
+		conn, err := c.function.connections.get(c.ctx, loan, dialTimeout, c.Config.tcpKeepAlive)
+		if err == nil {
+			response, unsent, err := c.send(conn, request, loan)
 			if !unsent || body.WasRead() {
 				c.outcome = Unanswered
 				return response, err
 			}
-			pause = 0
+			continue
+		}
+
+		// A slow pod is not a dead pod, so only a refusal has it replaced.
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			loan.Refused()
+		} else {
+			loan.Free()
+			loan.End()
+		}
+		if tries++; tries > c.Config.maxTries {
+			c.outcome = Unreachable
+			return nil, err
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(dialTimeout):
+			dialTimeout *= time.Duration(c.Config.dialTimeoutFactor)
 		case <-c.ctx.Done():
 			return nil, c.ctx.Err()
 		}
@@ -109,17 +108,19 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // send reports unsent if the pod had closed a reused connection before anything was written to it.
-func (c *call) send(conn *connection, request *http.Request, address string) (_ *http.Response, unsent bool, _ error) {
-	ctx, cancel := context.WithTimeout(request.Context(), c.function.spec.CallTimeout())
+func (c *call) send(conn *connection, request *http.Request, loan executorclient.Loan) (_ *http.Response, unsent bool, _ error) {
+	ctx, cancel := context.WithTimeout(request.Context(), c.function.Spec.CallTimeout())
 	request = request.WithContext(ctx)
-	request.URL.Host, request.Host = address, address
+	request.URL.Host, request.Host = loan.Address, loan.Address
 	request.Close = !conn.owner.keepAlive && !isWebSocket(c.request)
 	span := c.startClientSpan(request)
 
 	written := conn.written.Load()
 	response, err := conn.RoundTrip(request)
 	endClientSpan(span, response, err)
+	loan.Free()
 	if err != nil {
+		loan.End()
 		conn.finish(false)
 		unsent = written > 0 && conn.written.Load() == written && ctx.Err() == nil
 		cancel()
@@ -129,6 +130,7 @@ func (c *call) send(conn *connection, request *http.Request, address string) (_ 
 	c.endTry = func() {
 		cancel()
 		conn.finish(reusable)
+		loan.End()
 	}
 	return response, false, nil
 }
@@ -162,17 +164,15 @@ func (c *call) record(status int) {
 // fail responds with the same statuses and texts as Fission's router, so a function's timeout is a 500.
 func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	status, text := http.StatusInternalServerError, "error sending request to function"
-	refusal, refused := errors.AsType[*executorclient.ExecutorError](err)
+	refusal, refused := errors.AsType[*executorclient.RefusedError](err)
 	switch {
 	case c.ctx.Err() != nil:
 		status, text = proxy.StatusClientClosed, proxy.ClientClosedText
-	case refused && refusal.Refusal != "":
-		w.Header().Set("Retry-After", "1")
-		status, text = http.StatusServiceUnavailable, "nswatcher: "+refusal.Refusal+", as the namespace's conditions explain"
-	case refused && c.Config.debug && !refusal.IsRetryable():
-		status, text = refusal.Status, refusal.Error()
 	case errors.Is(err, errNoAddress) && c.Config.debug:
 		text = err.Error()
+	case refused:
+		// The message may quote the function's own errors, which are not for its callers.
+		text += ": " + refusal.Reason + ", as the Function's Events explain"
 	}
 	if status != proxy.StatusClientClosed {
 		slog.WarnContext(c.ctx, "a call to a function failed", "namespace", c.route.Namespace, "function", c.function.Name, "error", err)

@@ -2,7 +2,6 @@ package invoker
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"slices"
@@ -27,13 +26,10 @@ const (
 	keepOpenFor = time.Second
 )
 
-var errUnconfirmed = errors.New("neither the executor nor the pod has confirmed the address")
-
 // connections is the connection pool for one version of a function. http.Transport's pool is unsuitable, because it
 // offers no control over when it dials, and it retries some requests.
 type connections struct {
 	keepAlive bool
-	witnesses witnesses
 
 	mu    sync.Mutex
 	peers map[string]*peer
@@ -58,9 +54,6 @@ type connection struct {
 }
 
 func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTimeout, tcpKeepAlive time.Duration) (*connection, error) {
-	if !loan.IsService && !cs.witnesses.confirm(ctx, loan.Address, loan.MayDial) {
-		return nil, errUnconfirmed
-	}
 	if c := cs.reuse(loan); c != nil {
 		return c, nil
 	}

@@ -6,7 +6,7 @@ package invoker
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/internal/api/slots"
 	"nswatcher/internal/fission"
 	"nswatcher/routerbridge/executorclient"
 )
@@ -62,7 +63,7 @@ type Options struct {
 	Config   Config
 	Executor *executorclient.Client
 	// Function finds the latest version of a Function.
-	Function func(namespace, name string) (*fission.WholeFunction, bool)
+	Function func(namespace, name string) (*fission.Function, bool)
 	Tracing  Tracing
 }
 
@@ -78,9 +79,8 @@ type Invoker struct {
 
 // function is one version of a Function, with what is kept between its calls.
 type function struct {
-	*fission.WholeFunction
-	spec        fission.InvocationSpec
-	source      executorclient.Source
+	*fission.Function
+	source      *executorclient.Source
 	connections connections
 }
 
@@ -102,15 +102,11 @@ func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) Ou
 	}
 	status, err := i.Config.authenticate(r)
 	if err == nil {
-		switch c.function, err = i.find(route.Namespace, pickFunction(route)); {
-		case err == nil:
+		if c.function = i.find(route.Namespace, pickFunction(route)); c.function != nil {
 			c.proxy(w)
 			return c.outcome
-		case errors.Is(err, errFunctionGone):
-			status = http.StatusNotFound
-		default:
-			status, err = http.StatusInternalServerError, fmt.Errorf("nswatcher: %w", err)
 		}
+		status, err = http.StatusNotFound, errFunctionGone
 	}
 	if c.status = status; c.conclude(CannotRun) {
 		http.Error(w, err.Error(), status)
@@ -138,49 +134,54 @@ func pickFunction(route Route) string {
 	return picked
 }
 
-func (i *Invoker) find(namespace, name string) (*function, error) {
+// find returns nil if the Function does not exist.
+func (i *Invoker) find(namespace, name string) *function {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	i.mu.RLock()
 	f := i.functions[key]
 	i.mu.RUnlock()
 	if f != nil {
-		return f, nil
+		return f
 	}
 
 	// Reading under the lock keeps an old version from being stored after FunctionChanged has dropped it.
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if f = i.functions[key]; f != nil {
-		return f, nil
+		return f
 	}
 	object, found := i.Function(namespace, name)
 	if !found {
-		return nil, errFunctionGone
+		return nil
 	}
-	spec, err := fission.InvocationOf(object)
-	if err != nil {
-		return nil, err
+	i.functions[key] = &function{
+		Function: object, source: i.Executor.Source(identify(object)), connections: connections{keepAlive: object.Annotations[keepAliveAnnotation] == "true"},
 	}
-	source, err := i.Executor.NewSource(object, spec)
-	if err != nil {
-		return nil, err
-	}
-	i.functions[key] = &function{WholeFunction: object, spec: spec, source: source, connections: connections{keepAlive: object.Annotations[keepAliveAnnotation] == "true"}}
-	return i.functions[key], nil
+	return i.functions[key]
+}
+
+func identify(f *fission.Function) slots.Function {
+	return slots.Function{Namespace: f.Namespace, Name: f.Name, UID: f.UID}
+}
+
+// Trim drops what only the executor reads of a Function.
+func Trim(f *fission.Function) {
+	f.Labels, f.OwnerReferences = nil, nil
+	maps.DeleteFunc(f.Annotations, func(key, _ string) bool { return key != keepAliveAnnotation })
+	f.Spec = fission.FunctionSpec{Environment: f.Spec.Environment, TimeoutSeconds: f.Spec.TimeoutSeconds}
 }
 
 // FunctionChanged sends further calls to the Function's new version. after is nil if it was deleted.
-func (i *Invoker) FunctionChanged(before, after *fission.WholeFunction) {
+func (i *Invoker) FunctionChanged(before, after *fission.Function) {
 	if after != nil && after.ResourceVersion == before.ResourceVersion {
 		return // A relist also reports unchanged objects.
 	}
 	key := types.NamespacedName{Namespace: before.Namespace, Name: before.Name}
 	i.mu.Lock()
-	f := i.functions[key]
 	delete(i.functions, key)
 	i.mu.Unlock()
-	if f != nil {
-		f.source.Close()
+	if after == nil || after.UID != before.UID {
+		i.Executor.Close(before.UID)
 	}
 	if after == nil {
 		i.metrics.dropFunction(before.Namespace, before.Name)
@@ -199,12 +200,7 @@ func (i *Invoker) NamespaceRemoved(namespace string) { i.metrics.dropNamespace(n
 
 // Stop returns all slots to the executor, which would otherwise count their pods as busy. Call it after the last Invoke.
 func (i *Invoker) Stop(ctx context.Context) {
-	i.mu.Lock()
-	for _, f := range i.functions {
-		f.source.Close()
-	}
-	i.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	i.Executor.AwaitReturns(ctx)
+	i.Executor.Stop(ctx)
 }

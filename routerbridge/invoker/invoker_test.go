@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"nswatcher/internal/proxy/delivery"
-
 	"github.com/golang-jwt/jwt/v4"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
@@ -25,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/executorclient"
 )
 
@@ -54,8 +53,8 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 	r.Invoker = New(Options{
 		Config: config, Executor: executor,
 		Tracing: Tracing{Tracer: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.1))).Tracer(""), Propagator: propagation.TraceContext{}},
-		Function: func(namespace, name string) (*fission.WholeFunction, bool) {
-			return &fission.WholeFunction{
+		Function: func(namespace, name string) (*fission.Function, bool) {
+			return &fission.Function{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid", ResourceVersion: "7", Annotations: r.annotations},
 				Spec:       []byte(`{"InvokeStrategy":{"ExecutionStrategy":{"ExecutorType":"poolmgr"}},"requestsPerPod":100,"functionTimeout":2}`),
 			}, true
@@ -230,7 +229,7 @@ func TestTheOutcomeSaysHowFarACallGot(t *testing.T) {
 	assert.Equal(t, Unanswered, invoke(http.MethodPut))
 	r.pod.Load().Close()
 	assert.Equal(t, Unreachable, invoke(http.MethodGet))
-	r.Function = func(string, string) (*fission.WholeFunction, bool) { return nil, false }
+	r.Function = func(string, string) (*fission.Function, bool) { return nil, false }
 	r.trigger.Spec.Function.Name = "missing"
 	assert.Equal(t, CannotRun, invoke(http.MethodGet))
 }

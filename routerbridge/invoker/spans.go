@@ -40,7 +40,7 @@ func (c *call) endSpan() {
 		attribute.String("function-namespace", c.route.Namespace))
 	if f := c.function; f != nil {
 		c.span.SetAttributes(attribute.String("function-name", f.Name),
-			attribute.String("environment-name", f.spec.Environment.Name), attribute.String("environment-namespace", f.spec.Environment.Namespace))
+			attribute.String("environment-name", f.Spec.Environment.Name), attribute.String("environment-namespace", f.Spec.Environment.Namespace))
 	}
 	if c.status >= http.StatusInternalServerError {
 		c.span.SetStatus(codes.Error, "")
@@ -48,11 +48,11 @@ func (c *call) endSpan() {
 	c.span.End()
 }
 
-// traceHeader makes a cold start in the executor part of the call's trace.
-func (c *call) traceHeader() http.Header {
-	header := http.Header{}
-	c.Tracing.Propagator.Inject(c.ctx, propagation.HeaderCarrier(header))
-	return header
+// traceparent makes a cold start in the executor part of the call's trace.
+func (c *call) traceparent() string {
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(c.ctx, carrier)
+	return carrier["traceparent"]
 }
 
 func (c *call) startClientSpan(request *http.Request) trace.Span {

@@ -1,15 +1,11 @@
 package apifilter
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // bodyEdit rewrites the body of a successful response. Its output is JSON.
@@ -38,22 +34,4 @@ func applyBodyEdit(reply *http.Response) error {
 	reply.Header.Del("Content-Length")
 	reply.Header.Set("Content-Type", runtime.ContentTypeJSON)
 	return nil
-}
-
-// peekObject decodes a request's body, and leaves it to be read again. It returns nil for one that the API server will refuse.
-func peekObject(r *http.Request) runtime.Object {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	object, _, _ := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
-	return object
-}
-
-// withDeployment returns a copy of the request that sends the Deployment.
-func withDeployment(r *http.Request, deployment *appsv1.Deployment) *http.Request {
-	deployment.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
-	body, _ := json.Marshal(deployment) // Every API type has a JSON form.
-	r = r.Clone(r.Context())
-	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	r.Header.Set("Content-Type", runtime.ContentTypeJSON)
-	return r
 }

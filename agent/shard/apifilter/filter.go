@@ -1,5 +1,5 @@
 // Package apifilter is a loopback proxy between shards and the API server. The sidecar runs one Filter, and the
-// executor and worker roles open a Session on it for each shard process. A Session's Rules edit or answer
+// worker role opens a Session on it for each shard process. A Session's Rules edit or answer
 // requests, which changes how stock Fission behaves without changing its code.
 package apifilter
 

@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"math"
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,13 +27,21 @@ func GetMetadata(ctx context.Context, upstream http.Handler, path string) (objec
 	}
 }
 
-// bufferReply records the response in memory. The status is zero if it was aborted.
-func bufferReply(next http.Handler, r *http.Request) *bufferedReply {
-	return bufferReplyUpTo(next, r, math.MaxInt)
+type bufferedReply struct {
+	header http.Header
+	status int
+	body   bytes.Buffer
 }
 
-func bufferReplyUpTo(next http.Handler, r *http.Request, maxBytes int) (reply *bufferedReply) {
-	reply = &bufferedReply{header: http.Header{}, status: http.StatusOK, maxBytes: maxBytes}
+func (h *bufferedReply) Header() http.Header { return h.header }
+
+func (h *bufferedReply) WriteHeader(status int) { h.status = status }
+
+func (h *bufferedReply) Write(data []byte) (int, error) { return h.body.Write(data) }
+
+// bufferReply records the response in memory. The status is zero if it was aborted.
+func bufferReply(next http.Handler, r *http.Request) (reply *bufferedReply) {
+	reply = &bufferedReply{header: http.Header{}, status: http.StatusOK}
 	defer func() {
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a sentinel for panic, never wrapped.
 			reply.status = 0
@@ -45,30 +51,4 @@ func bufferReplyUpTo(next http.Handler, r *http.Request, maxBytes int) (reply *b
 	}()
 	next.ServeHTTP(reply, r)
 	return reply
-}
-
-type bufferedReply struct {
-	header http.Header
-	status int
-	body   bytes.Buffer
-
-	maxBytes   int
-	overflowed bool
-}
-
-func (h *bufferedReply) Header() http.Header { return h.header }
-
-func (h *bufferedReply) WriteHeader(status int) { h.status = status }
-
-func (h *bufferedReply) Write(data []byte) (int, error) {
-	if h.overflowed = len(data) > h.maxBytes-h.body.Len(); h.overflowed {
-		return 0, errTooLarge
-	}
-	return h.body.Write(data)
-}
-
-// sendTo passes on a reply whose status is 200.
-func (h *bufferedReply) sendTo(w http.ResponseWriter) {
-	maps.Copy(w.Header(), h.header)
-	_, _ = h.body.WriteTo(w)
 }

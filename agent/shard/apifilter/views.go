@@ -35,9 +35,7 @@ type summary struct {
 type view struct {
 	path string
 	kind metav1.TypeMeta
-	// metadataOnly asks the API server for metadata only, so no object can be shown in full.
-	metadataOnly bool
-	show         func(summary) visibility
+	show func(summary) visibility
 }
 
 func (v view) rule(next http.Handler) http.Handler {
@@ -46,15 +44,12 @@ func (v view) rule(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		edit, as := v.copyList, "PartialObjectMetadataList"
+		edit := v.copyList
 		if isWatch(r) {
-			edit, as = v.copyWatch, "PartialObjectMetadata"
+			edit = v.copyWatch
 		}
 		r = withBodyEdit(r, edit)
 		r.Header.Set("Accept", runtime.ContentTypeJSON)
-		if v.metadataOnly {
-			r.Header.Set("Accept", runtime.ContentTypeJSON+";as="+as+";g=meta.k8s.io;v=v1")
-		}
 		next.ServeHTTP(w, r)
 	})
 }

@@ -6,8 +6,6 @@ components:
   - FissionRecord
   - FissionTrace
   - FissionWorkloads
-  - FissionExecutorShard
-  - FissionExecutorPod
   role: nswatcher-executor
   rules:
     cluster:
@@ -62,9 +60,29 @@ components:
       - list
       - watch
     - apiGroups:
+      - ""
+      resources:
+      - services
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - autoscaling
+      resources:
+      - horizontalpodautoscalers
+      verbs:
+      - list
+      - watch
+    - apiGroups:
       - fission.io
       resources:
       - packages
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - fission.io
+      resources:
       - timetriggers
       - kuberneteswatchtriggers
       - messagequeuetriggers
@@ -72,6 +90,12 @@ components:
       verbs:
       - list
       - watch
+    - apiGroups:
+      - authentication.k8s.io
+      resources:
+      - tokenreviews
+      verbs:
+      - create
     - apiGroups:
       - ""
       resources:
@@ -189,6 +213,8 @@ components:
     home:
     - apiGroups:
       - coordination.k8s.io
+      resourceNames:
+      - nswatcher-executor
       resources:
       - leases
       verbs:
@@ -207,13 +233,6 @@ components:
       - nswatcher
       resources:
       - configmaps
-      verbs:
-      - list
-      - watch
-    - apiGroups:
-      - coordination.k8s.io
-      resources:
-      - leases
       verbs:
       - list
       - watch
@@ -276,20 +295,11 @@ components:
       verbs:
       - update
     - apiGroups:
-      - apps
-      resources:
-      - replicasets
-      verbs:
-      - list
-      - watch
-    - apiGroups:
       - ""
       resources:
       - services
       verbs:
       - get
-      - list
-      - watch
       - create
       - update
       - delete
@@ -299,10 +309,16 @@ components:
       - horizontalpodautoscalers
       verbs:
       - get
-      - list
       - create
       - update
       - delete
+    - apiGroups:
+      - apps
+      resources:
+      - replicasets
+      verbs:
+      - list
+      - watch
     - apiGroups:
       - ""
       resources:

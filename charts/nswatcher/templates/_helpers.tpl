@@ -23,9 +23,12 @@ app.kubernetes.io/component: injector
 
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
-{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "shardPods" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
+{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "standbys" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
 {{- if ne (dig "engine" "bridge" (default dict .Values.routes)) "bridge" -}}
 {{- fail "routes.engine has been removed, because the sidecar now always calls managed functions itself: delete it from your values. For a build of Fission that must route them, set mode=provision-only." -}}
+{{- end -}}
+{{- if gt (int (dig "replicas" 0 (default dict .Values.shardPods))) 0 -}}
+{{- fail "shardPods has been removed, because one executor now serves every namespace: delete it from your values. For a quick takeover when the executor's node is lost, set standbys.replicas=1." -}}
 {{- end -}}
 {{- $telemetry := dict -}}
 {{- range $name, $value := .Values.telemetry }}{{ $_ := set $telemetry $name (toString $value) }}{{ end -}}

@@ -183,34 +183,6 @@ spec:
           authorizer.group('rbac.authorization.k8s.io').resource('roles').namespace(object.spec.namespace)
             .name({{ (first $contract.delegates).role | toJson }}).check('bind').allowed())
 ---
-# The shard pods' Leases have generated names, so RBAC cannot restrict the executor to them.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: nswatcher-leases
-  labels:
-    {{- include "nswatcher.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ $home | quote }}
-    resourceRules:
-      - apiGroups: [coordination.k8s.io]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [leases]
-  matchConditions:
-    - name: by-the-executor
-      expression: request.userInfo.username == {{ toJson $executor }}
-  validations:
-    - reason: Forbidden
-      message: the executor changes only its own Lease and those of the shard pods
-      # Fission 1.27 has a Lease of its own.
-      expression: >-
-        object.metadata.name in ['nswatcher-executor', 'fission-executor'] || object.metadata.name.startsWith('nswatcher-shards-')
----
 # The router keeps a ConfigMap for each namespace, so RBAC cannot restrict it to them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -262,7 +234,7 @@ spec:
     - reason: Forbidden
       message: the injector creates pods only as dry runs
       expression: request.?dryRun.orValue(false)
-{{- range list "provisioning" "conditions" "tenants" "leases" "route-claims" "dry-runs" }}
+{{- range list "provisioning" "conditions" "tenants" "route-claims" "dry-runs" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -35,7 +35,7 @@ func Shard(c fission.Component) corev1.NamespaceConditionType {
 func WrittenBy(c fission.Component) []corev1.NamespaceConditionType {
 	switch c {
 	case fission.Executor:
-		return []corev1.NamespaceConditionType{Provisioned, Records, OnboardingTrace, Workloads, Shard(c), ExecutorPod}
+		return []corev1.NamespaceConditionType{Provisioned, Records, OnboardingTrace, Workloads}
 	case fission.Router:
 		// Earlier releases had router shards, whose condition may be left.
 		return []corev1.NamespaceConditionType{Routed, RefusedRoutes, Ready, Shard(c)}
@@ -113,4 +113,9 @@ func HasBeenRouted(namespace *corev1.Namespace) bool {
 // IsSuspended reports whether the router's sidecar has put a suspension into effect.
 func IsSuspended(namespace *corev1.Namespace) bool {
 	return Find(namespace, Routed).Reason == reasons.Suspended
+}
+
+// IsObsolete is true for the conditions that earlier releases wrote about executor shards.
+func IsObsolete(c Condition) bool {
+	return c.Type == prefix+"ExecutorPod" || c.Type == Shard(fission.Executor)
 }

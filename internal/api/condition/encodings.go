@@ -2,7 +2,6 @@ package condition
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/api/reasons"
 )
 
@@ -27,8 +25,6 @@ const (
 	// RefusedRoutes has Refusals as JSON, while the router refuses some of a namespace's HTTPTriggers.
 	// For a developer, and for the next holder of the router's Lease, it is the only lasting record of them.
 	RefusedRoutes corev1.NamespaceConditionType = prefix + "RefusedTriggers"
-	// ExecutorPod has the term of the shard pod that runs the namespace's executor shard, if one does.
-	ExecutorPod corev1.NamespaceConditionType = prefix + "ExecutorPod"
 )
 
 // Record holds the facts behind the conditions of the executor's sidecar.
@@ -121,23 +117,4 @@ func RefusedTriggers(namespace *corev1.Namespace) Refusals {
 	refusals := Refusals{First: []Refusal{}}
 	_ = json.Unmarshal([]byte(Find(namespace, RefusedRoutes).Message), &refusals) // Without the condition there are none.
 	return refusals
-}
-
-const executorPodFormat = "Pod %s runs the executor shard, under Lease %s in term %d."
-
-// ForExecutorPod makes the condition ExecutorPod. A shard pod's Lease has the name of the pod.
-func ForExecutorPod(holder heartbeat.Term) Condition {
-	return True(ExecutorPod, reasons.Assigned, fmt.Sprintf(executorPodFormat, holder.Lease, holder.UID, holder.Transitions))
-}
-
-// ExecutorPodOf reads the condition ExecutorPod. The zero Term means that the namespace has none.
-func ExecutorPodOf(namespace *corev1.Namespace) (holder heartbeat.Term) {
-	message := Find(namespace, ExecutorPod).Message
-	if message == "" {
-		return holder
-	}
-	if _, err := fmt.Sscanf(message, executorPodFormat, &holder.Lease, &holder.UID, &holder.Transitions); err != nil {
-		return heartbeat.Term{}
-	}
-	return holder
 }

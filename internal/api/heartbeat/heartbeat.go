@@ -1,5 +1,5 @@
 // Package heartbeat defines the timing of the sidecars' Leases, and the status that a holder publishes on its Lease.
-// The holder writes it through internal/lease. Routers, package placement, the injector and "nswatcher check" read it.
+// The holder writes it through internal/lease. Routers, the injector and "nswatcher check" read it.
 package heartbeat
 
 import (
@@ -41,17 +41,6 @@ type Beat struct {
 	Faults []string `json:"faults,omitempty"`
 	// Contract identifies the permissions that the sidecar expects. During an upgrade, an old sidecar misses those that were withdrawn.
 	Contract string `json:"contract,omitempty"`
-	// Places is true for an executor's sidecar that respects the assignment of namespaces to shard pods.
-	Places bool `json:"places,omitempty"`
-	// Room is nil while the pod accepts no executor shards.
-	Room *Room `json:"room,omitempty"`
-}
-
-// Room is a pod's remaining memory budget for executor shards.
-type Room struct {
-	FreeBytes int64 `json:"freeBytes"`
-	// Namespaces is how many namespaces a shard pod held when FreeBytes was measured.
-	Namespaces int `json:"namespaces,omitempty"`
 }
 
 // Read returns the zero Beat for a Lease that has none.

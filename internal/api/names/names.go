@@ -42,8 +42,8 @@ const (
 	FissionPort = 8888
 	// MovedRouterPort is where the Fission router listens once the sidecar has taken FissionPort.
 	MovedRouterPort = 8887
-	// GatewayPort is where the executor's sidecar forwards routers' requests to executor shards.
-	GatewayPort = 8890
+	// ExecutorPort is where the holder of the executor's Lease takes the routers' streams.
+	ExecutorPort = 8890
 	// AdminPort serves the sidecar's probes, metrics and list of shards.
 	AdminPort = 8891
 	// FissionMetricsPort is what Fission's own monitors scrape.
@@ -55,9 +55,6 @@ const (
 	MovedStoragePort = 8893
 	// FilterPort, on loopback, is where the containers of Fission 1.27 reach the API server through the sidecar.
 	FilterPort = 8894
-	// FirstShardPort and LastShardPort bound the shards' ports, below the kernel's ephemeral range.
-	FirstShardPort = 20000
-	LastShardPort  = 29999
 )
 
 // Paths on AdminPort.
@@ -75,6 +72,8 @@ const (
 	SharedDir     = "/nswatcher-shared"
 	SharedBinary  = SharedDir + "/nswatcher"
 	ControlSocket = SharedDir + "/control.sock"
+	// RouterToken, in a volume of the router's sidecar alone, is what that shows to the executor.
+	RouterToken = "/nswatcher-token/token" //nolint:gosec // A path, not a credential.
 	// SharedKubeconfig leads to FilterPort.
 	SharedKubeconfig = SharedDir + "/kubeconfig"
 )
@@ -92,17 +91,17 @@ const (
 	FissionPrunerEnv = "NSWATCHER_HOST_PRUNER"
 )
 
-// ShardPods names the Deployment of the pods that only run executor shards.
-const ShardPods = Product + "-shards"
+// Standbys names the Deployment of the pods that wait for the executor's Lease.
+const Standbys = Product + "-standbys"
 
-// ShardPodLabels select those pods.
-func ShardPodLabels() map[string]string {
-	return map[string]string{"app.kubernetes.io/name": Product, "app.kubernetes.io/component": "shards"}
+// StandbyLabels select those pods.
+func StandbyLabels() map[string]string {
+	return map[string]string{"app.kubernetes.io/name": Product, "app.kubernetes.io/component": "standby"}
 }
 
-// IsShardPod reports whether a pod with these labels is one of them.
-func IsShardPod(set map[string]string) bool {
-	return labels.SelectorFromSet(ShardPodLabels()).Matches(labels.Set(set))
+// IsStandby reports whether a pod with these labels is one of them.
+func IsStandby(set map[string]string) bool {
+	return labels.SelectorFromSet(StandbyLabels()).Matches(labels.Set(set))
 }
 
 // Injector names the injector's Deployment, Service, ServiceAccount, roles, Lease and MutatingWebhookConfiguration.

@@ -77,7 +77,17 @@ const (
 	ShardFailed           = "ShardFailed"
 	ShardOverMemoryCap    = "ShardOverMemoryCap"
 	MemoryBudgetExhausted = "MemoryBudgetExhausted"
-	ShardMoved            = "ShardMoved"
+)
+
+// Why a function does not start, or has lost a pod.
+const (
+	InvalidSpec       = "InvalidSpec"
+	InputMissing      = "InputMissing"
+	PackageNotBuilt   = "PackageNotBuilt"
+	FetchFailed       = "FetchFailed"
+	FunctionNotLoaded = "FunctionNotLoaded"
+	PodNotReached     = "PodNotReached"
+	RuntimeExited     = "RuntimeExited"
 )
 
 // Mistakes in a namespace's labels, annotations or objects.
@@ -115,5 +125,4 @@ const (
 	Recorded        = "Recorded"
 	Traced          = "Traced"
 	TriggersRefused = "TriggersRefused"
-	Assigned        = "Assigned"
 )

@@ -152,10 +152,10 @@ func (c *cluster) plans() []sectionPlan {
 		plans = append(plans, sectionPlan{"Install", []checkFunc{c.notInstalled}})
 	default:
 		plans = append(plans,
-			sectionPlan{"Install", []checkFunc{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.shardPods}},
+			sectionPlan{"Install", []checkFunc{c.sameVersion, c.validSettings, c.injector, c.injection, c.sidecars, c.standbys}},
 			sectionPlan{"Limits", []checkFunc{c.memoryBudget, c.capacity, c.allAnnotations}},
 			sectionPlan{"Rights", []checkFunc{c.componentPermissions, c.injectorPermissions, c.copies}},
-			sectionPlan{"Fences", []checkFunc{c.admissionPolicies, c.networkPolicies, c.foreignPolicies}},
+			sectionPlan{"Fences", []checkFunc{c.admissionPolicies, c.foreignPolicies}},
 			sectionPlan{"Isolation", []checkFunc{c.isolation}})
 	}
 	for _, name := range c.namedTenants() {

@@ -110,22 +110,6 @@ func howToClose(policies []networkingv1.NetworkPolicy) string {
 	}
 }
 
-func (c *cluster) networkPolicies(ctx context.Context) []finding {
-	const id check = "shard-ports"
-	if c.serving() != fission.ByShards {
-		return nil
-	}
-	ingressPolicies, err := c.ingressPolicies(ctx)
-	if err != nil {
-		return []finding{id.unknown("whether the shards' ports are guarded", err)}
-	}
-	if policies := ingressPolicies[fission.Executor]; allowsIngress(policies, c.anyTenant(), names.FirstShardPort) {
-		return []finding{id.warn("no NetworkPolicy guards the executor's shards").
-			withSymptom("any pod can call a shard's port and get around the routing rules").withFix("%s", howToClose(policies))}
-	}
-	return []finding{id.pass("NetworkPolicies guard the shards' ports, if the network plugin enforces them")}
-}
-
 // foreignPolicies reports where the injector has withdrawn its NetworkPolicies.
 func (c *cluster) foreignPolicies(ctx context.Context) []finding {
 	const id check = "other-policy-apis"

@@ -26,15 +26,11 @@ func (t tenant) shards(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{shardsCheck.unknown("the state of its shards", err)}
 	}
-	shardPods, err := t.readyShardPods(ctx)
-	if err != nil {
-		return []finding{shardsCheck.unknown("the state of its shards", err)}
-	}
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 		component, _ := injection.FissionContainerOf(&pod)
-		return !component.ServesNamespaces || component == fission.Router || injection.SidecarOf(&pod) == nil
+		return !component.ServesNamespaces || component == fission.Router || component == fission.Executor || injection.SidecarOf(&pod) == nil
 	})
-	findings := slices.Concat(parallelMap(append(pods, shardPods...), func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
+	findings := slices.Concat(parallelMap(pods, func(pod corev1.Pod) []finding { return t.shardsIn(ctx, &pod) })...)
 	return orPass(findings, shardsCheck.pass("its shards are asleep, and start when there is work"))
 }
 

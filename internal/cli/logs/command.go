@@ -1,4 +1,4 @@
-// Package logs implements `nswatcher logs`, which main registers. It reads the logs of the sidecars, the shard pods and the
+// Package logs implements `nswatcher logs`, which main registers. It reads the logs of the sidecars, the standbys and the
 // injector through the API server, keeps the lines about one namespace, and merges them by time.
 package logs
 

@@ -32,7 +32,7 @@ type source struct {
 	seen  map[line]struct{}
 }
 
-// findSources lists the sidecars, the shard pods and the injectors that have a log.
+// findSources lists the sidecars, the standbys and the injectors that have a log.
 func (r *reader) findSources(ctx context.Context) (map[types.UID]*source, error) {
 	pods, err := r.client.CoreV1().Pods(r.fissionNamespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -52,7 +52,7 @@ func ourContainer(pod *corev1.Pod) (string, bool) {
 	_, isFissions := fission.ComponentLabelled(pod.Labels)
 	isInjector := pod.Labels["app.kubernetes.io/name"] == names.Product && pod.Labels["app.kubernetes.io/component"] == injector
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if ((isFissions || names.IsShardPod(pod.Labels)) && c.Name == names.Product) || (isInjector && c.Name == injector) {
+		if ((isFissions || names.IsStandby(pod.Labels)) && c.Name == names.Product) || (isInjector && c.Name == injector) {
 			return c.Name, c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
 		}
 	}

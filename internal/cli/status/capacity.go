@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"nswatcher/internal/api/usage"
-	"nswatcher/internal/fission"
 )
 
 // maxWaitingNamed limits how many waiting namespaces the capacity line names. The table still shows all of them.
@@ -47,23 +46,12 @@ func capacityOf(reports []sidecarReport) []capacity {
 	return all
 }
 
-// capacityLine summarizes the budgets, or is empty if there are none. It adds up the executor's pods, because the tenants
-// are spread across them. For each other component that has shards, it shows the pod with the least free memory.
+// capacityLine summarizes the budgets, or is empty if there are none. For each component that has shards, it shows the pod with the least free memory.
 func capacityLine(all []capacity) string {
 	var budgets, waiting []string
-	var executors capacity
-	for _, c := range all {
-		if c.Component == fission.Executor.Name {
-			executors.UsedBytes, executors.FreeBytes = executors.UsedBytes+c.UsedBytes, executors.FreeBytes+c.FreeBytes
-		}
-	}
 	for i, c := range all {
 		waiting = append(waiting, c.Waiting...)
-		isExecutor, isFullest := c.Component == fission.Executor.Name, i == 0 || all[i-1].Component != c.Component
-		if isExecutor {
-			c.UsedBytes, c.FreeBytes = executors.UsedBytes, executors.FreeBytes
-		}
-		if isFullest && (c.UsedBytes > 0 || len(c.Waiting) > 0 || isExecutor) {
+		if isFullest := i == 0 || all[i-1].Component != c.Component; isFullest && (c.UsedBytes > 0 || len(c.Waiting) > 0) {
 			budgets = append(budgets, fmt.Sprintf("%s %s used, %s free", c.Component, mebibytes(c.UsedBytes), mebibytes(c.FreeBytes)))
 		}
 	}

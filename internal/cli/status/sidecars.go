@@ -13,7 +13,6 @@ import (
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/api/usage"
-	"nswatcher/internal/cli/install"
 	"nswatcher/internal/cli/podhttp"
 	"nswatcher/internal/fission"
 )
@@ -32,15 +31,13 @@ func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) && !install.IsReadyShardPod(&pod) })
+	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !runsShards(&pod) })
 	reports := make([]sidecarReport, len(running))
 	var asking errgroup.Group
 	for i := range running {
 		r := &reports[i]
 		r.pod = running[i].Name
-		if r.component, _ = fission.ComponentLabelled(running[i].Labels); names.IsShardPod(running[i].Labels) {
-			r.component = fission.Executor
-		}
+		r.component, _ = fission.ComponentLabelled(running[i].Labels)
 		asking.Go(func() error { return ask(ctx, c, r.pod, names.ShardsPath, &r.shards) })
 		asking.Go(func() error {
 			if err := ask(ctx, c, r.pod, names.UsagePath, &r.usage); !apierrors.IsNotFound(err) {

@@ -40,11 +40,11 @@ func labelsOf(component fission.Component, pods []*corev1.Pod) []labels.Set {
 	return sets
 }
 
-// labelsOfShardPods derives the shard pods' labels from the executor's, as injection does.
-func labelsOfShardPods(pods []*corev1.Pod) []labels.Set {
+// labelsOfStandbys derives the standbys' labels from the executor's, as injection does.
+func labelsOfStandbys(pods []*corev1.Pod) []labels.Set {
 	sets := labelsOf(fission.Executor, pods)
 	for i := range sets {
-		sets[i] = labels.Merge(sets[i], names.ShardPodLabels())
+		sets[i] = labels.Merge(sets[i], names.StandbyLabels())
 		delete(sets[i], fission.SvcLabel)
 	}
 	return sets

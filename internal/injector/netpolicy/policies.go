@@ -30,10 +30,10 @@ type specs map[string]networkingv1.NetworkPolicySpec
 func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.NetworkPolicy, hasForeign bool) specs {
 	isolated, wanted := s.Isolated(), specs{}
 	for _, component := range networkpolicy.Guarded {
-		closed, forPeers := []int32{names.GatewayPort}, []int32(nil)
+		closed, forPeers := []int32{names.ExecutorPort}, []int32(nil)
 		switch component {
 		case fission.Executor:
-			forPeers = []int32{names.GatewayPort}
+			forPeers = []int32{names.ExecutorPort}
 			if isolated.Network != settings.Off {
 				closed, forPeers = append(closed, names.FissionPort), append(forPeers, names.FissionPort)
 			}
@@ -47,8 +47,8 @@ func forFission(s settings.Settings, pods []*corev1.Pod, others []*networkingv1.
 
 		wanted.addPolicy(networkpolicy.NameOf(component), labels.Set{fission.SvcLabel: component.Svc}, closed, forPeers, isIsolated(labelsOf(component, pods), others), hasForeign)
 	}
-	gateway, injector := []int32{names.GatewayPort}, names.InjectorLabels()
-	wanted.addPolicy(networkpolicy.ShardPods, names.ShardPodLabels(), gateway, gateway, isIsolated(labelsOfShardPods(pods), others), hasForeign)
+	streams, injector := []int32{names.ExecutorPort}, names.InjectorLabels()
+	wanted.addPolicy(networkpolicy.Standbys, names.StandbyLabels(), streams, streams, isIsolated(labelsOfStandbys(pods), others), hasForeign)
 	if isIsolated([]labels.Set{injector}, others) {
 		// Allow any source: no selector matches the API server, and no Fission pod can be created unless it reaches the webhook.
 		wanted[networkpolicy.Injector] = ingressOnly(metav1.LabelSelector{MatchLabels: names.InjectorLabels()}, []networkingv1.NetworkPolicyIngressRule{{Ports: tcpPorts(names.WebhookPort)}})
@@ -63,14 +63,14 @@ func (wanted specs) addPolicy(name string, pods labels.Set, closed, forPeers []i
 	}
 	var rules []networkingv1.NetworkPolicyIngressRule
 	if isolatedByOthers {
-		// Allow only the gateway port. Only nswatcher's sidecars use it, and no function can be served without it.
-		forPeers = slices.DeleteFunc(slices.Clone(forPeers), func(port int32) bool { return port != names.GatewayPort })
+		// Allow only the port of the routers' streams. Only nswatcher's sidecars use it, and no function can be served without it.
+		forPeers = slices.DeleteFunc(slices.Clone(forPeers), func(port int32) bool { return port != names.ExecutorPort })
 	} else {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: allPortsBut(closed)})
 	}
 	if len(forPeers) > 0 {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{
-			Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}, {PodSelector: shardPods()}},
+			Ports: tcpPorts(forPeers...), From: []networkingv1.NetworkPolicyPeer{{PodSelector: podsOf(fission.Router, fission.Executor)}, {PodSelector: standbys()}},
 		})
 	}
 	if len(rules) > 0 {
@@ -95,13 +95,13 @@ func forTenant(fissionNamespace string, others []*networkingv1.NetworkPolicy) sp
 			[]networkingv1.NetworkPolicyIngressRule{{From: from}})
 	}
 	return specs{
-		networkpolicy.Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), shardPods()),
+		networkpolicy.Functions: policy(metav1.LabelSelectorRequirement{Key: functionLabel, Operator: metav1.LabelSelectorOpExists}, podsOf(fission.Router, fission.Executor), standbys()),
 		networkpolicy.Builders:  policy(metav1.LabelSelectorRequirement{Key: builderLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{"buildermgr"}}, podsOf(fission.BuilderMgr)),
 	}
 }
 
-func shardPods() *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchLabels: names.ShardPodLabels()}
+func standbys() *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: names.StandbyLabels()}
 }
 
 func ingressOnly(pods metav1.LabelSelector, rules []networkingv1.NetworkPolicyIngressRule) networkingv1.NetworkPolicySpec {
@@ -116,7 +116,7 @@ func podsOf(components ...fission.Component) *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: fission.SvcLabel, Operator: metav1.LabelSelectorOpIn, Values: services}}}
 }
 
-// allPortsBut lists every port except closed and the shards' ports. A policy cannot deny a port, and a mesh's proxy may listen on any.
+// allPortsBut lists every port except closed. A policy cannot deny a port, and a mesh's proxy may listen on any.
 func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
 	// Known ports are also listed singly, for network plugins that ignore endPort.
 	known := []int32{names.StoragePort, names.FissionMetricsPort, names.FissionPort, internalRouterPort, names.AdminPort}
@@ -136,8 +136,7 @@ func allPortsBut(closed []int32) []networkingv1.NetworkPolicyPort {
 		span(first, port-1)
 		first = port + 1
 	}
-	span(first, names.FirstShardPort-1)
-	span(names.LastShardPort+1, lastPort)
+	span(first, lastPort)
 	return ports
 }
 

@@ -143,7 +143,7 @@ func TestOurPoliciesOpenNothingThatOthersClosedButTheGateway(t *testing.T) {
 		for _, to := range append([]*corev1.Pod{function, builder, database}, fissionPods...) {
 			for _, from := range allPods {
 				for _, port := range allPorts {
-					isGateway := to == executor && port == names.GatewayPort && (from == router || from == executor)
+					isGateway := to == executor && port == names.ExecutorPort && (from == router || from == executor)
 					switch open := allows(after[to.Namespace], from, to, port); {
 					case isGateway && !open:
 						t.Fatalf("%v cannot reach the gateway", from.Labels)
@@ -192,7 +192,7 @@ func TestTheChartAllowsEachPolicyByName(t *testing.T) {
 	template, err := os.ReadFile("../../../charts/nswatcher/templates/network.yaml")
 	require.NoError(t, err)
 	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s]", networkpolicy.Functions, networkpolicy.Builders))
-	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", networkpolicy.NameOf(fission.Executor), networkpolicy.NameOf(fission.Router), networkpolicy.NameOf(fission.Storage), networkpolicy.ShardPods, networkpolicy.Injector))
+	assert.Contains(t, string(template), fmt.Sprintf("[%s, %s, %s, %s, %s]", networkpolicy.NameOf(fission.Executor), networkpolicy.NameOf(fission.Router), networkpolicy.NameOf(fission.Storage), networkpolicy.Standbys, networkpolicy.Injector))
 	for _, owner := range []string{fissionOwner, tenantOwner} {
 		assert.Contains(t, string(template), "kind: ClusterRole\nmetadata:\n  name: "+owner+"\n")
 	}
