@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
+// ImposeQuota returns once a ResourceQuota is in force.
 func ImposeQuota(t *testing.T, ns *Namespace, hard string) (lift func()) {
 	t.Helper()
 	ns.Kubectl("create", "quota", "tight", "--hard", hard)

@@ -12,11 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// The label selectors of nswatcher's objects, and of the pods that serve a function.
 const (
 	Ours = "app.kubernetes.io/managed-by=nswatcher"
 	Warm = "executorType,functionName"
 )
 
+// RBAC lists the resources that nswatcher provisions.
 var RBAC = []string{"serviceaccounts", "roles", "rolebindings"}
 
 // provisioned describes our objects in a namespace by all that matters in them, with its name left out.
@@ -41,6 +43,7 @@ func provisioned(ctx context.Context, namespace string) ([]string, error) {
 	return objects, nil
 }
 
+// HasObjects compares nswatcher's objects in a namespace with a result of CompleteObjects.
 func HasObjects(ctx context.Context, namespace string, want []string) error {
 	got, err := provisioned(ctx, namespace)
 	if err == nil && !slices.Equal(got, want) {
@@ -49,6 +52,7 @@ func HasObjects(ctx context.Context, namespace string, want []string) error {
 	return err
 }
 
+// CompleteObjects describes the objects of a ready namespace.
 func CompleteObjects(t *testing.T, ns *Namespace) []string {
 	t.Helper()
 	objects, err := provisioned(t.Context(), ns.Name)

@@ -143,6 +143,7 @@ func KillSidecars(t *testing.T, components ...string) {
 	}
 }
 
+// FissionProcess is one of Fission's containers, or a shard.
 type FissionProcess struct {
 	pid   string
 	shard bool

@@ -46,6 +46,7 @@ func openToPods(dir string) error {
 	return os.Chmod(dir, 0o777) //nolint:gosec // Fission's pods run as another user.
 }
 
+// DirectoryForPods is a temporary directory that any pod's user may write to.
 func DirectoryForPods(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()

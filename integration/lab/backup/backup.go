@@ -15,6 +15,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
+// UIDAnnotation ties each of nswatcher's objects to its namespace.
 const UIDAnnotation = "nswatcher.fission.io/namespace-uid"
 
 // Record is the condition that names the namespace's UID.
@@ -28,6 +29,7 @@ type Backup struct {
 	conditions []corev1.NamespaceCondition
 }
 
+// Take copies nswatcher's objects and the namespace's conditions.
 func Take(t *testing.T, ns *lab.Namespace) *Backup {
 	t.Helper()
 	ours := metav1.ListOptions{LabelSelector: lab.Ours}
@@ -39,6 +41,7 @@ func Take(t *testing.T, ns *lab.Namespace) *Backup {
 	return &Backup{accounts.Items, roles.Items, bindings.Items, ns.Get().Status.Conditions}
 }
 
+// Objects lists the metadata of all the objects, which the caller may change.
 func (b *Backup) Objects() []*metav1.ObjectMeta {
 	var objects []*metav1.ObjectMeta
 	for i := range b.accounts {
@@ -63,6 +66,7 @@ func (b *Backup) WithoutUIDs() *Backup {
 	return b
 }
 
+// RestoreObjects creates the objects in a namespace.
 func (b *Backup) RestoreObjects(t *testing.T, ns *lab.Namespace) {
 	t.Helper()
 	for _, object := range b.Objects() {

@@ -12,6 +12,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
+// IsUnmanaged fails if the namespace has a condition or its function is served.
 func IsUnmanaged(ns *lab.Namespace, function lab.Endpoint) error {
 	if conditions := ns.Get().Status.Conditions; len(conditions) > 0 {
 		return fmt.Errorf("%s has the conditions %v", ns.Name, conditions)

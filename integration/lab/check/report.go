@@ -13,6 +13,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
+// Hole is a permission that an account lacks.
 type Hole struct {
 	Account, Verb, Resource, Scope string
 	Names                          []string
@@ -22,17 +23,20 @@ func (h Hole) String() string {
 	return fmt.Sprintf("%s %s %s %v %s", h.Account, h.Verb, h.Resource, h.Names, h.Scope)
 }
 
+// Finding is one result of a check.
 type Finding struct {
 	Check, Status, Message, Symptom, Cure string
 	Right                                 *Hole
 }
 
+// Report is the command's JSON output and its exit status.
 type Report struct {
 	Status   string
 	Sections []struct{ Findings []Finding }
 	ExitCode int `json:"-"`
 }
 
+// Run runs the command once, whatever its exit status.
 func Run(t *testing.T, args ...string) Report {
 	t.Helper()
 	result := lab.Try(t, append([]string{"nswatcher", "check", "-o", "json"}, args...)...)
@@ -54,6 +58,7 @@ func (r Report) Find(check, status string) []Finding {
 	return found
 }
 
+// One requires exactly one such finding whose message holds the text.
 func (r Report) One(t *testing.T, check, status, text string) Finding {
 	t.Helper()
 	found := slices.DeleteFunc(r.Find(check, status), func(f Finding) bool { return !strings.Contains(f.Message, text) })
@@ -61,6 +66,7 @@ func (r Report) One(t *testing.T, check, status, text string) Finding {
 	return found[0]
 }
 
+// Holes lists the missing permissions in order.
 func (r Report) Holes() []string {
 	var holes []string
 	for _, f := range r.Find("", "fail") {

@@ -16,12 +16,13 @@ import (
 	"nswatcher/integration/lab"
 )
 
-// Role is one of the chart's roles, and Right one verb on one resource in it.
 type (
+	// Role is one of the chart's roles.
 	Role struct {
 		Account, Name, Scope string
 		Rules                []rbacv1.PolicyRule
 	}
+	// Right is one verb on one resource in a Role.
 	Right struct {
 		Role *Role
 		Rule rbacv1.PolicyRule
@@ -40,6 +41,7 @@ func (r Right) IsUnused() bool {
 	return (resource == "namespaces" && r.Rule.Verbs[0] == "get") || resource == "fissiontenants" || slices.Contains(r.Rule.ResourceNames, "fission-executor-workload")
 }
 
+// Rights splits the role's rules into single permissions.
 func (r *Role) Rights() []Right {
 	var rights []Right
 	for _, rule := range r.Rules {

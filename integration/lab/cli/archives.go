@@ -53,6 +53,7 @@ func CheckSharedBucket(t *testing.T, version, subDir string) {
 // LargeCode is too long to stand in its Package, so that the CLI uploads it.
 var LargeCode = strings.Repeat("0123456789abcdef", 1<<16)
 
+// ForArchives is a user who reaches the storage service through a port-forward.
 func ForArchives(t *testing.T, ns *lab.Namespace) User {
 	c := New(t, ns)
 	c.env = []string{"FISSION_NAMESPACE=" + lab.FissionNamespace()}
@@ -75,6 +76,7 @@ func ReferToAnArchive(t *testing.T) {
 	ForArchives(t, lab.NewNamespace(t)).CreateLargeFunction()
 }
 
+// UploadOrphan stores an archive that no Package refers to, and returns its id.
 func (c User) UploadOrphan() string {
 	c.t.Helper()
 	_, id, found := strings.Cut(c.Run("archive", "upload", "--name", c.File("orphan")), "ID: ")
@@ -82,6 +84,7 @@ func (c User) UploadOrphan() string {
 	return strings.TrimSpace(id)
 }
 
+// WaitPruned waits until the storage sidecar has deleted the archive.
 func (c User) WaitPruned(archive string) {
 	c.t.Helper()
 	lab.Eventually(c.t, archive+" to be pruned", func() error {

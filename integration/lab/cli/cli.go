@@ -31,6 +31,7 @@ type User struct {
 	env    []string
 }
 
+// New is the administrator at work in a namespace.
 func New(t *testing.T, ns *lab.Namespace) User {
 	c := User{Namespace: ns, t: t, prefix: "c" + rand.String(5) + "-", dir: t.TempDir()}
 	if !c.Managed() {
@@ -51,14 +52,18 @@ func InStaticAndManaged(t *testing.T, scenario func(*testing.T, User)) {
 	}
 }
 
+// Managed is false in the static namespace.
 func (c User) Managed() bool { return c.Name != lab.StaticNamespace }
 
+// Named makes a name unique to this user.
 func (c User) Named(name string) string { return c.prefix + name }
 
+// Command prepares a command of the CLI in the user's namespace.
 func (c User) Command(args ...string) lab.Command {
 	return lab.Command{Args: slices.Concat([]string{"fission", "-n", c.Name}, args), Dir: c.dir, Env: c.env}
 }
 
+// Run requires a command to succeed, and returns its standard output.
 func (c User) Run(args ...string) string {
 	c.t.Helper()
 	return c.Command(args...).Run(c.t)
@@ -98,6 +103,7 @@ func (c User) ZipFile(content string) string {
 	return c.File(archive.String())
 }
 
+// CreateEnvironment makes the user's one Environment, and returns its name.
 func (c User) CreateEnvironment(poolSize int, flags ...string) string {
 	c.t.Helper()
 	name := c.Named("env")
@@ -113,6 +119,7 @@ func (c User) CreateFunction(name, code string, flags ...string) string {
 	return name
 }
 
+// FunctionPath is the function's own path, which the node can call only through lab.ForwardToRouter.
 func (c User) FunctionPath(function string) string {
 	return "/fission-function/" + c.Name + "/" + function
 }

@@ -16,6 +16,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
+// WaitBuild waits for a Package's status, and stops at an unexpected failure.
 func (c User) WaitBuild(name string, status fv1.BuildStatus) {
 	c.t.Helper()
 	lab.Eventually(c.t, fmt.Sprintf("the build of %s to be %s", name, status), func() error {
@@ -28,6 +29,7 @@ func (c User) WaitBuild(name string, status fv1.BuildStatus) {
 	})
 }
 
+// WaitPods waits until exactly so many pods match.
 func (c User) WaitPods(selector string, count int) {
 	c.t.Helper()
 	lab.Eventually(c.t, fmt.Sprintf("%d pods with %s", count, selector), func() error {
@@ -44,6 +46,7 @@ func (c User) WaitShard(svc string) lab.Process {
 	return c.WaitShards(svc, 1)[0]
 }
 
+// WaitShards waits until a component has exactly so many shards for the namespace.
 func (c User) WaitShards(svc string, count int) []lab.Process {
 	c.t.Helper()
 	var shards []lab.Process
@@ -77,6 +80,7 @@ func (c User) PutSecret(name, value string) {
 	c.t.Cleanup(func() { _ = secrets.Delete(context.Background(), name, metav1.DeleteOptions{}) })
 }
 
+// PutConfigMap is PutSecret for a ConfigMap.
 func (c User) PutConfigMap(name, value string) {
 	c.t.Helper()
 	configMaps := lab.Kube.CoreV1().ConfigMaps(c.Name)
@@ -85,6 +89,7 @@ func (c User) PutConfigMap(name, value string) {
 	c.t.Cleanup(func() { _ = configMaps.Delete(context.Background(), name, metav1.DeleteOptions{}) })
 }
 
+// CreateService makes a Service for a watch trigger to see.
 func (c User) CreateService(name string) (remove func()) {
 	c.t.Helper()
 	services := lab.Kube.CoreV1().Services(c.Name)
@@ -95,6 +100,7 @@ func (c User) CreateService(name string) (remove func()) {
 	return remove
 }
 
+// WaitCanary waits for a canary's status, and then checks the weights of its trigger.
 func (c User) WaitCanary(name, status string, weights map[string]int) {
 	c.t.Helper()
 	lab.Eventually(c.t, "canary "+name+" to be "+status, func() error {

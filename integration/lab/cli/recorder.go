@@ -15,6 +15,7 @@ type Recorder struct {
 	FunctionName string
 }
 
+// CreateRecorder returns once the function has answered.
 func (c User) CreateRecorder() Recorder {
 	c.t.Helper()
 	c.CreateEnvironment(0)
@@ -23,10 +24,12 @@ func (c User) CreateRecorder() Recorder {
 	return Recorder{c, function}
 }
 
+// CallsThat lists the matching calls so far.
 func (r Recorder) CallsThat(wanted func(echo.Request) bool) []echo.Request {
 	return slices.DeleteFunc(r.Calls(r.FunctionName), func(call echo.Request) bool { return !wanted(call) })
 }
 
+// WaitCalls waits for so many matching calls, and returns all of them.
 func (r Recorder) WaitCalls(atLeast int, wanted func(echo.Request) bool) []echo.Request {
 	r.t.Helper()
 	var calls []echo.Request
@@ -39,8 +42,10 @@ func (r Recorder) WaitCalls(atLeast int, wanted func(echo.Request) bool) []echo.
 	return calls
 }
 
+// IsTick matches the calls of a timer.
 func IsTick(call echo.Request) bool { return call.Header.Get("X-Fission-Timer-Name") != "" }
 
+// About matches the calls whose body holds the text.
 func About(text string) func(echo.Request) bool {
 	return func(call echo.Request) bool { return strings.Contains(call.Body, text) }
 }

@@ -33,6 +33,7 @@ func (c User) WithRole(role string) (cli User, user string) {
 	return c, user
 }
 
+// RequireForbidden checks that RBAC keeps a command from the resource.
 func (c User) RequireForbidden(resource string, args ...string) {
 	c.t.Helper()
 	assert.Regexp(c.t, `is forbidden: .* resource "`+resource+`"`, c.Command(args...).Try(c.t).String())

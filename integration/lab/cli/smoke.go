@@ -14,6 +14,7 @@ func Smoke(t *testing.T, binary string, flags ...string) lab.Result {
 	return lab.Try(t, append([]string{binary, "smoke", "--image", lab.EnvImage, "--code", "hello from layer1"}, flags...)...)
 }
 
+// RequireFiveOfFive requires that every step of Smoke has passed.
 func RequireFiveOfFive(t *testing.T, result lab.Result) {
 	t.Helper()
 	require.Zero(t, result.ExitCode, result.String())

@@ -22,6 +22,7 @@ func Admit(t *testing.T, namespace string, pod *corev1.Pod) (*corev1.Pod, error)
 	return lab.Kube.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
+// Deployment reads a Deployment in Fission's namespace.
 func Deployment(t *testing.T, name string) *appsv1.Deployment {
 	t.Helper()
 	deployment, err := lab.Kube.AppsV1().Deployments(lab.FissionNamespace()).Get(t.Context(), name, metav1.GetOptions{})
@@ -44,6 +45,7 @@ func TryEnvironment(t *testing.T, ns *lab.Namespace, runtime string) lab.Result 
 	return Try(t, ns, "Environment", fmt.Sprintf("{version: 3, runtime: {image: %s, %s}", lab.EnvImage, runtime[1:]))
 }
 
+// Try submits one of Fission's objects as a dry run.
 func Try(t *testing.T, ns *lab.Namespace, kind, spec string) lab.Result {
 	t.Helper()
 	return lab.Command{

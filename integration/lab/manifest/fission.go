@@ -16,6 +16,7 @@ import (
 	"nswatcher/integration/lab"
 )
 
+// Services are the values of the label "svc" on the pods that get a sidecar.
 var Services = []string{"executor", "router", "buildermgr", "timer", "kubewatcher", "mqtrigger", "mqtrigger-keda", "canaryconfig", "storagesvc"}
 
 // RenderFission renders Fission's chart with the lab's values and then the given ones. The fixed
@@ -48,10 +49,12 @@ func Pods(t *testing.T, manifests string) map[string]*corev1.Pod {
 	}
 }
 
+// PodOf is the pod that a Deployment would make.
 func PodOf(d *appsv1.Deployment) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
 }
 
+// Sidecar is nil if the pod has none.
 func Sidecar(pod *corev1.Pod) *corev1.Container {
 	if i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == lab.Sidecar }); i >= 0 {
 		return &pod.Spec.InitContainers[i]
@@ -59,6 +62,7 @@ func Sidecar(pod *corev1.Pod) *corev1.Container {
 	return nil
 }
 
+// Env is the value of a container's variable, or "".
 func Env(container *corev1.Container, name string) string {
 	if i := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
 		return container.Env[i].Value

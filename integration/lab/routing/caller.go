@@ -16,6 +16,7 @@ import (
 	"nswatcher/integration/lab/echo"
 )
 
+// Fetch is lab.Fetch with a context.
 func Fetch(ctx context.Context, url string) (lab.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -34,6 +35,7 @@ type Caller struct {
 	failures []string
 }
 
+// Answer is one successful call.
 type Answer struct {
 	Began     time.Time
 	Pod, Body string
@@ -87,6 +89,7 @@ func (c *Caller) LastCallTo(pod string) time.Time {
 // Pod is the one that gave the newest answer.
 func (c *Caller) Pod() string { return c.latest(func(Answer) bool { return true }).Pod }
 
+// WaitFor waits for an answer that matches.
 func (c *Caller) WaitFor(t *testing.T, what string, matches func(Answer) bool) {
 	t.Helper()
 	lab.Eventually(t, what, func() error {
@@ -97,6 +100,7 @@ func (c *Caller) WaitFor(t *testing.T, what string, matches func(Answer) bool) {
 	})
 }
 
+// WaitForCallAfter waits for the answer to a call that began after the moment.
 func (c *Caller) WaitForCallAfter(t *testing.T, moment time.Time) {
 	t.Helper()
 	c.WaitFor(t, "an answer to a call after "+moment.Format(time.TimeOnly), func(a Answer) bool { return a.Began.After(moment) })
@@ -111,6 +115,7 @@ func (c *Caller) failed() error {
 	return nil
 }
 
+// AssertNoFailure covers all calls so far.
 func (c *Caller) AssertNoFailure(t *testing.T) {
 	t.Helper()
 	assert.NoError(t, c.failed())

@@ -102,6 +102,7 @@ func occupy(t *testing.T, ns *lab.Namespace, function lab.Endpoint, url string) 
 // Failure is the body of every error that Fission's router reports itself, unless debugEnv is set.
 const Failure = "error sending request to function"
 
+// Holder is a function whose one pod can keep several long calls open.
 var Holder = lab.Function{Code: lab.Hold, Edit: func(f *fv1.Function) { f.Spec.FunctionTimeout, f.Spec.RequestsPerPod = 120, 10 }}
 
 // HoldCalls keeps calls to a Holder open until release, and fails the test if one ends earlier.
@@ -132,6 +133,7 @@ func HoldCalls(t *testing.T, ns *lab.Namespace, function lab.Endpoint, count int
 	return release
 }
 
+// RequireLimited checks that a reply is the refusal of a namespace at its limit.
 func RequireLimited(t *testing.T, refusal lab.Response, limit int) {
 	t.Helper()
 	require.Equal(t, http.StatusTooManyRequests, refusal.Status, refusal.Body)

@@ -23,6 +23,7 @@ type Pair struct {
 	Stock, Bridge string
 }
 
+// NewPair deploys a container function in both namespaces. It does not wait.
 func NewPair(t *testing.T, code string) Pair {
 	name, ip := "f"+rand.String(7), lab.ComponentPod(t, "router").Status.PodIP
 	pair := Pair{Static: lab.Static(t), Managed: lab.Managed(t), Name: name, Base: "/NS/" + name, Stock: ip + ":8887", Bridge: ip + ":8888"}
@@ -30,16 +31,19 @@ func NewPair(t *testing.T, code string) Pair {
 	return pair
 }
 
+// Namespaces returns handles that fail the given test.
 func (p Pair) Namespaces(t *testing.T) []*lab.Namespace {
 	return []*lab.Namespace{p.Static.For(t), p.Managed.For(t)}
 }
 
+// Deploy adds a function to both namespaces.
 func (p Pair) Deploy(t *testing.T, function lab.Function) {
 	for _, ns := range p.Namespaces(t) {
 		ns.Deploy(function)
 	}
 }
 
+// Trigger adds a trigger for the pair's function to both namespaces.
 func (p Pair) Trigger(t *testing.T, spec fv1.HTTPTriggerSpec) {
 	for _, ns := range p.Namespaces(t) {
 		own := spec

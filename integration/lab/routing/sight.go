@@ -16,6 +16,7 @@ import (
 	"nswatcher/integration/lab/echo"
 )
 
+// TraceID is the trace that the tests' requests claim to belong to.
 const TraceID = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 // Sight is a reply, and the request as the function saw it, less what names one namespace, pod or moment.
@@ -70,6 +71,7 @@ func dial(t *testing.T, address string, forward bool) net.Conn {
 	return connection
 }
 
+// See reads a response to its end.
 func See(t *testing.T, ns *lab.Namespace, response *http.Response) Sight {
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)

@@ -22,16 +22,19 @@ func Serve(ns *lab.Namespace) lab.Endpoint {
 	return ns.Serve(lab.Function{Code: ns.Name, Executor: fv1.ExecutorTypeContainer})
 }
 
+// To is a trigger for the function at a path.
 func To(function lab.Endpoint, path string) fv1.HTTPTriggerSpec {
 	return fv1.HTTPTriggerSpec{RelativeURL: path, FunctionReference: lab.Ref(function.Name)}
 }
 
+// Patch merges JSON into a trigger's spec.
 func Patch(t *testing.T, ns *lab.Namespace, trigger, spec string) {
 	t.Helper()
 	_, err := lab.Fission.CoreV1().HTTPTriggers(ns.Name).Patch(t.Context(), trigger, types.MergePatchType, []byte(`{"spec":`+spec+`}`), metav1.PatchOptions{})
 	require.NoError(t, err)
 }
 
+// Delete deletes a trigger.
 func Delete(t *testing.T, ns *lab.Namespace, trigger string) {
 	t.Helper()
 	require.NoError(t, lab.Fission.CoreV1().HTTPTriggers(ns.Name).Delete(t.Context(), trigger, metav1.DeleteOptions{}))
@@ -60,6 +63,7 @@ func StockLabels(ingress *networkingv1.Ingress) map[string]string {
 	return labels
 }
 
+// Call sends one request to the router, for a host ("" for the router's own address).
 func Call(t *testing.T, method, host, path string) lab.Response {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, lab.RouterURL(path), nil)
