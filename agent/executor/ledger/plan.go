@@ -111,6 +111,10 @@ func (p *planner) waiting() (calls []Call) {
 func (p *planner) retireIdle() {
 	kept, isWanted := 0, len(p.waiting()) > 0
 	for _, pod := range p.pods {
+		// No other pod can replace a Service, so it stays if a call turns up while its slots are withdrawn.
+		if pod.isService && pod.retirement == Unwanted && !pod.released {
+			pod.retirement = inService
+		}
 		if pod.retirement != inService {
 			continue
 		}
