@@ -164,7 +164,7 @@ func (p *planner) perPod() int {
 	if p.Limits.Use == slots.Once {
 		return 1
 	}
-	return max(p.Limits.RequestsPerPod, 1)
+	return min(max(p.Limits.RequestsPerPod, 1), math.MaxInt32) // Its multiples must not overflow.
 }
 
 // lend gives free slots to the oldest calls, and returns the rest.
