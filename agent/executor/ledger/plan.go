@@ -266,12 +266,13 @@ func (p *planner) takeTurns(waiting []Call, isFull bool) {
 			returning += a.owed + a.count(slots.Recall)
 		}
 	}
-	routers := slices.Sorted(maps.Keys(spare))
+	routers, overdue := slices.Sorted(maps.Keys(spare)), 0
 	for _, call := range waiting {
 		if due := call.Since.Add(patience); !isFull && due.After(p.now) {
 			p.planAt(due)
 			break
 		}
+		overdue++
 		other := slices.IndexFunc(routers, func(router Router) bool { return router != call.router && spare[router] > 0 })
 		switch {
 		case returning > 0:
@@ -282,6 +283,12 @@ func (p *planner) takeTurns(waiting []Call, isFull bool) {
 		case other >= 0:
 			spare[routers[other]]--
 			recalls[routers[other]]++
+		}
+	}
+	// Nobody knows whose slot is free first, so every router that has no use for its own is asked.
+	for router, a := range p.accounts {
+		if more := min(spare[router], overdue-recalls[router]-a.owed-a.count(slots.Recall)); more > 0 && len(a.waiting) == 0 {
+			recalls[router] += more
 		}
 	}
 	for router, count := range recalls {
