@@ -69,6 +69,7 @@ func (r *routers) callRoll() {
 	if !answered && r.term.ctx.Err() == nil {
 		slog.Warn("some routers have not reported, so the specialized pods are replaced", "podUIDs", slices.Collect(maps.Keys(awaited)))
 		r.missedOne.Store(true)
+		r.term.forEachTenant((*tenant).sync) // The pods are retired before a report can have them lent.
 	}
 	r.heardFromAll.Store(true)
 	r.term.forEachTenant((*tenant).sync)
