@@ -122,7 +122,9 @@ func (f *FunctionSpec) MaxPods() int {
 	return f.Concurrency
 }
 
-func seconds(count int) time.Duration { return time.Duration(min(count, math.MaxInt32)) * time.Second }
+func seconds(count int) time.Duration {
+	return time.Duration(min(max(count, 0), math.MaxInt32)) * time.Second
+}
 
 // EnvironmentSpec is the whole of an Environment's spec, apart from the builder's details.
 type EnvironmentSpec struct {
