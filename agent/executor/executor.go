@@ -92,18 +92,20 @@ func (e *Executor) run(ctx context.Context) error {
 	if !e.Tasks.AwaitSynced(ctx) {
 		return nil
 	}
-	e.Lease.WhileLeader(ctx, func(ctx context.Context) {
-		t := newTerm(ctx, e)
-		e.term.Store(t)
-		if !e.isStopping.Load() {
-			t.run()
-		}
-		t.end()
-		e.metrics.reset()
-		e.term.Store(nil)
-		e.changed.Broadcast()
-	})
+	e.Lease.WhileLeader(ctx, e.lead)
 	return nil
+}
+
+func (e *Executor) lead(ctx context.Context) {
+	t := newTerm(ctx, e)
+	e.term.Store(t)
+	if !e.isStopping.Load() {
+		t.run()
+	}
+	t.end()
+	e.metrics.reset()
+	e.term.Store(nil)
+	e.changed.Broadcast()
 }
 
 // stop ends the term before the Lease is released, so that no slot is lent once another pod leads.

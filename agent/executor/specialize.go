@@ -47,8 +47,6 @@ var (
 		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	// fetcherPort is a variable so that tests can run a fetcher of their own.
-	fetcherPort = fission.FetcherPort
 )
 
 // specialization is a cold start: the loading of a function into one of its pool's pods.
@@ -202,7 +200,7 @@ func (s *specialization) load(ctx context.Context) error {
 	return backoff.Retry(func() error {
 		switch failure, err := s.askFetcher(ctx, body); {
 		case err != nil:
-			return backoff.Permanent(fmt.Errorf("the fetcher in a pod of its pool cannot be reached on port %d, as when a NetworkPolicy blocks it: %w", fetcherPort, err))
+			return backoff.Permanent(fmt.Errorf("the fetcher in a pod of its pool cannot be reached on port %d, as when a NetworkPolicy blocks it: %w", fission.FetcherPort, err))
 		case strings.Contains(failure, runtimeFailed):
 			return backoff.Permanent(report.Problemf(reasons.FunctionNotLoaded, "%s", failure))
 		case failure != "":
@@ -215,7 +213,7 @@ func (s *specialization) load(ctx context.Context) error {
 
 // askFetcher returns the fetcher's own error as text.
 func (s *specialization) askFetcher(ctx context.Context, body []byte) (failure string, _ error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addressOf(s.pod, fetcherPort)+"/specialize", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addressOf(s.pod, fission.FetcherPort)+"/specialize", bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}

@@ -6,6 +6,7 @@ package executorclient
 import (
 	"context"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,8 +22,13 @@ import (
 // Holder is the pod that holds the executor's Lease. The zero value means that none does.
 type Holder struct{ Address, UID string }
 
+// Dialer is the type of net.Dialer.DialContext.
+type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Client has a Source for each function that has been called.
 type Client struct {
+	// Dial opens the connections to the executor and to fetchers. It may be replaced before Run.
+	Dial Dialer
 	// token reads the ServiceAccount token, which the kubelet renews.
 	token func() ([]byte, error)
 	// confirmedUntil is the time, in Unix nanoseconds, until which the executor vouches for the addresses that it has lent.
@@ -41,7 +47,10 @@ type Client struct {
 
 // New makes a Client. Run connects it to the Holder that SetHolder names.
 func New(token func() ([]byte, error)) *Client {
-	return &Client{token: token, sources: map[types.UID]*Source{}, urgent: sets.New[*Source](), active: sets.New[*Source]()}
+	return &Client{
+		Dial: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, token: token,
+		sources: map[types.UID]*Source{}, urgent: sets.New[*Source](), active: sets.New[*Source](),
+	}
 }
 
 // SetHolder moves the stream to another pod.

@@ -178,7 +178,7 @@ func (s *Source) obey(command slots.Command) {
 		p := s.pods[i]
 		p.use, p.kept, p.lastFull = command.Use, p.kept+command.Count, time.Now()
 		if p.use == slots.OneAtATime && p.witness == nil {
-			p.witness = newWitness(p.address)
+			p.witness = newWitness(s.client.Dial, p.address)
 		}
 	case slots.Withdraw:
 		if i >= 0 {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -58,7 +57,7 @@ func (c *Client) Run(ctx context.Context) {
 
 // talk returns only when nothing reads the stream any more, so that the next stream's first message reflects every command.
 func (c *Client) talk(ctx context.Context, holder Holder) error {
-	s, err := dial(ctx, holder)
+	s, err := c.connect(ctx, holder)
 	if err != nil {
 		return err
 	}
@@ -82,8 +81,8 @@ func (c *Client) talk(ctx context.Context, holder Holder) error {
 
 var errStopped = errors.New("the router has stopped")
 
-func dial(ctx context.Context, holder Holder) (*stream, error) {
-	conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, "tcp", holder.Address)
+func (c *Client) connect(ctx context.Context, holder Holder) (*stream, error) {
+	conn, err := c.Dial(ctx, "tcp", holder.Address)
 	if err != nil {
 		return nil, err
 	}

@@ -17,9 +17,6 @@ const (
 	witnessTimeout = time.Second
 )
 
-// fetcherPort is a variable so that tests can run a fetcher of their own.
-var fetcherPort = fission.FetcherPort
-
 // witness is an open connection to a pod's fetcher. While the executor is away, an answer on that connection shows
 // that the pod still has its IP address. A nil witness never answers.
 type witness struct {
@@ -31,7 +28,7 @@ type witness struct {
 
 // newWitness connects in the background. That fails where a NetworkPolicy closes the fetcher's port to the router,
 // and calls then wait for the executor, as they do in stock Fission.
-func newWitness(address string) *witness {
+func newWitness(dial Dialer, address string) *witness {
 	w := &witness{}
 	w.mu.Lock()
 	go func() {
@@ -39,7 +36,7 @@ func newWitness(address string) *witness {
 		ctx, cancel := context.WithTimeout(context.Background(), witnessTimeout)
 		defer cancel()
 		host, _, _ := net.SplitHostPort(address)
-		w.conn, _ = new(http.Transport).NewClientConn(ctx, "http", net.JoinHostPort(host, strconv.Itoa(fetcherPort)))
+		w.conn, _ = (&http.Transport{DialContext: dial}).NewClientConn(ctx, "http", net.JoinHostPort(host, strconv.Itoa(fission.FetcherPort)))
 	}()
 	return w
 }
