@@ -123,7 +123,7 @@ func isRepair(namespace *corev1.Namespace) bool {
 func provisioned(phase lifecycle.Phase) condition.Condition {
 	if phase == lifecycle.Static {
 		return condition.True(condition.Provisioned, reasons.ServedByHost,
-			"The namespace is on Fission's own list, so Fission serves it with no shard. It is provisioned, and may be taken off that list.")
+			"The namespace is on Fission's own list, so Fission serves it itself. It is provisioned, and may be taken off that list.")
 	}
 	return condition.True(condition.Provisioned, reasons.Provisioned,
 		"Bound Fission's components, ensured the ServiceAccounts "+names.FetcherAccount+" and "+names.BuilderAccount+" with their Roles, and verified each binding.")

@@ -45,14 +45,15 @@ offboarding:
   pausePercent: 50
 
 shards:
-  # Memory for all shards (per-namespace Fission processes for builds, triggers and canaries) of one sidecar. When it is used up, further namespaces wait,
-  # and their conditions say why. A value above 2816Mi raises the default memory limit, which replaces pods.
+  # Memory for all shards (per-namespace Fission processes for builds, triggers and canaries) of one sidecar.
+  # When it is used up, further namespaces wait, and their conditions say why.
+  # A value above 2816Mi raises the default memory limit, which replaces pods.
   memoryBudget: 2Gi
   # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
 
 standbys:
-  # Number of pods that wait for the executor's Lease, so that cold starts go on within seconds when the executor's pod or node is lost.
+  # Number of pods that wait for the executor's Lease, so that cold starts need no new pod when the executor's pod or node is lost.
   replicas: 0
   # Their resources, merged into those of the executor's sidecar. Changing this or a value below replaces these pods.
   resources: {}

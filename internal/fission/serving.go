@@ -11,7 +11,7 @@ type Serving string
 
 // The serving modes.
 const (
-	// ByShards runs a stock Fission process for each namespace.
+	// ByShards runs function pods from the executor's sidecar, and a stock Fission process for each namespace's builds and triggers.
 	ByShards Serving = "shards"
 	// ByTenants keeps a FissionTenant, which Fission's own controller acts on.
 	ByTenants Serving = "tenants"

@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No executor sidecar is at work.
-          description: No sidecar that holds the executor's Lease is being scraped, so namespaces may be neither onboarded nor repaired.
+          description: No sidecar that holds the executor's Lease is being scraped, so namespaces may be neither onboarded nor repaired, and functions may get no pods.
       - alert: NswatcherTargetDown
         expr: up{job="nswatcher"} == 0
         for: 10m

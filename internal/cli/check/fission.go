@@ -140,13 +140,13 @@ func (c *cluster) fissionSettings(context.Context) []finding {
 	}
 	if serving := c.serving(); serving == fission.ByShards || serving == fission.NotServed {
 		if isTrue(executor.env("ADOPT_EXISTING_RESOURCES")) {
-			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, but shards turn it off because it delays each start by 30 s").
-				withSymptom("when the executor restarts, the pods of poolmgr functions in managed namespaces are replaced, not adopted").
+			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, but has no effect in managed namespaces").
+				withSymptom("their functions keep their pods when the executor restarts, whether it is on or off").
 				withFix("none is needed; static namespaces keep the setting"))
 		}
 		if isTrue(executor.env("ENABLE_ISTIO")) {
 			findings = append(findings, check("istio").warn("enableIstio is on, which managed namespaces do not support").
-				withSymptom("poolmgr then reaches its pods through the mesh, which no shard has been tested with; such functions may fail").
+				withSymptom("nswatcher calls poolmgr pods by their IP address and makes no Service for the mesh, so such functions may fail").
 				withFix("set enableIstio=false in Fission's Helm values, or keep such namespaces on additionalFissionNamespaces"))
 		}
 	}
