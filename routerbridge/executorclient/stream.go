@@ -28,7 +28,7 @@ func (c *Client) Run(ctx context.Context) {
 	defer c.update(func() { c.hasStopped = true })
 	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxInterval(250*time.Millisecond), backoff.WithMaxElapsedTime(0))
 	logFailure := rate.Sometimes{Interval: time.Minute}
-	for {
+	for ctx.Err() == nil {
 		var holder Holder
 		var isStopping bool
 		if !c.await(ctx, func() bool {
