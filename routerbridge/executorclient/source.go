@@ -96,6 +96,10 @@ func (s *Source) take(ctx context.Context, timeout time.Duration, traceparent fu
 		defer s.mu.Unlock()
 		return s.lend(p), nil
 	}
+	if s.isClosed() {
+		s.mu.Unlock()
+		return Loan{}, ErrDeleted
+	}
 	w := &waiter{id: s.client.calls.Add(1), since: time.Now(), traceparent: traceparent(), done: make(chan struct{})}
 	s.waiters = append(s.waiters, w)
 	s.reportNow()
@@ -119,6 +123,12 @@ func (s *Source) take(ctx context.Context, timeout time.Duration, traceparent fu
 		return Loan{}, cause
 	}
 	return Loan{}, ErrNoTurn
+}
+
+func (s *Source) isClosed() bool {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	return !s.isOpen
 }
 
 func (s *Source) freePod() *pod {
