@@ -2,8 +2,11 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -22,29 +25,46 @@ type load struct {
 	throughput, latency *series
 	cpu                 cpuMeter
 	calls               float64
+	// flags are added to wrk's. connections is how many the throughput is taken over.
+	flags       []string
+	connections int
 }
 
 func newLoad(r *result, who string) *load {
-	return &load{name: who, throughput: r.series(who+" throughput", "calls/s"), latency: r.series(who+" latency", "ms"), cpu: cpuMeter{}}
+	return &load{name: who, throughput: r.series(who+" throughput", "calls/s"), latency: r.series(who+" latency", "ms"), cpu: cpuMeter{}, connections: 16}
 }
 
-// measure takes the throughput over 16 connections, and the median latency over one.
+// posting sends a body of 1 KB with each call.
+func (l *load) posting(t *testing.T) *load {
+	script := filepath.Join(t.TempDir(), "post.lua")
+	require.NoError(t, os.WriteFile(script, []byte(`wrk.method, wrk.body = "POST", string.rep("x", 1000)`), 0o600))
+	l.flags = []string{"--script", script}
+	return l
+}
+
+func (l *load) overOneConnection() *load {
+	l.connections = 1
+	return l
+}
+
+// measure takes the throughput, and then the median latency over one connection.
 func (l *load) measure(t *testing.T, url string) {
 	t.Helper()
 	l.cpu.during(func() {
-		throughput, err := strconv.ParseFloat(wrk(t, url, 16, `Requests/sec:\s+(\S+)`), 64)
+		throughput, err := strconv.ParseFloat(l.wrk(t, url, l.connections, `Requests/sec:\s+(\S+)`), 64)
 		require.NoError(t, err)
 		l.throughput.add(throughput)
 		l.calls += throughput * loadSeconds
 	})
-	latency, err := time.ParseDuration(wrk(t, url, 1, `\s50%\s+(\S+)`))
+	latency, err := time.ParseDuration(l.wrk(t, url, 1, `\s50%\s+(\S+)`))
 	require.NoError(t, err)
 	l.latency.addTime(latency)
 }
 
-func wrk(t *testing.T, url string, connections int, figure string) string {
+func (l *load) wrk(t *testing.T, url string, connections int, figure string) string {
 	t.Helper()
-	output := lab.Run(t, "wrk", "--threads=1", "--duration="+strconv.Itoa(loadSeconds), "--latency", "--connections="+strconv.Itoa(connections), url)
+	args := []string{"wrk", "--threads=1", "--duration=" + strconv.Itoa(loadSeconds), "--latency", "--connections=" + strconv.Itoa(connections)}
+	output := lab.Run(t, slices.Concat(args, l.flags, []string{url})...)
 	require.NotContains(t, output, "Non-2xx")
 	require.NotContains(t, output, "Socket errors")
 	match := regexp.MustCompile(figure).FindStringSubmatch(output)
@@ -56,7 +76,7 @@ func wrk(t *testing.T, url string, connections int, figure string) string {
 func measureInTurn(t *testing.T, targets ...target) {
 	t.Helper()
 	for _, target := range targets {
-		wrk(t, target.url, 16, `(\d+) requests in`) // lets the pools and the routers grow to the load
+		target.wrk(t, target.url, target.connections, `(\d+) requests in`) // lets the pools and the routers grow to the load
 	}
 	awaitQuiet(t)
 	for range 2 {
@@ -75,6 +95,7 @@ type target struct {
 func (l *load) serve(ns *lab.Namespace, executor fv1.ExecutorType, edits ...func(*fv1.Function)) target {
 	return target{l, lab.RouterURL(ns.Serve(lab.Function{Executor: executor, Edit: func(f *fv1.Function) {
 		manyCallsAtOnce(f)
+		f.Spec.IdleTimeout = new(3600) // Its turn may come minutes later.
 		for _, edit := range edits {
 			edit(f)
 		}
@@ -100,13 +121,16 @@ func warmCalls(t *testing.T, r *result) {
 	const poolmgr, newdeploy = fv1.ExecutorTypePoolmgr, fv1.ExecutorTypeNewdeploy
 	managed, managedDeployed, static := newLoad(r, "managed"), newLoad(r, "managed newdeploy"), newLoad(r, "static")
 	kept, keptDeployed := newLoad(r, "managed with keep-alive"), newLoad(r, "managed newdeploy with keep-alive")
+	posts, keptPosts, peerPosts := newLoad(r, "managed POST").posting(t), newLoad(r, "managed POST with keep-alive").posting(t), newLoad(r, "stock POST").posting(t)
+	keptSerial, peerSerial := newLoad(r, "managed with keep-alive, one call at a time").overOneConnection(), newLoad(r, "stock, one call at a time").overOneConnection()
 	direct, bare := newLoad(r, "past the bridge"), newLoad(r, "bare proxy")
 	peer, peerDeployed, fastest := newLoad(r, "stock"), newLoad(r, "stock newdeploy"), newLoad(r, "Fission 1.27, static")
 	// In this order, nswatcher is added to the stock install without emptying the cluster.
 	for range *repeats {
 		on(t, "tenancy", stockTenancy, func(t *testing.T) { measureInTurn(t, fastest.serve(lab.Static(t), poolmgr)) })
 		on(t, "stock", stock, func(t *testing.T) {
-			measureInTurn(t, peer.serve(lab.Static(t), poolmgr), peerDeployed.serve(lab.Static(t), newdeploy))
+			measureInTurn(t, peer.serve(lab.Static(t), poolmgr), peerDeployed.serve(lab.Static(t), newdeploy),
+				peerPosts.serve(lab.Static(t), poolmgr), peerSerial.serve(lab.Static(t), poolmgr, oneCallAtATime))
 		})
 		on(t, "nswatcher", withNswatcher, func(t *testing.T) {
 			ns, inStatic := lab.Managed(t), lab.Static(t).Serve(lab.Function{Edit: manyCallsAtOnce})
@@ -116,23 +140,29 @@ func warmCalls(t *testing.T, r *result) {
 			host := "http://" + lab.ComponentPod(t, "router").Status.PodIP + ":8887"
 			measureInTurn(t, pooled, target{bare, startBareProxy(t, pods[0])}, managedDeployed.serve(ns, newdeploy),
 				kept.serve(ns, poolmgr, lab.KeepConnections), keptDeployed.serve(ns, newdeploy, lab.KeepConnections),
+				posts.serve(ns, poolmgr), keptPosts.serve(ns, poolmgr, lab.KeepConnections), keptSerial.serve(ns, poolmgr, lab.KeepConnections, oneCallAtATime),
 				target{static, lab.RouterURL(inStatic.Path)}, target{direct, host + inStatic.Path})
 		})
 	}
 	r.ratioAtLeast(managed.throughput, peer.throughput, 1)
 	r.ratioAtMost(managed.latency, peer.latency, 1)
 	r.ratioAtLeast(managedDeployed.throughput, peerDeployed.throughput, 1)
-	r.ratioAtLeast(kept.throughput, peer.throughput, 5)
+	r.ratioAtLeast(posts.throughput, peerPosts.throughput, 1)
+	r.ratioAtLeast(kept.throughput, peer.throughput, 10)
+	r.ratioAtLeast(keptPosts.throughput, peerPosts.throughput, 10)
+	r.ratioAtLeast(keptSerial.throughput, peerSerial.throughput, 5)
 	r.ratioAtMost(kept.latency, peer.latency, 0.3)
 	r.ratioAtLeast(kept.throughput, fastest.throughput, 1.25)
 	r.ratioAtLeast(kept.throughput, bare.throughput, 0.6)
 	r.ratioAtLeast(keptDeployed.throughput, peerDeployed.throughput, 3)
 	r.ratioAtLeast(static.throughput, peer.throughput, 0.9)
 	r.ratioAtMost(static.latency, peer.latency, 1.05)
-	for _, l := range []*load{managed, managedDeployed, kept, keptDeployed, static, direct, bare, peer, peerDeployed, fastest} {
+	for _, l := range []*load{managed, managedDeployed, kept, keptDeployed, posts, keptPosts, keptSerial, static, direct, bare, peer, peerDeployed, peerPosts, peerSerial, fastest} {
 		r.profile("CPU for a call: "+l.name, "ms", l.cpu, l.calls)
 	}
 }
 
 // manyCallsAtOnce lets one pod take all of wrk's connections, so that the proxy is what is measured.
 func manyCallsAtOnce(f *fv1.Function) { f.Spec.RequestsPerPod = 1000 }
+
+func oneCallAtATime(f *fv1.Function) { f.Spec.RequestsPerPod = 1 }

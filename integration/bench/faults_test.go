@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"nswatcher/integration/faults"
 	"nswatcher/integration/lab"
@@ -9,18 +12,33 @@ import (
 
 const functionsInUse = 40
 
-// faultMatrix runs each row once, since a row takes up to a minute.
-func faultMatrix(t *testing.T, r *result) {
-	type outcomes struct{ stock, static, managed faults.Outcome }
+const killedInUse = "the executor is killed with many functions in use"
+
+func executorKilled(t *testing.T, r *result) {
+	rows := slices.DeleteFunc(slices.Clone(faults.Matrix), func(row faults.Row) bool { return row.Name != killedInUse })
+	require.Len(t, rows, 1)
+	managed := measureFaults(t, r, rows)[killedInUse].managed
+	r.atMost("slowest managed call", managed.Slowest.Seconds(), 1, "s")
+	r.atMost("failed managed calls", float64(len(managed.Failures)), 0, "")
+}
+
+func otherFaults(t *testing.T, r *result) {
+	measureFaults(t, r, slices.DeleteFunc(slices.Clone(faults.Matrix), func(row faults.Row) bool { return row.Name == killedInUse }))
+}
+
+type outcomes struct{ stock, static, managed faults.Outcome }
+
+// measureFaults runs each row once, since a row takes up to a minute.
+func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outcomes {
 	measured := map[string]*outcomes{}
-	for _, row := range faults.Matrix {
+	for _, row := range rows {
 		measured[row.Name] = &outcomes{}
 	}
 	runRows := func(name string, install lab.Install, tenants, staticFunctions int, record func(o *outcomes, managed, static faults.Outcome)) {
 		on(t, name, install, func(t *testing.T) {
 			scene := faults.NewScene(t, install)
 			scene.Tenants, scene.StaticFunctions = tenants, staticFunctions
-			for _, row := range faults.Matrix {
+			for _, row := range rows {
 				if row.OnStock {
 					t.Run(row.Name, func(t *testing.T) {
 						managed, static := row.Run(t, scene)
@@ -34,7 +52,7 @@ func faultMatrix(t *testing.T, r *result) {
 	runRows("stock", stock, 0, functionsInUse, func(o *outcomes, _, static faults.Outcome) { o.stock = static })
 	runRows("nswatcher", withNswatcher, functionsInUse, 1, func(o *outcomes, managed, static faults.Outcome) { o.managed, o.static = managed, static })
 
-	for _, row := range faults.Matrix {
+	for _, row := range rows {
 		o := measured[row.Name]
 		if o.stock.Calls == 0 {
 			continue
@@ -57,4 +75,5 @@ func faultMatrix(t *testing.T, r *result) {
 			r.ratioAtMost(recovery, stockRecovery, row.RecoveryRatio)
 		}
 	}
+	return measured
 }

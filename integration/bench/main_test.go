@@ -30,13 +30,19 @@ var benchmarks = []struct {
 	{name: "failing", measure: besideFailures},
 	{name: "first-call", measure: firstCall},
 	{name: "add-tenant", measure: addTenant},
+	{name: "cold-start", measure: coldStart},
 	{name: "warm-calls", measure: warmCalls},
 	{name: "restart", measure: restart},
 	{name: "memory", measure: memory},
 	{name: "large-objects", measure: largeObjects},
-	{name: "faults", measure: faultMatrix},
+	{name: "neighbours", measure: neighbours},
+	{name: "tenant-memory", measure: tenantMemory},
+	{name: "executor-killed", measure: executorKilled},
+	{name: "faults", measure: otherFaults},
 	{name: "scale", measure: scaleTo(100, 300, 1000)},
 	{name: "scale-10000", measure: scaleTo(100, 300, 1000, 3000, 10000), optIn: true},
+	{name: "tenants-1000", measure: manyTenants(1000)},
+	{name: "tenants-5000", measure: manyTenants(5000), optIn: true},
 }
 
 func TestMain(m *testing.M) { lab.Main(m) }

@@ -49,22 +49,21 @@ func measureFootprint(t *testing.T) footprint {
 }
 
 func memory(t *testing.T, r *result) {
-	const called = 20
+	const called, idleSeconds = 20, 20
 	busy, rested := r.series("200 namespaces, 20 of them called", "MB"), r.series("after the calls", "MB")
 	idlePods := r.series("pods in the namespaces that nobody calls", "")
 	router, failures := r.series("router's sidecar, all 200 called", "MB"), r.series("failed calls, all 200 called", "")
-	drowsy := withNswatcher
-	drowsy.Values = "shards: {sleepAfter: 20s, memoryBudget: 6Gi}" // room for 200 executor shards
-	on(t, "nswatcher", drowsy, func(t *testing.T) {
+	on(t, "nswatcher", withNswatcher, func(t *testing.T) {
 		names := createNamespaces(t, 200)
-		nswatcher.watch(t).onboard(names...)
 		var endpoints []lab.Endpoint
 		for _, name := range names {
 			endpoints = append(endpoints, lab.Existing(t, name).Deploy(lab.Function{
 				Executor: fv1.ExecutorTypeNewdeploy,
-				Edit:     func(f *fv1.Function) { f.Spec.IdleTimeout = new(20) },
+				Edit:     func(f *fv1.Function) { f.Spec.IdleTimeout = new(idleSeconds) },
 			}))
 		}
+		time.Sleep(idleSeconds * time.Second) // A function that is younger gets a pod before its first call.
+		nswatcher.watch(t).onboard(names...)
 		var traffic []*lab.Traffic
 		for _, endpoint := range endpoints[:called] {
 			lab.WaitServed(t, endpoint.Path, endpoint.Code)
@@ -81,10 +80,10 @@ func memory(t *testing.T, r *result) {
 		for _, calls := range traffic {
 			calls.RequireNoFailure(t)
 		}
-		lab.Within(t, 5*time.Minute, "the shards to sleep", func() error {
+		lab.Within(t, 5*time.Minute, "the idle pods to go", func() error {
 			time.Sleep(time.Second)
-			if shards := measureFootprint(t).shards; shards > 0 {
-				return fmt.Errorf("%d run", shards)
+			if pods := len(lab.Pods(t, metav1.NamespaceAll, "functionName")); pods > 0 {
+				return fmt.Errorf("%d run", pods)
 			}
 			return nil
 		})

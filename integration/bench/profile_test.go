@@ -69,7 +69,7 @@ func readCPU() map[string]cpuReading {
 	return readings
 }
 
-const fissionRouter = "Fission's router"
+const fissionRouter, executorSidecar = "Fission's router", "executor's sidecar"
 
 func kindOf(directory string) string {
 	command, _ := os.ReadFile(directory + "/cmdline")
@@ -78,7 +78,7 @@ func kindOf(directory string) string {
 	case program == "nswatcher" && slices.Contains(args, "--routerPort"):
 		return "router's sidecar"
 	case program == "nswatcher" && slices.Contains(args, "--executorPort"):
-		return "executor's sidecar"
+		return executorSidecar
 	case program == "nswatcher":
 		return "other sidecars and injector"
 	case program == "fission-bundle" && slices.Contains(args, "--routerPort"):

@@ -30,6 +30,8 @@ const (
 	Sleep = "!sleep"
 	// Hold keeps the call for Namespace.Calls when it arrives, and answers with the pod's name after ?for=DURATION.
 	Hold = "!hold"
+	// Count is Hold, but answers with an echo.Visit after ?for=DURATION.
+	Count = "!count"
 	// Reply answers with ?status=N and ?body=TEXT, and with each ?header=NAME:VALUE and ?trailer=NAME:VALUE.
 	// With ?gzip it compresses the body.
 	Reply = "!reply"

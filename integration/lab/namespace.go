@@ -96,6 +96,11 @@ func Existing(t testing.TB, name string) *Namespace {
 	return ns
 }
 
+// Abandoned is a handle that cleans nothing up, for so many namespaces that emptying the cluster is quicker. It follows Dirty.
+func Abandoned(t testing.TB, name string) *Namespace {
+	return &Namespace{Name: name, t: t, owner: &owner{id: "true", environments: map[int]string{}}}
+}
+
 func newHandle(t testing.TB, name string) *Namespace {
 	ns := &Namespace{Name: name, t: t, owner: &owner{id: "true", environments: map[int]string{}}}
 	t.Cleanup(func() {

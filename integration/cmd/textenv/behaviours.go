@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -29,6 +30,7 @@ var behaviours = map[string]http.HandlerFunc{
 	"!stream":    stream,
 	"!websocket": echoMessages,
 	"!hold":      hold,
+	"!count":     count,
 	"!reply":     reply,
 	"!drop":      drop,
 	"!idle":      closeWhenIdle,
@@ -92,6 +94,18 @@ func hold(w http.ResponseWriter, r *http.Request) {
 	logCall(describeForLog(r))
 	pause(r, "for")
 	_, _ = io.WriteString(w, podName)
+}
+
+var inFlight atomic.Int64
+
+// count records the call when it arrives, and answers with an echo.Visit after ?for=DURATION.
+func count(w http.ResponseWriter, r *http.Request) {
+	visit := echo.Visit{Pod: podName, Start: time.Now(), InFlight: inFlight.Add(1)}
+	logCall(describeForLog(r))
+	pause(r, "for")
+	inFlight.Add(-1)
+	visit.End = time.Now()
+	_ = json.NewEncoder(w).Encode(visit)
 }
 
 var gate, openGate = context.WithCancel(context.Background())

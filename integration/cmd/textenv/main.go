@@ -13,8 +13,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"nswatcher/integration/lab/echo"
 )
 
 func main() {
@@ -41,6 +44,8 @@ func main() {
 // environment uses no ServeMux, which would clean the paths that tests want to see.
 type environment struct {
 	function atomic.Pointer[http.HandlerFunc]
+	// shared maps a UID to its function, where allowedFunctionsPerContainer is infinite.
+	shared sync.Map
 }
 
 // load takes as long as the code says, and fails if the code says so.
@@ -66,6 +71,9 @@ func (e *environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if function := e.function.Load(); function != nil {
 		lingerIfAsked(w, r)
 		(*function)(w, r)
+	} else if function, found := e.shared.Load(r.Header.Get("X-Fission-Function-Uid")); found {
+		w.Header().Set(echo.PodHeader, podName)
+		function.(http.HandlerFunc)(w, r)
 	} else if err := e.specialize(r); err != nil {
 		log.Print(err)
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -73,7 +81,10 @@ func (e *environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (e *environment) specialize(r *http.Request) error {
-	request := struct{ FilePath string }{FilePath: "/userfunc/user"}
+	request := struct {
+		FilePath         string
+		FunctionMetadata struct{ UID string }
+	}{FilePath: "/userfunc/user"}
 	switch r.URL.Path {
 	case "/healthz":
 		return nil
@@ -88,6 +99,11 @@ func (e *environment) specialize(r *http.Request) error {
 	text, err := readCode(request.FilePath)
 	if err != nil {
 		return err
+	}
+	// Code that shares a pod is named after its function.
+	if uid := request.FunctionMetadata.UID; uid != "" && strings.Contains(request.FilePath, uid) {
+		e.shared.Store(uid, behaviour(text))
+		return nil
 	}
 	return e.load(text)
 }

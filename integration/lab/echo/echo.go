@@ -31,3 +31,11 @@ type Request struct {
 	// Abandoned says that the client went away before the reply.
 	Abandoned bool `json:",omitempty"`
 }
+
+// Visit is the time that a call spent in a pod.
+type Visit struct {
+	Pod        string
+	Start, End time.Time
+	// InFlight is how many calls the pod had when this one had arrived.
+	InFlight int64
+}
