@@ -19,7 +19,6 @@ func Standbys(t testing.TB) []corev1.Pod {
 	return Pods(t, FissionNamespace(), StandbySelector)
 }
 
-
 // standbysAreAsWanted covers the moment between an upgrade and the injector's change to their Deployment.
 func standbysAreAsWanted(namespace string, workloads []workload, pods []corev1.Pod) error {
 	var wanted struct {
