@@ -72,8 +72,8 @@ func newModel(t require.TestingT) (m *model, stop func()) {
 	}
 	d.Conditions = lifecycle.Writer{Namespaces: m.client.CoreV1().Namespaces(), Owns: condition.WrittenBy(fission.Executor), Wrote: d.Namespaces.Wrote}
 	var err error
-	d.Executors, err = executor.New(executor.Dependencies{
-		Serving: d.Serving, Live: d.Live, Client: d.Client, Config: d.Config, Queue: d.Queue, Namespaces: d.Namespaces, Tasks: d.Tasks,
+	d.Executor, err = executor.New(executor.Dependencies{
+		Serving: d.Serving, Client: d.Client, Config: d.Config, Namespaces: d.Namespaces, Tasks: d.Tasks,
 	})
 	require.NoError(t, err)
 	m.role, err = newRole(d)

@@ -39,7 +39,7 @@ func newTenantObjects() *tenantObjects {
 func (o *tenantObjects) createFunction(name string) {
 	function := &fission.Function{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}}
 	function.Spec.Environment = fission.Reference{Namespace: "a", Name: "env"}
-	function.Spec.Package.Reference = fission.Reference{Namespace: "a", Name: name + "-code"}
+	function.Spec.Package.Reference.Reference = fission.Reference{Namespace: "a", Name: name + "-code"}
 	o.functions[name] = function
 	o.noteChange("a")
 }

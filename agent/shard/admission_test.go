@@ -29,14 +29,13 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 	addresses := map[string]string{}
 	for i := range inUse {
 		name := fmt.Sprint("early-", i)
-		s.Allow(tenant(name), Always)
+		s.Allow(tenant(name), true)
 		addresses[name], _ = call(t, s, name, "/")
 	}
 	for i := range newcomers {
 		name := fmt.Sprint("late-", i)
-		s.Allow(tenant(name), OnRequest)
-		_, err := s.Acquire(t.Context(), name)
-		assert.Equal(t, reasons.MemoryBudgetExhausted, report.ReasonOf(err, ""), name)
+		s.Allow(tenant(name), true)
+		assert.True(t, isWaiting(s, name), name)
 	}
 
 	smaller := settings.Default().Shards
@@ -58,9 +57,9 @@ func TestNewcomersWaitWhileThoseInUseKeepTheirShards(t *testing.T) {
 func TestARestartDoesNotChangeWhoIsServed(t *testing.T) {
 	s := supervise(t, roomFor(1))
 	waiting := tenant("waiting")
-	waiting.Status.Conditions = []corev1.NamespaceCondition{condition.False(condition.Shard(fission.Executor), reasons.MemoryBudgetExhausted, "")}
-	s.Allow(waiting, Always)
-	s.Allow(tenant("served"), Always)
+	waiting.Status.Conditions = []corev1.NamespaceCondition{condition.False(condition.Shard(fission.Timer), reasons.MemoryBudgetExhausted, "")}
+	s.Allow(waiting, true)
+	s.Allow(tenant("served"), true)
 	call(t, s, "served", "/")
 	require.True(t, isWaiting(s, "waiting"))
 
@@ -70,7 +69,7 @@ func TestARestartDoesNotChangeWhoIsServed(t *testing.T) {
 
 func TestARaisedCapBringsAShardBackAtOnce(t *testing.T) {
 	s := supervise(t, defaults)
-	s.Allow(tenant("greedy"), Always)
+	s.Allow(tenant("greedy"), true)
 	call(t, s, "greedy", "/grow")
 	awaitReason(t, s, "greedy", reasons.ShardOverMemoryCap)
 

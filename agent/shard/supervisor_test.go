@@ -2,9 +2,9 @@ package shard
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -38,6 +38,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childEnv) == "" {
 		// Each test shard then counts the same, however large the race detector makes it.
 		minCountedMemory = 40 << 20
+		linger = 100 * time.Millisecond
 		goleak.VerifyTestMain(m)
 		return
 	}
@@ -45,7 +46,7 @@ func TestMain(m *testing.M) {
 	http.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(os.Environ()) })
 	http.HandleFunc("/grow", func(http.ResponseWriter, *http.Request) { hoard = append(hoard, bytes.Repeat([]byte{1}, 200<<20)) })
 	http.HandleFunc("/panic", func(http.ResponseWriter, *http.Request) { go panic("a nil informer") })
-	panic(http.ListenAndServe("127.0.0.1:"+os.Args[len(os.Args)-1], nil))
+	panic(http.ListenAndServe(os.Getenv("METRICS_ADDR"), nil))
 }
 
 func supervise(t *testing.T, edit func(*settings.Shards)) *Supervisor {
@@ -56,8 +57,8 @@ func supervise(t *testing.T, edit func(*settings.Shards)) *Supervisor {
 	limits := settings.Default().Shards
 	edit(&limits)
 	s := New(Options{
-		Component: fission.Executor, Command: []string{os.Args[0]}, PortFlag: "--port", HealthPath: "/", Limits: limits,
-		Env:      []string{childEnv + "=1", "FISSION_RESOURCE_NAMESPACES=default,static", "FISSION_FUNCTION_NAMESPACE=functions", "ADOPT_EXISTING_RESOURCES=true"},
+		Component: fission.Timer, Command: []string{os.Args[0]}, Limits: limits,
+		Env:      []string{childEnv + "=1", "FISSION_RESOURCE_NAMESPACES=default,static", "FISSION_FUNCTION_NAMESPACE=functions"},
 		Reporter: report.Reporter{Recorder: &record.FakeRecorder{}}, Changed: func(string) {},
 	})
 	var running sync.WaitGroup
@@ -72,20 +73,32 @@ func tenant(name string) *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
 }
 
-// call returns the address that answered, and the body.
-func call(t *testing.T, s *Supervisor, namespace, path string) (string, string) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), deadline)
-	defer cancel()
-	instance, err := s.Acquire(ctx, namespace)
-	require.NoError(t, err)
-	defer instance.Release()
-	var body strings.Builder
-	if response, err := probeClient.Get("http://" + instance.Addr + path); err == nil {
-		_ = response.Write(&body)
-		_ = response.Body.Close()
+var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
+func get(address, path string) (body string, answered bool) {
+	response, err := client.Get("http://" + address + path)
+	if err != nil {
+		return "", false
 	}
-	return instance.Addr, body.String()
+	defer response.Body.Close()
+	content, _ := io.ReadAll(response.Body)
+	return string(content), true
+}
+
+func answers(address string) bool {
+	_, answered := get(address, "/")
+	return answered
+}
+
+// call waits for the shard, and returns its address and the body.
+func call(t *testing.T, s *Supervisor, namespace, path string) (address, body string) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		address = s.MetricsAddrs()[namespace]
+		return address != "" && answers(address)
+	}, deadline, time.Millisecond)
+	body, _ = get(address, path)
+	return address, body
 }
 
 func awaitReason(t *testing.T, s *Supervisor, namespace, reason string) {
@@ -95,12 +108,13 @@ func awaitReason(t *testing.T, s *Supervisor, namespace, reason string) {
 
 func TestAShardNamesOnlyItsOwnNamespace(t *testing.T) {
 	s := supervise(t, defaults)
-	s.Allow(tenant("a"), OnRequest)
-	assert.Empty(t, s.Infos(), "nothing has asked for it yet")
+	s.Allow(tenant("a"), false)
+	assert.Empty(t, s.Infos(), "it has no work yet")
+	s.Allow(tenant("a"), true)
 
 	_, environment := call(t, s, "a", "/")
 	for _, variable := range []string{
-		"FISSION_DEFAULT_NAMESPACE=a", "FISSION_RESOURCE_NAMESPACES=a", "FISSION_FUNCTION_NAMESPACE=", "FISSION_BUILDER_NAMESPACE=", "ADOPT_EXISTING_RESOURCES=false",
+		"FISSION_DEFAULT_NAMESPACE=a", "FISSION_RESOURCE_NAMESPACES=a", "FISSION_FUNCTION_NAMESPACE=", "FISSION_BUILDER_NAMESPACE=",
 	} {
 		assert.Contains(t, environment, `"`+variable+`"`)
 	}
@@ -110,7 +124,7 @@ func TestAShardNamesOnlyItsOwnNamespace(t *testing.T) {
 
 func TestAPanicIsReportedAndTheShardRestarted(t *testing.T) {
 	s := supervise(t, defaults)
-	s.Allow(tenant("a"), Always)
+	s.Allow(tenant("a"), true)
 	first, _ := call(t, s, "a", "/panic")
 	var failure error
 	require.Eventually(t, func() bool { failure = s.Failure("a"); return failure != nil }, deadline, time.Millisecond)
@@ -124,48 +138,41 @@ func TestAPanicIsReportedAndTheShardRestarted(t *testing.T) {
 
 func TestStopWaitsAndARecreatedNamespaceGetsANewShard(t *testing.T) {
 	s := supervise(t, defaults)
-	s.Allow(tenant("a"), Always)
+	s.Allow(tenant("a"), true)
 	first, _ := call(t, s, "a", "/")
 
 	successor := tenant("a")
 	successor.UID = "another"
-	s.Allow(successor, Always)
-	assert.False(t, healthy(t.Context(), first, "/"))
+	s.Allow(successor, true)
+	assert.False(t, answers(first))
 	second, _ := call(t, s, "a", "/")
 
 	s.Stop("a")
-	assert.False(t, healthy(t.Context(), second, "/"))
-	ctx, cancel := context.WithTimeout(t.Context(), tick)
-	defer cancel()
-	_, err := s.Acquire(ctx, "a")
-	assert.ErrorContains(t, err, "not provisioned")
+	assert.False(t, answers(second))
+	assert.Empty(t, s.Infos())
 }
 
-func TestNoRequestIsLostToFallingAsleep(t *testing.T) {
-	s := supervise(t, func(l *settings.Shards) { l.SleepAfter.Duration = time.Nanosecond })
-	s.Allow(tenant("a"), OnRequest)
-	for seen := map[string]bool{}; len(seen) < 4; {
-		addr, body := call(t, s, "a", "/")
-		require.Contains(t, body, "200 OK")
-		seen[addr] = true
-		s.monitor()
-	}
-	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 }, deadline, tick)
+func TestAShardSleepsSoonAfterItsLastWork(t *testing.T) {
+	s := supervise(t, defaults)
+	s.Allow(tenant("a"), true)
+	address, _ := call(t, s, "a", "/")
+	s.Allow(tenant("a"), false)
+	assert.Eventually(t, func() bool { return len(s.Infos()) == 0 && !answers(address) }, deadline, tick)
 }
 
 func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
 	s := supervise(t, func(l *settings.Shards) {
 		l.MemoryBudget, l.MemoryCap = resource.MustParse("1Gi"), resource.MustParse("1Gi")
 	})
-	s.Allow(tenant("a"), Always)
+	s.Allow(tenant("a"), true)
 	call(t, s, "a", "/grow")
 	require.Eventually(t, func() bool { return s.Infos()[0].MemoryBytes > 200<<20 }, deadline, tick)
 	s.mu.Lock()
 	s.options.Limits.MemoryBudget.Set(s.used() + minCountedMemory - 1)
 	s.mu.Unlock()
 
-	s.Allow(tenant("b"), Always)
-	_, err := s.Acquire(t.Context(), "b")
+	s.Allow(tenant("b"), true)
+	err := s.Failure("b")
 	assert.Equal(t, reasons.MemoryBudgetExhausted, report.ReasonOf(err, ""))
 	assert.ErrorContains(t, err, "shards.memoryBudget")
 
@@ -176,13 +183,13 @@ func TestPastTheBudgetANamespaceIsRefusedUntilThereIsRoom(t *testing.T) {
 
 func TestAShardPastItsCapIsStoppedAlone(t *testing.T) {
 	s := supervise(t, defaults)
-	s.Allow(tenant("greedy"), Always)
-	s.Allow(tenant("modest"), Always)
+	s.Allow(tenant("greedy"), true)
+	s.Allow(tenant("modest"), true)
 	modest, _ := call(t, s, "modest", "/")
 	greedy, _ := call(t, s, "greedy", "/grow")
 	awaitReason(t, s, "greedy", reasons.ShardOverMemoryCap)
-	assert.False(t, healthy(t.Context(), greedy, "/"))
-	assert.True(t, healthy(t.Context(), modest, "/"))
+	assert.False(t, answers(greedy))
+	assert.True(t, answers(modest))
 }
 
 func TestLogLinesNameTheirNamespace(t *testing.T) {

@@ -3,7 +3,6 @@ package injection
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -228,7 +227,7 @@ func TestTheCopierNeverRunsAsRoot(t *testing.T) {
 }
 
 func TestAConfigIsLaidOverTheDefaultsAndItsMistakesAreNamed(t *testing.T) {
-	assert.Equal(t, 10*time.Minute, configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Settings.Shards.SleepAfter.Duration)
+	assert.Equal(t, resource.MustParse("128Mi"), configOf(t, "settings: {shards: {memoryBudget: 4Gi}}").Settings.Shards.MemoryCap)
 
 	for document, cause := range map[string]string{
 		"imagee: x":                                         "imagee",

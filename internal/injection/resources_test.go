@@ -21,11 +21,11 @@ func TestEachComponentHasItsOwnResources(t *testing.T) {
 		component fission.Component
 		want      string
 	}{
-		{"", fission.Executor, "50m 256Mi 3Gi"},
+		{"", fission.Executor, "50m 128Mi 1Gi"},
 		{"", fission.Router, "50m 96Mi 1Gi"},
 		{"", fission.Timer, "5m 32Mi 3Gi"},
 		{"", fission.Storage, "5m 32Mi 256Mi"},
-		{"settings: {shards: {memoryBudget: 4Gi}}", fission.Executor, "50m 256Mi 4352Mi"},
+		{"settings: {shards: {memoryBudget: 4Gi}}", fission.Timer, "5m 32Mi 4352Mi"},
 		{"resources: {limits: {cpu: 20m, memory: 128Mi}}", fission.Executor, "20m 128Mi 128Mi"},
 		{"resources: {requests: {memory: 2Gi}}", fission.Router, "50m 2Gi 2Gi"},
 		{"{resources: {requests: {cpu: 1, memory: 1Gi}}, componentResources: {timer: {limits: {memory: 512Mi}}}}", fission.Timer, "1 512Mi 512Mi"},
@@ -54,7 +54,7 @@ func TestWhichValuesReplaceWhichPods(t *testing.T) {
 	for _, component := range fission.Components {
 		all = append(all, component.Name)
 	}
-	withShards := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "router" || name == "storagesvc" })
+	withShards := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "executor" || name == "router" || name == "storagesvc" })
 	for document, want := range map[string][]string{
 		"image: newer":                               all,
 		"pullSecrets: [{name: a}]":                   all,

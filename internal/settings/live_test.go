@@ -56,7 +56,7 @@ func TestARunningPodKeepsItsShapeAndTakesAllElse(t *testing.T) {
 }
 
 func TestAnotherSpellingIsNoChange(t *testing.T) {
-	assert.False(t, NewLive(Default()).Set(parsed(t, "{protectedNamespaces: [], shards: {memoryBudget: 2048Mi, sleepAfter: 600s}}")))
+	assert.False(t, NewLive(Default()).Set(parsed(t, "{protectedNamespaces: [], shards: {memoryBudget: 2048Mi}}")))
 }
 
 func TestWhileStartsTheWorkAnewOnlyWhenItsPartChanges(t *testing.T) {

@@ -93,13 +93,15 @@ func TestTheDocsListEachPermission(t *testing.T) {
 				resources += " named `" + strings.Join(r.Names, "`, `") + "`"
 			}
 			if r.Only != "" {
-				r.Reason += fmt.Sprintf(" (serving by %s)", r.Only)
+				r.Reason += " (" + map[fission.Serving]string{
+					fission.ByShards: "Fission 1.20 to 1.22", fission.ByTenants: "Fission 1.27", fission.ProvisionOnly: "`mode: provision-only`",
+				}[r.Only] + ")"
 			}
 			fmt.Fprintf(&tables, "| %s | %s | %s | %s |\n", r.Scope.Where(), strings.ReplaceAll(r.Verbs, " ", ", "), resources, r.Reason)
 		}
 	}
-	table("Every component", sidecarRules(fission.Component{Name: "COMPONENT"}))
-	tables.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it.\n")
+	table("Every component", sidecarRules(fission.Component{Name: "COMPONENT", ServesNamespaces: true}))
+	tables.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it. The storage service has no cluster-wide permission of this table, and records Events only in Fission's namespace.\n")
 	for _, c := range fission.Components {
 		table(c.Account(), Of(c)[len(sidecarRules(c)):])
 	}

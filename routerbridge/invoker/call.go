@@ -168,6 +168,9 @@ func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	switch {
 	case c.ctx.Err() != nil:
 		status, text = proxy.StatusClientClosed, proxy.ClientClosedText
+	case errors.Is(err, executorclient.ErrNoTurn):
+		w.Header().Set("Retry-After", "1")
+		status, text = http.StatusTooManyRequests, "nswatcher: "+executorclient.ErrNoTurn.Error()
 	case errors.Is(err, errNoAddress) && c.Config.debug:
 		text = err.Error()
 	case refused:

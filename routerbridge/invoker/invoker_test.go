@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -22,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatcher/internal/api/slots"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/executorclient"
@@ -34,6 +36,7 @@ type rig struct {
 	trigger *fission.HTTPTrigger
 	pod     atomic.Pointer[httptest.Server]
 	dials   atomic.Int64
+	refusal atomic.Pointer[slots.Cause]
 	// annotations are the Function's. Set them before the first call.
 	annotations map[string]string
 }
@@ -43,20 +46,18 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 	r := &rig{trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "a"}, Spec: fission.HTTPTriggerSpec{Prefix: "/p"}}}
 	r.trigger.Spec.Function = fission.FunctionReference{Type: fission.ByName, Name: "fn"}
 	r.startPod(t, function)
-	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, r.pod.Load().Listener.Addr().String())
-	}))
-	t.Cleanup(gateway.Close)
-	executor := executorclient.New()
-	executor.SetHolder(executorclient.Holder{Address: gateway.Listener.Addr().String()})
-
+	lender := httptest.NewServer(http.HandlerFunc(r.lend))
+	t.Cleanup(lender.Close)
+	executor := executorclient.New(func() ([]byte, error) { return nil, nil })
+	executor.SetHolder(executorclient.Holder{Address: lender.Listener.Addr().String()})
+	go executor.Run(t.Context())
 	r.Invoker = New(Options{
 		Config: config, Executor: executor,
 		Tracing: Tracing{Tracer: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.1))).Tracer(""), Propagator: propagation.TraceContext{}},
 		Function: func(namespace, name string) (*fission.Function, bool) {
 			return &fission.Function{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid", ResourceVersion: "7", Annotations: r.annotations},
-				Spec:       []byte(`{"InvokeStrategy":{"ExecutionStrategy":{"ExecutorType":"poolmgr"}},"requestsPerPod":100,"functionTimeout":2}`),
+				Spec:       fission.FunctionSpec{TimeoutSeconds: 2},
 			}, true
 		},
 	})
@@ -66,6 +67,31 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 	t.Cleanup(bridge.Close)
 	r.url = bridge.URL
 	return r
+}
+
+// lend stands in for the executor. It gives each waiting call a slot of the current pod.
+func (r *rig) lend(w http.ResponseWriter, _ *http.Request) {
+	conn, buffered, _ := http.NewResponseController(w).Hijack()
+	stream := slots.NewStream[slots.FromRouter, slots.FromExecutor](conn, buffered)
+	defer stream.Close()
+	_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n\r\n")
+	for {
+		message, err := stream.Receive()
+		reply := slots.FromExecutor{Current: true}
+		for _, report := range message.Reports {
+			command := slots.Command{Function: report.Function, Action: slots.Lend, Address: r.pod.Load().Listener.Addr().String(), Count: len(report.Waiting)}
+			if command.Pod = types.UID(command.Address); command.Count == 0 {
+				continue
+			}
+			if cause := r.refusal.Load(); cause != nil {
+				command.Action, command.Through, command.Cause = slots.Refuse, math.MaxInt64, cause
+			}
+			reply.Commands = append(reply.Commands, command)
+		}
+		if err != nil || stream.Send(reply) != nil {
+			return
+		}
+	}
 }
 
 func (r *rig) startPod(t testing.TB, function http.HandlerFunc) {
@@ -168,10 +194,6 @@ func TestALongIdleConnectionIsNotReused(t *testing.T) {
 	r := newRig(t, defaults(), echoBody)
 	var pool connections
 	loan := executorclient.Loan{Address: r.pod.Load().Listener.Addr().String()}
-	_, err := pool.get(t.Context(), loan, time.Minute, 0)
-	require.ErrorIs(t, err, errUnconfirmed)
-
-	loan.MayDial = true
 	first, err := pool.get(t.Context(), loan, time.Minute, 0)
 	require.NoError(t, err)
 	first.finish(true)
@@ -282,6 +304,15 @@ func TestTokens(t *testing.T) {
 		assert.Equal(t, c.status, status, c.name)
 		assert.Equal(t, status == 200, r.dials.Load() > 0, c.name)
 	}
+}
+
+func TestARefusedCallNamesTheReasonAndHidesTheFunctionsError(t *testing.T) {
+	r := newRig(t, defaults(), echoBody)
+	r.refusal.Store(&slots.Cause{Reason: "FunctionNotLoaded", Message: "the password is wrong"})
+	status, reply := r.send(t, http.MethodGet, "", nil)
+	assert.Equal(t, http.StatusInternalServerError, status)
+	assert.Contains(t, reply, "FunctionNotLoaded")
+	assert.NotContains(t, reply, "password")
 }
 
 func TestWeightsDecideTheShareOfCalls(t *testing.T) {

@@ -3,7 +3,6 @@ package apifilter
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -23,39 +22,37 @@ func clientThrough(t *testing.T, apiServer http.HandlerFunc, rule Rule) kubernet
 	return kubernetes.NewForConfigOrDie(&rest.Config{Host: server, QPS: -1})
 }
 
-func TestAnExecutorGetsOnlyTheIdentityOfASecret(t *testing.T) {
+func TestAReducedObjectKeepsItsIdentityAndTheWatchItsOtherEvents(t *testing.T) {
 	const (
-		metadataKind = `"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata"`
-		secret       = `{` + metadataKind + `,"metadata":{"namespace":"a","name":"s","uid":"u","resourceVersion":"7","annotations":{"large":"text"}}}`
+		podKind = `"apiVersion":"v1","kind":"Pod"`
+		pod     = `{` + podKind + `,"metadata":{"namespace":"a","name":"s","uid":"u","resourceVersion":"7","annotations":{"large":"text"}}}`
 	)
-	secrets := clientThrough(t, func(w http.ResponseWriter, r *http.Request) {
+	pods := clientThrough(t, func(w http.ResponseWriter, r *http.Request) {
 		if !isWatch(r) {
-			assert.Contains(t, r.Header.Get("Accept"), "as=PartialObjectMetadataList;")
-			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"8","continue":"more"},"items":[%s,%s]}`, secret, secret)
+			fmt.Fprintf(w, `{"metadata":{"resourceVersion":"8","continue":"more"},"items":[%s,%s]}`, pod, pod)
 			return
 		}
-		assert.Contains(t, r.Header.Get("Accept"), "as=PartialObjectMetadata;")
-		fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, secret)
-		fmt.Fprintf(w, `{"type":"BOOKMARK","object":{%s,"metadata":{"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}}}}`, metadataKind)
+		fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, pod)
+		fmt.Fprintf(w, `{"type":"BOOKMARK","object":{%s,"metadata":{"resourceVersion":"9","annotations":{"k8s.io/initial-events-end":"true"}}}}`, podKind)
 		fmt.Fprint(w, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","code":410}}`)
-	}, TrimExecutorCaches("a")).CoreV1().Secrets("a")
+	}, TrimBuilderCaches("a")).CoreV1().Pods("a")
 	identity := metav1.ObjectMeta{Namespace: "a", Name: "s", UID: "u", ResourceVersion: "7"}
 
-	list, err := secrets.List(t.Context(), metav1.ListOptions{})
+	list, err := pods.List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, metav1.ListMeta{ResourceVersion: "8", Continue: "more"}, list.ListMeta)
 	require.Len(t, list.Items, 2)
 	assert.Equal(t, identity, list.Items[1].ObjectMeta)
 
-	watcher, err := secrets.Watch(t.Context(), metav1.ListOptions{})
+	watcher, err := pods.Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	var events []watch.Event
 	for event := range watcher.ResultChan() {
 		events = append(events, event)
 	}
 	assert.Equal(t, []watch.Event{
-		{Type: watch.Modified, Object: &corev1.Secret{ObjectMeta: identity}},
-		{Type: watch.Bookmark, Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "9", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}}},
+		{Type: watch.Modified, Object: &corev1.Pod{ObjectMeta: identity}},
+		{Type: watch.Bookmark, Object: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "9", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}}},
 		{Type: watch.Error, Object: &metav1.Status{Code: http.StatusGone}},
 	}, events)
 }
@@ -63,23 +60,9 @@ func TestAnExecutorGetsOnlyTheIdentityOfASecret(t *testing.T) {
 func TestAListThatBreaksOffIsNotTakenForAShortOne(t *testing.T) {
 	client := clientThrough(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"metadata":{},"items":[{"metadata":{"name":"s"}}`)
-	}, TrimExecutorCaches("a"))
-	_, err := client.CoreV1().ConfigMaps("a").List(t.Context(), metav1.ListOptions{})
+	}, TrimBuilderCaches("a"))
+	_, err := client.CoreV1().Pods("a").List(t.Context(), metav1.ListOptions{})
 	assert.Error(t, err)
-}
-
-func TestAnExecutorListsOnlyItsOwnWorkloads(t *testing.T) {
-	_, server, _ := opened(t.Context(), t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.RawQuery) }, TrimExecutorCaches("a"))
-	for path, query := range map[string]string{
-		"/api/v1/namespaces/a/pods?watch=true":           "labelSelector=executorType&watch=true",
-		"/apis/apps/v1/namespaces/a/replicasets":         "labelSelector=executorType",
-		"/api/v1/namespaces/a/pods?labelSelector=a%3Db":  "labelSelector=a%3Db",
-		"/api/v1/namespaces/a/services/one":              "",
-		"/api/v1/namespaces/a/secrets/one?timeout=whole": "timeout=whole",
-	} {
-		_, sent := fetched(t, server+path)
-		assert.Equal(t, query, sent, path)
-	}
 }
 
 func TestABuilderManagerGetsOnlyThePackagesThatAwaitIt(t *testing.T) {

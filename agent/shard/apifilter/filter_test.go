@@ -67,30 +67,3 @@ func TestASessionIsReadyOnceItWatches(t *testing.T) {
 	fetched(t, server+functions+"?watch=true")
 	assert.NoError(t, session.AwaitReady(t.Context()))
 }
-
-func TestOnlyTheReapersListIsShielded(t *testing.T) {
-	const environments = "/apis/fission.io/v1/namespaces/a/environments"
-	refuse := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
-	for name, test := range map[string]struct {
-		apiServer  http.HandlerFunc
-		path, body string
-		status     int
-	}{
-		"answered": {func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "real") }, environments, "real", http.StatusOK},
-		"refused":  {refuse, environments, noEnvironments, http.StatusOK},
-		"cut off":  {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, environments, noEnvironments, http.StatusOK},
-		"cut short": {func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Length", "100")
-			_, _ = io.WriteString(w, "half")
-		}, environments, noEnvironments, http.StatusOK},
-		"an informer's list": {refuse, environments + "?limit=500", "", http.StatusForbidden},
-		"functions":          {refuse, "/apis/fission.io/v1/namespaces/a/functions", "", http.StatusForbidden},
-	} {
-		t.Run(name, func(t *testing.T) {
-			_, server, _ := opened(t.Context(), t, test.apiServer, ShieldReaper("a"))
-			status, body := fetched(t, server+test.path)
-			assert.Equal(t, test.status, status)
-			assert.Equal(t, test.body, body)
-		})
-	}
-}

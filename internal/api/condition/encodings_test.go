@@ -1,13 +1,12 @@
 package condition
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/trace"
-
-	"nswatcher/internal/api/heartbeat"
 )
 
 // Clusters hold these texts, so they must not be edited.
@@ -22,33 +21,31 @@ func TestTheTextsOfEachReleaseAreRead(t *testing.T) {
 	id, err := trace.TraceIDFromHex(traceID)
 	require.NoError(t, err)
 	record, none := Record{NamespaceUID: uid, ServedByFission: true, SomePodsWork: true}, Refusals{First: []Refusal{}}
-	refusals, term := Refusals{Count: 2, First: []Refusal{{"t", "RouteConflict"}}}, heartbeat.Term{Lease: "nswatcher-shards-1", UID: "lease-uid", Transitions: 3}
+	refusals := Refusals{Count: 2, First: []Refusal{{"t", "RouteConflict"}}}
 	current := []Condition{
 		True("FissionRecord", "Recorded", `{"namespaceUID":"`+uid+`","servedByFission":true,"somePodsWork":true}`),
 		True("FissionTrace", "Traced", traceID), True("FissionRefusedTriggers", "TriggersRefused", refused), True("FissionExecutorPod", "Assigned", shardPod),
 	}
-	assert.Equal(t, current, []Condition{ForRecord(record), ForTrace(id), ForRefusals(refusals), ForExecutorPod(term)})
+	assert.Equal(t, []Condition{ForRecord(record), ForTrace(id), ForRefusals(refusals)}, slices.DeleteFunc(slices.Clone(current), IsObsolete))
 
 	for release, c := range map[string]struct {
 		stored   []Condition
 		record   Record
 		refusals Refusals
-		term     heartbeat.Term
 	}{
 		"7ee9f10": {[]Condition{
 			True("FissionProvisioned", "Provisioned", "Done. Trace "+traceID+"."), True("FissionRouted", "TriggerSetRegistered", byFission),
-		}, Record{ServedByFission: true}, none, heartbeat.Term{}},
+		}, Record{ServedByFission: true}, none},
 		"d5dae35": {append([]Condition{
 			True("FissionProvisioned", "Provisioned", "A webhook says: Namespace UID forged. Namespace UID "+uid+". Trace "+traceID+"."),
 			True("FissionRouted", "TriggerSetRegistered", byFission),
 			False("FissionWorkloads", "ImageNotPulled", "Only some of this namespace's function pods are affected. Image x cannot be pulled."),
-		}, current[1:]...), record, refusals, term},
-		"this one": {append([]Condition{False("FissionProvisioned", "AdmissionDenied", "A webhook says: Namespace UID forged.")}, current...), record, refusals, term},
+		}, current[1:]...), record, refusals},
+		"this one": {append([]Condition{False("FissionProvisioned", "AdmissionDenied", "A webhook says: Namespace UID forged.")}, current...), record, refusals},
 	} {
 		namespace := with(c.stored...)
 		assert.Equal(t, id, TraceOf(namespace), release)
 		assert.Equal(t, c.record, RecordOf(namespace), release)
 		assert.Equal(t, c.refusals, RefusedTriggers(namespace), release)
-		assert.Equal(t, c.term, ExecutorPodOf(namespace), release)
 	}
 }

@@ -52,7 +52,7 @@ func troubles(t *testing.T, o options, kubernetes string, objects ...runtime.Obj
 }
 
 func TestPreFlagsEverySettingInOneRun(t *testing.T) {
-	executor := deployment(fission.Executor, "bundle:v1.23.0", "ADOPT_EXISTING_RESOURCES=true", "ENABLE_ISTIO=true")
+	executor := deployment(fission.Executor, "bundle:v1.23.0", "ENABLE_ISTIO=true")
 	executor.Spec.Template.Spec.HostNetwork = true
 	logger := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "functions", Name: "logger", Labels: map[string]string{fission.SvcLabel: "logger"}}}
 	closed := &networkingv1.NetworkPolicy{
@@ -61,7 +61,7 @@ func TestPreFlagsEverySettingInOneRun(t *testing.T) {
 	}
 	routerWithoutItsPort := deployment(fission.Router, "bundle:v1.23.0")
 	assert.Equal(t, []string{
-		"kubernetes-version fail", "fission-version fail", "host-network fail", "injectable fail", "adopt-existing-resources warn", "istio warn",
+		"kubernetes-version fail", "fission-version fail", "host-network fail", "injectable fail", "istio warn",
 		"log-shipper warn", "own-network-policies warn",
 	}, troubles(t, options{pre: true}, "v1.29.9-eks-1", executor, routerWithoutItsPort, deployment(fission.Storage, "bundle"), logger, closed))
 }

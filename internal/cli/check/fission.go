@@ -134,23 +134,18 @@ func (c *cluster) fissionSettings(context.Context) []finding {
 		}
 		if w.pod.Spec.HostNetwork {
 			findings = append(findings, check("host-network").fail("%s runs with hostNetwork", w.Name).
-				withSymptom("sidecars on one node conflict over their ports, and shards listen on the node, where no NetworkPolicy guards them").
+				withSymptom("sidecars on one node conflict over their ports, and listen on the node, where no NetworkPolicy guards them").
 				withFix("remove hostNetwork from extraCoreComponentPodConfig in Fission's Helm values"))
 		}
 	}
 	if serving := c.serving(); serving == fission.ByShards || serving == fission.NotServed {
-		if isTrue(executor.env("ADOPT_EXISTING_RESOURCES")) {
-			findings = append(findings, check("adopt-existing-resources").warn("executor.adoptExistingResources is on, but has no effect in managed namespaces").
-				withSymptom("their functions keep their pods when the executor restarts, whether it is on or off").
-				withFix("none is needed; static namespaces keep the setting"))
-		}
 		if isTrue(executor.env("ENABLE_ISTIO")) {
 			findings = append(findings, check("istio").warn("enableIstio is on, which managed namespaces do not support").
 				withSymptom("nswatcher calls poolmgr pods by their IP address and makes no Service for the mesh, so such functions may fail").
 				withFix("set enableIstio=false in Fission's Helm values, or keep such namespaces on additionalFissionNamespaces"))
 		}
 	}
-	return orPass(findings, id.pass("hostNetwork, adoptExistingResources and enableIstio cause no problems"))
+	return orPass(findings, id.pass("hostNetwork and enableIstio cause no problems"))
 }
 
 func (c *cluster) logShipper(ctx context.Context) []finding {

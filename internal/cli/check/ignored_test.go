@@ -18,7 +18,7 @@ func TestAnUpgradeListsAllThatWouldBeIgnored(t *testing.T) {
 	suspended.Annotations = map[string]string{settings.SuspendedAnnotation: "true", settings.MemoryCapAnnotation: "1Gi"}
 	confined.Annotations = map[string]string{routes.ConfineAnnotation: "true"}
 	w := world{
-		objects: installedWith(`{"shards": {"memoryBudget": "2048Mi", "sleepAfter": "1m"}}`, suspended, confined),
+		objects: installedWith(`{"shards": {"memoryBudget": "2048Mi", "memoryCap": "64Mi"}}`, suspended, confined),
 		fission: map[string]string{"b/httptriggers/out": trigger("/a/x", "f"), "b/httptriggers/in": trigger("/b/x", "f")},
 	}
 
@@ -26,7 +26,7 @@ func TestAnUpgradeListsAllThatWouldBeIgnored(t *testing.T) {
 
 	require.Len(t, lines, 3)
 	for i, want := range []string{
-		"warn: the value shards.sleepAfter would have no effect",
+		"warn: the value shards.memoryCap would have no effect",
 		"warn: the annotation nswatcher.fission.io/memory-cap of namespace a would",
 		"fail: HTTPTrigger b/out is refused today as RouteOutsideConfinement",
 	} {

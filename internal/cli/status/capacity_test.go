@@ -18,7 +18,7 @@ func TestTheLineOnCapacityGivesEachComponentsFullestPod(t *testing.T) {
 	assert.Empty(t, capacityLine(capacityOf([]sidecarReport{{component: fission.Executor, usage: &usage.Report{}}})))
 
 	reports := []sidecarReport{using(fission.Timer, "t", 0), using(fission.Router, "r1", 30), using(fission.Router, "r2", 120), using(fission.Executor, "e", 0)}
-	const budgets = "Capacity: executor 0Mi used, 100Mi free; router 120Mi used, 0Mi free. "
+	const budgets = "Capacity: router 120Mi used, 0Mi free. "
 	assert.Equal(t, budgets+"No namespace is waiting.", capacityLine(capacityOf(reports)))
 
 	for i := range 12 {

@@ -46,7 +46,7 @@ var (
 
 	fissionPods = []*corev1.Pod{router, executor, storage, manager}
 	allPods     = append([]*corev1.Pod{function, builder, database, neighbour}, fissionPods...)
-	allPorts    = []int32{1, 8000, 8080, 8886, 8887, 8888, 8889, 8890, 8891, 8893, 19999, 20000, 29999, 30000, 65535}
+	allPorts    = []int32{1, 8000, 8080, 8886, 8887, 8888, 8889, 8890, 8891, 8893, 20000, 65535}
 )
 
 func strict() settings.Settings {
@@ -163,15 +163,15 @@ func TestWhichOfFissionsPortsATenantCannotReach(t *testing.T) {
 	}
 	none := settings.Default()
 	none.Isolation = settings.NoIsolation
-	assert.Equal(t, []int32{8890, 20000, 29999}, closed(none, neighbour, router))
-	assert.Equal(t, []int32{8890, 20000, 29999}, closed(none, neighbour, executor))
-	assert.Equal(t, []int32{8890, 8893, 20000, 29999}, closed(none, neighbour, storage))
+	assert.Equal(t, []int32{8890}, closed(none, neighbour, router))
+	assert.Equal(t, []int32{8890}, closed(none, neighbour, executor))
+	assert.Equal(t, []int32{8890, 8893}, closed(none, neighbour, storage))
 	for _, s := range []settings.Settings{settings.Default(), strict()} {
-		assert.Equal(t, []int32{8887, 8890, 20000, 29999}, closed(s, neighbour, router))
-		assert.Equal(t, []int32{8888, 8890, 20000, 29999}, closed(s, neighbour, executor))
-		assert.Equal(t, []int32{8890, 8893, 20000, 29999}, closed(s, neighbour, storage))
+		assert.Equal(t, []int32{8887, 8890}, closed(s, neighbour, router))
+		assert.Equal(t, []int32{8888, 8890}, closed(s, neighbour, executor))
+		assert.Equal(t, []int32{8890, 8893}, closed(s, neighbour, storage))
 	}
-	assert.Equal(t, []int32{20000, 29999}, closed(strict(), router, executor))
+	assert.Empty(t, closed(strict(), router, executor))
 }
 
 func TestOnlyTheNamespaceAndFissionReachATenantsPods(t *testing.T) {
