@@ -171,7 +171,7 @@ func (p *planner) perPod() int {
 func (p *planner) lend() []Call {
 	waiting := p.waiting()
 	for _, pod := range p.pods {
-		if !pod.isUsable() || len(waiting) == 0 {
+		if !pod.isUsable() || len(waiting) == 0 || p.wouldExceedMaxPods(pod) {
 			continue
 		}
 		served := max(min(p.free(pod), len(waiting)), 0)
@@ -186,6 +186,20 @@ func (p *planner) lend() []Call {
 		waiting = waiting[served:]
 	}
 	return waiting
+}
+
+// wouldExceedMaxPods is true for an idle pod while surplus ones are still busy, as after a change of leader.
+func (p *planner) wouldExceedMaxPods(idle *pod) bool {
+	if p.Limits.Use != slots.OneAtATime || len(p.pods) <= p.Limits.MaxPods || p.held(idle) > 0 {
+		return false
+	}
+	busy := 0
+	for _, pod := range p.pods {
+		if pod.retirement != Outdated && p.held(pod) > 0 {
+			busy++
+		}
+	}
+	return busy >= p.Limits.MaxPods
 }
 
 // findRoom asks other routers for idle slots, then asks for pods, and then has the routers take turns.
