@@ -81,8 +81,8 @@ routes:
   confine: false
   # Time for which a stopping router still accepts requests, while its endpoint is withdrawn. Replaces router pods.
   drainDelay: 5s
-  # Maximum time to wait after that for requests in flight. Replaces router pods.
-  drainTimeout: 20s
+  # Maximum time to wait after that for requests in flight. The default is that of a function's timeout. Replaces router pods.
+  drainTimeout: 60s
 
 pruner:
   # Remove archives that no Package in any namespace refers to. This replaces Fission's own pruner, whatever Fission's values say.

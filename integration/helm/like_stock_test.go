@@ -57,30 +57,28 @@ var routingRequests = map[string]int{
 	"GET /NS/reply?header=Keep-Alive:timeout=5&header=Content-Encoding:br&body=text": 200,
 	"GET /NS/reply?trailer=X-Sum:1&body=text\nTe: trailers":                          200,
 	"GET /NS/reply?gzip&header=Content-Type:text/plain&body=text":                    200, "GET /NS/reply?gzip&header=Content-Type:text/plain&body=text\nAccept-Encoding: gzip": 200,
-	"GET /NS/homeless":               500, // Its Environment does not exist.
 	"GET /fission-function/NS/echo/": 200, "GET /fission-function/NS/echo/a%2Fb": 200, "GET /fission-function/NS/echoes": 404,
 	"GET /fission-function/NS": 404, "POST /fission-function/NS/echo\nX-Fission-Timer-Name: tick\nContent-Length: 2\n\nhi": 200,
 	"GET /fission-function/NS/echo": 200, "PATCH /fission-function/NS/echo/a/b?c=d": 200, "GET /fission-function/NS/missing": 404,
-	"GET /NS/slow?for=1m": 500, // Fission 1.22 does not recognise its own timeout as one.
-	"GET /NS/ingress":     200, "GET /": 200, "GET /router-healthz": 200, "POST /router-healthz": 405,
+	"GET /NS/ingress": 200, "GET /": 200, "GET /router-healthz": 200, "POST /router-healthz": 405,
 }
 
 // compareWithStock records how stock Fission answers. The result, run once nswatcher is installed, compares its answers.
 func compareWithStock(t *testing.T) func(*testing.T) {
 	var stock map[string]routing.Sight
-	t.Run("stock Fission's answers are recorded", func(t *testing.T) { stock = routingObserve(t, lab.Static(t)) })
+	t.Run("stock Fission's answers are recorded", func(t *testing.T) { stock = routingObserve(t, lab.Static(t), http.StatusInternalServerError) })
 	require.NotEmpty(t, stock)
 	return func(t *testing.T) {
 		agent := lab.Agent(t, lab.ComponentPod(t, "router"))
 		peak := agent.PeakRSS()
 		lab.SideBySide(t, "through the bridge", map[string]func(*testing.T){
 			"static": func(t *testing.T) {
-				for request, sight := range routingObserve(t, lab.Static(t)) {
+				for request, sight := range routingObserve(t, lab.Static(t), http.StatusInternalServerError) {
 					assert.Equal(t, stock[request].BehindTheBridge(), sight, request)
 				}
 			},
 			"managed": func(t *testing.T) {
-				for request, sight := range routingObserve(t, lab.Managed(t)) {
+				for request, sight := range routingObserve(t, lab.Managed(t), http.StatusGatewayTimeout) {
 					assert.Equal(t, stock[request], sight, request)
 				}
 			},
@@ -135,13 +133,19 @@ func routingDeploy(t *testing.T, ns *lab.Namespace) {
 	}
 }
 
-func routingObserve(t *testing.T, ns *lab.Namespace) map[string]routing.Sight {
+// routingObserve expects a status for a timeout, because Fission 1.22 does not recognise its own as one.
+func routingObserve(t *testing.T, ns *lab.Namespace, timedOut int) map[string]routing.Sight {
 	routingDeploy(t, ns)
 	base, sights := "/"+ns.Name, map[string]routing.Sight{}
 	for request, status := range routingRequests {
 		sights[request] = routing.SendRaw(t, strings.TrimPrefix(lab.RouterURL(":80"), "http://"), ns, request)
 		assert.Equal(t, status, sights[request].Status, request)
 	}
+
+	assert.Equal(t, timedOut, lab.Get(t, base+"/slow?for=1m").Status)
+	homeless := lab.Get(t, base+"/homeless") // Its Environment does not exist, and the bridge adds that reason to the text.
+	assert.Equal(t, http.StatusInternalServerError, homeless.Status)
+	assert.Regexp(t, "^"+routing.Failure, homeless.Body)
 
 	upload, err := http.NewRequestWithContext(t.Context(), http.MethodPost, lab.RouterURL(base+"/exact"), io.LimitReader(rand.NewChaCha8([32]byte{}), routingBigBody))
 	require.NoError(t, err)

@@ -47,6 +47,9 @@ func TestOnlyTheLastInjectionCounts(t *testing.T) {
 		replaced, _, _ := injected(t, last, earlier)
 
 		require.Equal(t, untouched, stock)
+		// Only a longer grace period stays, because nothing says what it was before.
+		require.Equal(t, max(gracePeriodOf(direct), gracePeriodOf(earlier)), gracePeriodOf(replaced))
+		replaced.Spec.TerminationGracePeriodSeconds = direct.Spec.TerminationGracePeriodSeconds
 		require.JSONEq(t, string(mustJSON(direct)), string(mustJSON(replaced)))
 		require.Equal(t, Current, last.StateOf(replaced))
 	})

@@ -63,7 +63,7 @@ func TestWhichValuesReplaceWhichPods(t *testing.T) {
 		"settings: {fissionVersion: 1.22.0}":         all,
 		"settings: {telemetry: {OTEL_A: b}}":         all,
 		"settings: {routes: {engine: stock}}":        nil,
-		"settings: {routes: {drainTimeout: 1m}}":     {"router"},
+		"settings: {routes: {drainTimeout: 2m}}":     {"router"},
 		"settings: {isolation: strict}":              nil,
 		"settings: {shards: {memoryBudget: 2816Mi}}": nil,
 		"settings: {shards: {memoryBudget: 2817Mi}}": withShards,

@@ -135,7 +135,7 @@ func Default() Settings {
 			MaxHeld:        256,
 			HoldTimeout:    duration(10 * time.Second),
 			DrainDelay:     duration(5 * time.Second),
-			DrainTimeout:   duration(20 * time.Second),
+			DrainTimeout:   duration(time.Minute),
 		},
 		Pruner:        Pruner{Enabled: true, GracePeriod: duration(time.Hour)},
 		Isolation:     StandardIsolation,

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/net/http/httpguts"
 
 	"nswatcher/internal/proxy"
 	"nswatcher/internal/proxy/delivery"
@@ -21,10 +22,11 @@ import (
 var (
 	copyBuffers  = &proxy.Buffers{Size: 32 << 10}
 	errNoAddress = errors.New("the executor gave no address for the function")
+	errTimedOut  = errors.New("the function has exceeded its timeout")
 	// proxyLog is at debug level, because an interrupted response is caused by the function or the caller.
 	proxyLog = proxy.DebugLog()
 
-	errUpgradeRefused = errors.New("the request is no WebSocket handshake in the one spelling that Fission accepts")
+	errUpgradeRefused = errors.New("the function has switched protocols, but the request is no WebSocket handshake")
 )
 
 // call is one request on its way to a function. It is the transport of its own ReverseProxy.
@@ -55,7 +57,14 @@ func (c *call) proxy(w http.ResponseWriter) {
 	forwarder := httputil.ReverseProxy{
 		Rewrite: c.rewrite, Transport: c, ModifyResponse: c.accept, ErrorHandler: c.fail, BufferPool: copyBuffers, ErrorLog: proxyLog,
 	}
+	// Without this, the server discards the rest of the request's body when a function begins its reply.
+	_ = http.NewResponseController(w).EnableFullDuplex()
 	forwarder.ServeHTTP(w, c.request)
+	// The server can then take the connection's next request only if the handler has finished with the body.
+	// A caller that sent Expect may never send one, and its connection is closed instead.
+	if c.request.ContentLength != 0 && c.request.Header.Get("Expect") == "" {
+		_ = c.request.Body.Close()
+	}
 }
 
 // RoundTrip tries again only while no byte of the request has been sent.
@@ -109,7 +118,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // send reports unsent if the pod had closed a reused connection before anything was written to it.
 func (c *call) send(conn *connection, request *http.Request, loan executorclient.Loan) (_ *http.Response, unsent bool, _ error) {
-	ctx, cancel := context.WithTimeout(request.Context(), c.function.Spec.CallTimeout())
+	ctx, cancel := context.WithTimeoutCause(request.Context(), c.function.Spec.CallTimeout(), errTimedOut)
 	request = request.WithContext(ctx)
 	request.URL.Host, request.Host = loan.Address, loan.Address
 	request.Close = !conn.owner.keepAlive && !isWebSocket(c.request)
@@ -123,6 +132,9 @@ func (c *call) send(conn *connection, request *http.Request, loan executorclient
 		loan.End()
 		conn.finish(false)
 		unsent = written > 0 && conn.written.Load() == written && ctx.Err() == nil
+		if errors.Is(context.Cause(ctx), errTimedOut) {
+			err = errTimedOut
+		}
 		cancel()
 		return nil, unsent, err
 	}
@@ -151,9 +163,9 @@ func (c *call) conclude(outcome Outcome) bool {
 	return c.route.BeforeReply == nil || c.route.BeforeReply(outcome)
 }
 
-// isWebSocket is as strict as Fission, which refuses "Connection: keep-alive, Upgrade".
+// isWebSocket accepts each spelling that RFC 6455 allows, such as Firefox's "Connection: keep-alive, Upgrade".
 func isWebSocket(r *http.Request) bool {
-	return r.Header.Get("Upgrade") == "websocket" && r.Header.Get("Connection") == "Upgrade"
+	return httpguts.HeaderValuesContainsToken(r.Header["Upgrade"], "websocket") && httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade")
 }
 
 func (c *call) record(status int) {
@@ -161,13 +173,15 @@ func (c *call) record(status int) {
 	c.metrics.recordCall(c.route, c.function.Name, c.request.Method, status, time.Since(c.began))
 }
 
-// fail responds with the same statuses and texts as Fission's router, so a function's timeout is a 500.
+// fail responds as Fission's router does. For a timeout it gives the 504 that Fission means to, but reports as 500.
 func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	status, text := http.StatusInternalServerError, "error sending request to function"
 	refusal, refused := errors.AsType[*executorclient.RefusedError](err)
 	switch {
 	case c.ctx.Err() != nil:
 		status, text = proxy.StatusClientClosed, proxy.ClientClosedText
+	case errors.Is(err, errTimedOut):
+		status, text = http.StatusGatewayTimeout, "no response from function before timeout"
 	case errors.Is(err, executorclient.ErrNoTurn):
 		w.Header().Set("Retry-After", "1")
 		status, text = http.StatusTooManyRequests, "nswatcher: "+executorclient.ErrNoTurn.Error()

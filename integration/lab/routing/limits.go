@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
@@ -51,15 +52,15 @@ func CheckLimits(t *testing.T, ns *lab.Namespace, routers []string) {
 	}
 	assert.Equal(t, []int{2, 2}, slices.Collect(maps.Values(held)), "calls in flight in each pod")
 
-	// The executor refuses a fifth with 429. Fission's router asks again for 15 s, and then answers 500.
+	// A fifth gets no pod.
 	var fifth sync.WaitGroup
 	defer fifth.Wait()
 	url := next(limited, "?fifth")
 	fifth.Go(func() {
-		reply, err := lab.Fetch(url)
-		assert.NoError(t, err)
-		assert.Equal(t, http.StatusInternalServerError, reply.Status)
-		assert.Equal(t, Failure, reply.Body)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		reply, err := Fetch(ctx, url)
+		assert.ErrorIs(t, err, context.DeadlineExceeded, "the call ended with HTTP %d %s", reply.Status, reply.Body)
 	})
 
 	// Meanwhile, every call to the other function gets a pod of its own. One router is called twice.
