@@ -11,7 +11,8 @@ import (
 
 const (
 	// Path is requested on names.ExecutorPort, with Protocol in the Upgrade header. The stream is then JSON, a message to a line.
-	Path     = "/slots"
+	Path = "/slots"
+	// Protocol has the version of the messages.
 	Protocol = "nswatcher-slots/1"
 	// PodHeader on the reply has the executor's pod UID, because a dead pod's IP may be reused by any other pod.
 	PodHeader = "X-Nswatcher-Pod"
