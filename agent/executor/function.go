@@ -93,6 +93,9 @@ func (f *function) plan() {
 		f.wakeAt(slices.MinFunc(wakeTimes, time.Time.Compare))
 	case f.ledger.IsEmpty() && !f.service.isScaling:
 		f.forget()
+		if f.duty == lendOnly {
+			f.podWork.Add(f.namespace) // The tenant may have nothing left to do.
+		}
 	}
 }
 

@@ -150,8 +150,14 @@ func (d deletion) key() string {
 
 func (t *term) deletePod(ctx context.Context, item queue.Item) error {
 	var d deletion
-	if err := json.Unmarshal([]byte(item.Name), &d); err != nil || t.dutyIn(d.Namespace) == lendOnly {
+	if err := json.Unmarshal([]byte(item.Name), &d); err != nil {
 		return err
+	}
+	if t.dutyIn(d.Namespace) == lendOnly {
+		if pod, found := t.Pods.Get(d.Namespace, d.Name); found && pod.UID == d.UID {
+			t.deletions.AddAfter(item.Name, longestRetry) // The namespace may be served again.
+		}
+		return nil
 	}
 	options := metav1.NewPreconditionDeleteOptions(string(d.UID))
 	if d.AtOnce {
