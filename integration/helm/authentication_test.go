@@ -133,7 +133,9 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 		refusal := call(token, "", statics.Path)
 		assert.Equal(t, http.StatusUnauthorized, refusal.Status)
 		assert.Equal(t, refusal, call(token, "", function.Path))
-		assert.Equal(t, refusal, call(token, "", "/fission-function"+function.Path))
+		forwarded := routing.SendRaw(t, strings.TrimPrefix(lab.RouterURL(":80"), "http://"), ns, "GET /fission-function"+function.Path+"\nAuthorization: "+token)
+		forwarded.Header.Del("Date")
+		assert.Equal(t, refusal, lab.Response{Status: forwarded.Status, Header: forwarded.Header, Body: forwarded.Body})
 	}
 
 	t.Run("beside Fission's own router", func(t *testing.T) {
