@@ -55,6 +55,7 @@ func TestInstallSchemaRejectsMistakes(t *testing.T) {
 		"pruner: {gracePeriod: 0s}":                  "gracePeriod",
 		"shards: {memoryBudget: 512m}":               "memoryBudget",
 		"telemetry: {ENDPOINT: x}":                   "ENDPOINT",
+		"shardPods: {replicas: 1}":                   "standbys.replicas",
 		"isolation: full":                            "isolation",
 		"routes: {maxInFlight: 0}":                   "maxInFlight",
 		"sidecar: {componentResources: {routr: {}}}": "routr",

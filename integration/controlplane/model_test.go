@@ -95,7 +95,7 @@ func modelRun(t *testing.T, random *rand.Rand, complete []string, crashes bool) 
 			if _, err := lab.Kube.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 				return fmt.Errorf("%s is still there", name)
 			}
-			if left := lab.FissionProcesses("", name); len(left) > 0 {
+			if left := lab.FissionProcesses(name); len(left) > 0 {
 				return fmt.Errorf("%s still has the processes %v", name, left)
 			}
 			return modelRouted(name, http.StatusNotFound)

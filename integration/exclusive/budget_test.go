@@ -2,7 +2,6 @@ package exclusive
 
 import (
 	"fmt"
-	"net/http"
 	"syscall"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 
 	"nswatcher/integration/lab"
 	"nswatcher/integration/lab/check"
+	"nswatcher/integration/lab/cli"
 )
 
 func TestShardsOnASmallBudget(t *testing.T) {
@@ -23,16 +23,18 @@ func TestShardsOnASmallBudget(t *testing.T) {
 
 	t.Run("a namespace is refused, and taken up when there is room", func(t *testing.T) {
 		first, second := first.For(t), second.For(t)
-		admitted := first.Serve(lab.Function{})
-		function := second.Deploy(lab.Function{})
+		first.AddRareTimeTrigger()
+		admitted := cli.New(t, first).WaitShard("timer")
+		second.AddRareTimeTrigger()
 		assert.Contains(t, second.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted").Message, "shards.memoryBudget")
 		assert.Equal(t, corev1.EventTypeWarning, second.WaitEvent("MemoryBudgetExhausted", "26Mi").Type)
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "executor"), second.Name))
-		require.NoError(t, lab.Answers(admitted.Path, http.StatusOK, admitted.Code))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), second.Name))
+		assert.True(t, admitted.Alive())
+		second.Serve(lab.Function{Code: "functions need no shard"})
 
 		first.Unlabel()
+		second.WaitEvent("ShardStarted", "timer")
 		second.WaitReady()
-		lab.WaitServed(t, function.Path, function.Code)
 	})
 
 	t.Run("a sidecar with no work takes back its predecessor's condition", func(t *testing.T) {
@@ -60,41 +62,39 @@ func TestNewcomersWaitForRoomAcrossARestart(t *testing.T) {
 	for i := range 3 {
 		newcomers = append(newcomers, lab.CreateNamespace(t, fmt.Sprint("a", i, lab.UniqueName(t)[2:]), map[string]string{lab.ManagedLabel: "true"}))
 	}
-	var functions []lab.Endpoint
+	var shards []lab.Process
 	for range 3 {
-		tenants = append(tenants, lab.Managed(t))
-		functions = append(functions, tenants[len(tenants)-1].Serve(lab.Function{}))
+		ns := lab.Managed(t)
+		ns.AddRareTimeTrigger()
+		tenants, shards = append(tenants, ns), append(shards, cli.New(t, ns).WaitShard("timer"))
 	}
-	var traffic []*lab.Traffic
-	for _, function := range functions {
-		traffic = append(traffic, lab.Steady(t, function.Path, function.Code))
-	}
+
 	restore := lab.Configure(t, "shards: {memoryBudget: 50Mi}")
-	var waiting []lab.Endpoint
 	for _, ns := range newcomers {
-		waiting = append(waiting, ns.Deploy(lab.Function{}))
+		ns.AddRareTimeTrigger()
 		ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted")
 	}
-	for _, calls := range traffic {
-		calls.RequireNoFailure(t)
+	for _, shard := range shards {
+		assert.True(t, shard.Alive())
 	}
 	report := check.Run(t)
 	assert.Equal(t, 1, report.ExitCode)
 	report.One(t, "capacity", "fail", newcomers[0].Name)
 	assert.Contains(t, lab.Run(t, "nswatcher", "status"), "Waiting: "+newcomers[0].Name+", ")
 
-	agent := lab.Agent(t, lab.ComponentPod(t, "executor"))
+	agent := lab.Agent(t, lab.ComponentPod(t, "timer"))
 	agent.Signal(t, syscall.SIGKILL)
-	limitsAwaitRestart(t, agent)
+	limitsAwaitRestart(t, "timer", agent)
 	for _, ns := range tenants {
-		ns.Serve(lab.Function{Code: "after the restart"})
+		cli.New(t, ns).WaitShard("timer")
 	}
 	for _, ns := range newcomers {
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "executor"), ns.Name))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), ns.Name))
 	}
 
 	restore()
-	for _, function := range waiting {
-		lab.WaitServed(t, function.Path, function.Code)
+	for _, ns := range newcomers {
+		ns.WaitEvent("ShardStarted", "timer")
+		ns.WaitReady()
 	}
 }

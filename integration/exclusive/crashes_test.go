@@ -28,7 +28,6 @@ func newFaultScene(t *testing.T) faultScene {
 	lab.Use(t, lab.Install{})
 	scene := faultScene{tenant: lab.Managed(t), static: lab.Static(t).Serve(lab.Function{})}
 	scene.managed = scene.tenant.Serve(lab.Function{})
-	lab.RequireOneExecutor(t, scene.tenant.Name)
 	return scene
 }
 
@@ -80,19 +79,18 @@ func TestSidecarsKilledAtTheWorstMoments(t *testing.T) {
 		assert.Empty(t, audit.Writes(scene.tenant.Name, lab.RBAC...))
 		calls.RequireNoFailure(t)
 	})
-	assert.Equal(t, staticPods, lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name), "a shard deleted the host's pod")
+	assert.Equal(t, staticPods, lab.Snapshot(t, lab.StaticNamespace, "functionName="+scene.static.Name), "the sidecar deleted a static function's pod")
 
 	for name, args := range map[string][]string{
 		"the executor's pod is deleted":   {"delete", "pods", "-l", "svc=executor", "--wait=false"},
 		"the executor's Deployment rolls": {"rollout", "restart", "deployment/executor"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			old := lab.Shards(t, lab.ComponentPod(t, "executor"), scene.tenant.Name)
-			require.Len(t, old, 1)
+			old := lab.Agent(t, lab.ComponentPod(t, "executor"))
 			calls := lab.Steady(t, scene.managed.Path, scene.managed.Code)
 			lab.Kubectl(t, args...)
-			lab.Eventually(t, "the old shard to end", func() error {
-				if old[0].Alive() {
+			lab.Eventually(t, "the old sidecar to end", func() error {
+				if old.Alive() {
 					return errors.New("it runs")
 				}
 				return nil

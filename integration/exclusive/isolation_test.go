@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"testing"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
@@ -191,25 +190,23 @@ func TestOurNetworkPoliciesOpenNothingThatADefaultDenyClosed(t *testing.T) {
 	waitReach("our policy to be back", false, lab.ComponentPod(t, "executor").Status.PodIP, "8888")
 }
 
-func TestSecurityAFunctionReachesNoShardWhereNetworkPolicyIsEnforced(t *testing.T) {
+func TestSecurityAFunctionCannotReachTheExecutorWhereNetworkPolicyIsEnforced(t *testing.T) {
 	lab.Use(t, lab.Install{})
 	ns := lab.Managed(t)
 	function := ns.Serve(lab.Function{})
 	reaches := ns.CallerIn(function.Name).Reaches
 	executor := lab.ComponentPod(t, "executor")
-	args := lab.Shards(t, executor, ns.Name)[0].Args
-	gatewayPort, shardPort := "8890", args[slices.Index(args, "--executorPort")+1]
-	require.True(t, reaches(executor.Status.PodIP, gatewayPort) && reaches(executor.Status.PodIP, shardPort), "nothing is enforced yet")
+	const streamPort = "8890"
+	require.True(t, reaches(executor.Status.PodIP, streamPort), "nothing is enforced yet")
 
 	calls := lab.Steady(t, function.Path, function.Code)
 	lab.EnforceNetworkPolicy(t)
-	lab.Eventually(t, "the gateway to be closed", func() error {
-		if reaches(executor.Status.PodIP, gatewayPort) {
+	lab.Eventually(t, "its port to be closed", func() error {
+		if reaches(executor.Status.PodIP, streamPort) {
 			return errors.New("it is open")
 		}
 		return nil
 	})
-	assert.False(t, reaches(executor.Status.PodIP, shardPort), "the shard's own port")
 	assert.True(t, reaches(lab.ComponentPod(t, "router").Status.PodIP, "8888"), "the router")
 	lab.Managed(t).Serve(lab.Function{})
 	calls.RequireNoFailure(t)

@@ -46,7 +46,7 @@ func TestOrdinaryUseTakesNoTenantDown(t *testing.T) {
 	})
 	assert.Equal(t, routers, lab.Snapshot(t, lab.FissionNamespace(), "svc=router"))
 
-	t.Run("large objects weigh on no shard and no sidecar", func(t *testing.T) {
+	t.Run("large objects weigh on no sidecar", func(t *testing.T) {
 		limitsTestLargeObjects(t, ns.For(t), function)
 	})
 }
@@ -89,31 +89,31 @@ func limitsTestLargeObjects(t *testing.T, ns *lab.Namespace, function lab.Endpoi
 	const secrets, size, packages, codeSize = 200, 800_000, 600, 200_000
 	content := bytes.Repeat([]byte("x"), size)
 	executor := lab.ComponentPod(t, "executor")
-	shard := lab.Shards(t, executor, ns.Name)[0]
-	usual := shard.PeakRSS()
+	var secret *corev1.Secret
 	for range secrets {
-		_, err := lab.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: ns.Meta(""), Data: map[string][]byte{"release": content}}, metav1.CreateOptions{})
+		var err error
+		secret, err = lab.Kube.CoreV1().Secrets(ns.Name).Create(t.Context(), &corev1.Secret{ObjectMeta: ns.Meta(""), Data: map[string][]byte{"release": content}}, metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
 	for range packages {
 		ns.LiteralPackage(content[:codeSize])
 	}
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, ""))
-	assert.True(t, shard.Alive())
 
 	agent := lab.Agent(t, executor)
 	agent.Signal(t, syscall.SIGKILL)
-	limitsAwaitRestart(t, agent)
-	lab.WaitServed(t, ns.Deploy(lab.Function{}).Path, "")
+	limitsAwaitRestart(t, "executor", agent)
+	lab.WaitServed(t, ns.Deploy(lab.Function{Edit: func(f *fv1.Function) {
+		f.Spec.Secrets = []fv1.SecretReference{{Namespace: ns.Name, Name: secret.Name}}
+	}}).Path, "")
 	executor = lab.ComponentPod(t, "executor")
-	assert.Less(t, lab.Shards(t, executor, ns.Name)[0].PeakRSS(), usual+secrets*size/10, "a shard that has listed the Secrets")
-	assert.Less(t, lab.Agent(t, executor).PeakRSS(), int64(packages*codeSize), "a sidecar that has listed the Packages")
+	assert.Less(t, lab.Agent(t, executor).PeakRSS(), int64(packages*codeSize), "a sidecar that has listed the Packages and the Secrets")
 }
 
-func limitsAwaitRestart(t *testing.T, agent lab.Process) {
+func limitsAwaitRestart(t *testing.T, component string, agent lab.Process) {
 	t.Helper()
-	lab.Eventually(t, "the executor's sidecar to be restarted", func() error {
-		for _, process := range lab.Processes(t, lab.ComponentPod(t, "executor"), lab.Sidecar) {
+	lab.Eventually(t, "the sidecar to be restarted", func() error {
+		for _, process := range lab.Processes(t, lab.ComponentPod(t, component), lab.Sidecar) {
 			if process.PID != agent.PID && !agent.Alive() {
 				return nil
 			}

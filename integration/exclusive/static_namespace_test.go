@@ -21,9 +21,7 @@ func TestOnboardingLeavesALabelledStaticNamespaceToTheHost(t *testing.T) {
 	ns.WaitCondition(lab.Provisioned, corev1.ConditionTrue, "ServedByHost")
 	ns.WaitReady()
 	ns.Serve(lab.Function{})
-	for _, component := range []string{"executor", "router"} {
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, component), ns.Name), component)
-	}
+	assert.NotContains(t, ns.Kubectl("get", "deployments,pods", "-o", "jsonpath={.items[*].metadata.annotations.executorInstanceId}"), "nswatcher")
 
 	ns.Unlabel()
 	ns.WaitCondition(lab.Provisioned, "", "")

@@ -43,19 +43,17 @@ func TestRoutingWithoutTheExecutor(t *testing.T) {
 	t.Run("the executor hangs, and a dead pod's IP goes to another tenant", func(t *testing.T) {
 		caller, steady := routing.KeepCalling(t, victim.Path+lab.Linger), routingUseSteadily(t, ns.For(t))
 		routingWaitPool(t, ns)
-		hung := routingHangExecutor(t, ns)
+		hung := routingHangExecutor(t)
 		began := time.Now()
 		dead := routingKillPod(t, ns, caller.Pod())
 		routingRequireNoCallReaches(t, other.For(t).PodWithIP(dead.Status.PodIP, lab.Record), other.For(t), victim)
 		routingRequireAnswers(t, steady, began)
-		for _, process := range hung {
-			assert.True(t, process.Alive(), "%s was replaced, so the executor did not hang throughout", process.Args[0])
-		}
+		assert.True(t, hung.Alive(), "the executor was replaced, so it did not hang throughout")
 	})
 
 	t.Run("the executor is gone", func(t *testing.T) {
 		lab.Settle(t)
-		steady := routingUseSteadily(t, lab.Managed(t)) // A restart after the hang would replace the first namespace's pods.
+		steady := routingUseSteadily(t, ns.For(t))
 		scaleExecutor("0")
 		lab.Run(t, "kubectl", "-n", lab.FissionNamespace(), "wait", "--for=delete", "pod", "-l", "svc=executor", "--timeout", lab.Timeout.String())
 		routingRequireAnswers(t, steady, time.Now())
@@ -79,20 +77,16 @@ func routingRequireAnswers(t *testing.T, callers []*routing.Caller, outageBegan 
 	}
 }
 
-// routingHangExecutor stops the namespace's executor shard and its sidecar until the test ends.
-func routingHangExecutor(t *testing.T, ns *lab.Namespace) []lab.Process {
-	pod := lab.ComponentPod(t, "executor")
-	processes := append(lab.Shards(t, pod, ns.Name), lab.Agent(t, pod))
-	require.Len(t, processes, 2)
-	for _, process := range processes {
-		process.Signal(t, syscall.SIGSTOP)
-		t.Cleanup(func() {
-			if process.Alive() {
-				process.Signal(t, syscall.SIGCONT)
-			}
-		})
-	}
-	return processes
+// routingHangExecutor stops the executor's sidecar until the test ends.
+func routingHangExecutor(t *testing.T) lab.Process {
+	agent := lab.Agent(t, lab.ComponentPod(t, "executor"))
+	agent.Signal(t, syscall.SIGSTOP)
+	t.Cleanup(func() {
+		if agent.Alive() {
+			agent.Signal(t, syscall.SIGCONT)
+		}
+	})
+	return agent
 }
 
 func routingKillPod(t *testing.T, ns *lab.Namespace, name string) *corev1.Pod {

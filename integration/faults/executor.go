@@ -15,45 +15,57 @@ import (
 	"nswatcher/integration/lab"
 )
 
-// withColdStarts returns only when the functions have new pods, which a new executor gives each of them.
-// Until then the fault has not had its whole effect.
-func withColdStarts(t *testing.T, functions []lab.Endpoint, fault func()) {
+// withColdStarts returns only when the static functions have new pods, which a new executor of Fission's gives each of
+// them. Until then the fault has not had its whole effect. Managed functions must keep their pods.
+func (s *Scene) withColdStarts(t *testing.T, fault func()) {
 	t.Helper()
-	namespaceOf := func(function lab.Endpoint) string { return strings.Split(function.Path, "/")[1] }
-	before := make([]map[string]lab.PodState, len(functions))
-	for i, function := range functions {
-		before[i] = podsOf(t, namespaceOf(function), function)
+	before := make([]map[string]lab.PodState, len(s.Static))
+	for i, function := range s.Static {
+		before[i] = podsOf(t, lab.StaticNamespace, function)
 	}
+	managed := s.managedPods(t)
 	fault()
-	for i, function := range functions {
-		awaitNewPod(t, namespaceOf(function), function, before[i])
+	for i, function := range s.Static {
+		awaitNewPod(t, lab.StaticNamespace, function, before[i])
 	}
+	assert.Equal(t, managed, s.managedPods(t), "the managed functions' pods")
+}
+
+func (s *Scene) managedPods(t *testing.T) (pods []map[string]lab.PodState) {
+	t.Helper()
+	for _, function := range s.Managed {
+		pods = append(pods, podsOf(t, strings.Split(function.Path, "/")[1], function))
+	}
+	return pods
 }
 
 func (s *Scene) functions() []lab.Endpoint { return slices.Concat(s.Managed, s.Static) }
 
 func executorDeleted(t *testing.T, s *Scene) {
 	s.strike(t)
-	withColdStarts(t, s.functions(), func() { replace(t, "executor", "delete", "pods", "-l", "svc=executor", "--wait=false") })
+	s.withColdStarts(t, func() { replace(t, "executor", "delete", "pods", "-l", "svc=executor", "--wait=false") })
 }
 
 func executorRolled(t *testing.T, s *Scene) {
 	s.strike(t)
-	withColdStarts(t, s.functions(), func() { replace(t, "executor", "rollout", "restart", "deployment/executor") })
+	s.withColdStarts(t, func() { replace(t, "executor", "rollout", "restart", "deployment/executor") })
 }
 
 func executorCrashes(t *testing.T, s *Scene) {
 	s.strike(t)
-	withColdStarts(t, s.Static, func() { crash(t, "executor", "executor") })
+	s.withColdStarts(t, func() { crash(t, "executor", "executor") })
 }
 
 func executorSidecarKilled(t *testing.T, s *Scene) {
 	static := podsOf(t, lab.StaticNamespace, s.Static[0])
 	pools := lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}")
 	s.strike(t)
-	withColdStarts(t, s.Managed, func() { crash(t, "executor", lab.Sidecar) })
+	managed := s.managedPods(t)
+	crash(t, "executor", lab.Sidecar)
+	s.Tenant.Serve(lab.Function{Code: "a cold start by the new sidecar"})
+	assert.Equal(t, managed, s.managedPods(t), "the managed function's pod")
 	assert.Equal(t, static, podsOf(t, lab.StaticNamespace, s.Static[0]), "the static function's pod")
-	assert.Equal(t, pools, lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}"), "the pool is kept")
+	assert.Contains(t, lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}"), pools, "the pool is kept")
 }
 
 func executorImageMissing(t *testing.T, s *Scene) {
@@ -98,5 +110,5 @@ func executorKilledInUse(t *testing.T, s *Scene) {
 		containers = append(containers, lab.Sidecar)
 	}
 	s.strike(t)
-	withColdStarts(t, s.functions(), func() { crash(t, "executor", containers...) })
+	s.withColdStarts(t, func() { crash(t, "executor", containers...) })
 }

@@ -18,10 +18,10 @@ var (
 
 // Matrix lists the faults.
 var Matrix = []Row{
-	{Name: "the executor's pod is deleted", run: executorDeleted, OnStock: true, Managed: delayed, Static: delayed, SlowestRatio: 1.25},
-	{Name: "the executor is rolled", run: executorRolled, OnStock: true, Managed: delayed, Static: delayed, SlowestRatio: 1.25},
+	{Name: "the executor's pod is deleted", run: executorDeleted, OnStock: true, Managed: unaffected, Static: delayed, SlowestRatio: 1.25},
+	{Name: "the executor is rolled", run: executorRolled, OnStock: true, Managed: unaffected, Static: delayed, SlowestRatio: 1.25},
 	{Name: "the executor's container crashes", run: executorCrashes, OnStock: true, Managed: unaffected, Static: delayed},
-	{Name: "the executor's sidecar is killed", run: executorSidecarKilled, Managed: delayed, Static: delayed},
+	{Name: "the executor's sidecar is killed", run: executorSidecarKilled, Managed: unaffected, Static: delayed},
 	{Name: "the new executor pod cannot pull its image", run: executorImageMissing, OnStock: true, Managed: unaffected, Static: unaffected},
 	{Name: "the router's container fails its liveness probe", run: routerHangs, OnStock: true, Managed: restarted, Static: restarted},
 	{Name: "the router's container crashes", run: routerCrashes, OnStock: true, Managed: restarted, Static: restarted},
@@ -33,7 +33,7 @@ var Matrix = []Row{
 	{Name: "a namespace is deleted while no router runs", run: namespaceDeletedUnseen, Managed: interrupted, Static: interrupted},
 	{Name: "the API server takes seconds for each call", run: apiServerSlow, OnStock: true, Managed: unaffected, Static: unaffected},
 	{Name: "the executor's node is lost", run: nodeLost, OnStock: true, Managed: Limit{MayFail: true, Recovery: 40 * time.Second}, Static: interrupted},
-	{Name: "the executor is killed with many functions in use", run: executorKilledInUse, OnStock: true, Managed: delayed, Static: interrupted, RecoveryRatio: 1},
+	{Name: "the executor is killed with many functions in use", run: executorKilledInUse, OnStock: true, Managed: unaffected, Static: interrupted, RecoveryRatio: 1},
 }
 
 // Harmless is a row for a fault of nswatcher's own that no call may notice.

@@ -50,7 +50,7 @@ func nodeLost(t *testing.T, s *Scene) {
 		return
 	}
 
-	// Each of these needs a new shard, however warm the functions are.
+	// Each of these needs a new sidecar, however warm the functions are.
 	cold, source := s.Tenant.Deploy(lab.Function{}), work.build()
 	lab.WaitServed(t, cold.Path, cold.Code)
 	assert.Less(t, time.Since(s.since), takeoverLimit, "a cold start after the eviction")

@@ -18,8 +18,8 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	lab.Use(t, lab.Install{NoNswatcher: true})
 	tenant := lab.NewNamespace(t)
 	tenant.Label()
-	early := tenant.Deploy(lab.Function{Executor: fv1.ExecutorTypeNewdeploy}) // at zero scale it needs no shard
-	lab.Static(t).Serve(lab.Function{})                                       // made later, so the router has had time to see the tenant's trigger too
+	early := tenant.Deploy(lab.Function{Executor: fv1.ExecutorTypeNewdeploy})
+	lab.Static(t).Serve(lab.Function{}) // made later, so the router has had time to see the tenant's trigger too
 	assert.Equal(t, http.StatusNotFound, lab.Get(t, early.Path).Status, "stock Fission serves a labelled namespace")
 	assert.Empty(t, tenant.Get().Status.Conditions)
 	refused := lab.Try(t, "nswatcher", "smoke")

@@ -55,11 +55,24 @@ func checkUpgradeFrom(t *testing.T, release lab.Install) {
 		lab.WaitServed(t, function.Path, function.Code)
 	}
 	ns.WaitReady()
+	awaitExecutor(t, ns, true)
 	assert.Equal(t, before, objects())
 	kept := routing.WaitIngress(t, ingress.Name, web.RelativeURL)
 	kept.Labels, kept.ResourceVersion, kept.ManagedFields = routing.StockLabels(kept), ingress.ResourceVersion, ingress.ManagedFields
 	assert.Equal(t, ingress, kept)
 	assert.Contains(t, ns.Condition(backup.Record).Message, string(ns.Get().UID))
+	if release.Release == "7ee9f10" {
+		return
+	}
+
+	t.Log("After a rollback, the release's executor takes the namespace back.")
+	lab.Dirty(t)
+	lab.Run(t, "helm", "rollback", "nswatcher", "-n", lab.FissionNamespace(), "--force-conflicts")
+	awaitExecutor(t, ns, false)
+	for _, function := range functions {
+		lab.WaitServed(t, function.Path, function.Code)
+	}
+	ns.Serve(lab.Function{Code: "a cold start after the rollback"})
 }
 
 // An upgrade with --reuse-values puts the release's values in place of this chart's defaults.

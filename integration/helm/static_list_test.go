@@ -1,6 +1,9 @@
 package helm
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,7 +19,6 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	listed := lab.Install{FissionValues: "additionalFissionNamespaces: [static, " + ns.Name + "]"}
 	lab.Upgrade(t, listed)
 	function := ns.Serve(lab.Function{})
-	lab.RequireOneExecutor(t, ns.Name)
 
 	ns.Label()
 	ns.WaitCondition(lab.Provisioned, corev1.ConditionTrue, "ServedByHost")
@@ -24,7 +26,7 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	ns.WaitCondition(lab.Provisioned, corev1.ConditionTrue, "Provisioned")
 	ns.WaitReady()
 	lab.WaitServed(t, function.Path, function.Code)
-	require.Len(t, lab.Shards(t, lab.ComponentPod(t, "executor"), ns.Name), 1)
+	awaitExecutor(t, ns, true)
 
 	// From here on the fetcher's account is ours, as in a namespace that never was static.
 	ns.Kubectl("delete", "--wait=false", "serviceaccount/fission-fetcher")
@@ -33,6 +35,7 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	lab.Upgrade(t, listed)
 	ns.WaitCondition(lab.Provisioned, corev1.ConditionTrue, "ServedByHost")
 	lab.WaitServed(t, function.Path, function.Code)
+	awaitExecutor(t, ns, false)
 	warm := lab.Snapshot(t, ns.Name, lab.Warm)
 	ns.Unlabel()
 	assert.NotContains(t, ns.WaitEvent("Offboarding", "its function pods stay").Message, "pods and nswatcher's objects are removed")
@@ -41,4 +44,16 @@ func TestMigrationFromTheStaticListAndBack(t *testing.T) {
 	assert.Equal(t, warm, lab.Snapshot(t, ns.Name, lab.Warm), "the host's pods are not ours to remove")
 	ns.Serve(lab.Function{Code: "a cold start by the host"})
 	lab.Dirty(t) // Fission's list names a namespace that is about to go.
+}
+
+// awaitExecutor waits until the namespace's pools and specialized pods are all ours, or all those of Fission's executor.
+func awaitExecutor(t *testing.T, ns *lab.Namespace, ours bool) {
+	t.Helper()
+	lab.Eventually(t, "one executor's objects alone", func() error {
+		owners := strings.Fields(ns.Kubectl("get", "deployments,pods", "-o", "jsonpath={.items[*].metadata.annotations.executorInstanceId}"))
+		if len(owners) == 0 || slices.ContainsFunc(owners, func(owner string) bool { return (owner == "nswatcher") != ours }) {
+			return fmt.Errorf("they belong to %v", owners)
+		}
+		return nil
+	})
 }

@@ -117,7 +117,7 @@ func (n *Namespace) Environment(name string, edits ...func(*fv1.Environment)) *f
 	return created
 }
 
-// Unschedulable makes an Environment whose pool keeps a shard awake, and runs no container.
+// Unschedulable makes an Environment whose pool runs no container.
 func Unschedulable(e *fv1.Environment) {
 	e.Spec.Runtime.PodSpec = &corev1.PodSpec{Containers: []corev1.Container{}, NodeSelector: map[string]string{"lab.local/absent": "true"}}
 }

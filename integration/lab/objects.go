@@ -70,7 +70,7 @@ func WaitClean(t *testing.T, ns *Namespace) {
 				return fmt.Errorf("it still has %s: %s", c.Type, c.Message)
 			}
 		}
-		if left := FissionProcesses("", ns.Name); len(left) > 0 {
+		if left := FissionProcesses(ns.Name); len(left) > 0 {
 			return fmt.Errorf("it still has the processes %v", left)
 		}
 		return HasObjects(t.Context(), ns.Name, nil)

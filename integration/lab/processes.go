@@ -1,20 +1,14 @@
 package lab
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
-
-	"github.com/stretchr/testify/assert"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -143,52 +137,20 @@ func KillSidecars(t *testing.T, components ...string) {
 	}
 }
 
-// FissionProcess is one of Fission's containers, or a shard.
-type FissionProcess struct {
-	pid   string
-	shard bool
-}
-
-// FissionProcesses finds every Fission process on the node that works on a namespace, in whatever pod,
-// and whose command line holds the flag.
-func FissionProcesses(flag, namespace string) (found []FissionProcess) {
+// FissionProcesses finds every Fission process on the node that works on a namespace, in whatever pod.
+func FissionProcesses(namespace string) (found []Process) {
 	dirs, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range dirs {
-		command, _ := os.ReadFile(dir + "/cmdline")
-		if !strings.HasPrefix(string(command), "/fission-bundle\x00") || !strings.Contains(string(command), flag) {
+		pid, _ := strconv.Atoi(filepath.Base(dir))
+		process := Process{PID: pid}
+		if !strings.HasPrefix(process.read("cmdline"), "/fission-bundle\x00") {
 			continue
 		}
-		environment, _ := os.ReadFile(dir + "/environ")
-		for variable := range strings.SplitSeq(string(environment), "\x00") {
+		for variable := range strings.SplitSeq(process.read("environ"), "\x00") {
 			if list, ok := strings.CutPrefix(variable, "FISSION_RESOURCE_NAMESPACES="); ok && slices.Contains(strings.Split(list, ","), namespace) {
-				found = append(found, FissionProcess{pid: filepath.Base(dir), shard: strings.Contains(string(environment), "KUBECONFIG=")})
+				found = append(found, process)
 			}
 		}
 	}
 	return found
-}
-
-// RequireOneExecutor fails the test if a shard ever shares the namespace with another executor.
-// Two hosts do overlap on a static namespace whenever stock Fission rolls.
-func RequireOneExecutor(t *testing.T, namespace string) {
-	t.Helper()
-	var watching sync.WaitGroup
-	var overlap []FissionProcess
-	looks := 0
-	watching.Go(func() {
-		wait.UntilWithContext(t.Context(), func(context.Context) {
-			executors := FissionProcesses("--executorPort", namespace)
-			if len(executors) > 0 {
-				looks++
-			}
-			if len(executors) > 1 && slices.ContainsFunc(executors, func(p FissionProcess) bool { return p.shard }) {
-				overlap = executors
-			}
-		}, 100*time.Millisecond)
-	})
-	t.Cleanup(func() {
-		watching.Wait()
-		assert.Positive(t, looks, "no executor of %s was ever seen", namespace)
-		assert.Empty(t, overlap, "two executors were at work on %s", namespace)
-	})
 }

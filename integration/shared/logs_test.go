@@ -23,7 +23,7 @@ func TestLogsFollowOneTenantThroughAllComponents(t *testing.T) {
 		return `^\[` + lab.ComponentPod(t, component).Name + `\] \{"shard":"` + c.Name + `"`
 	}
 	printed := lab.Run(t, "nswatcher", "logs", c.Name)
-	require.NoError(t, statusMatches(printed, fromShard("executor")))
+	require.NoError(t, statusMatches(printed, `^\[`+lab.ComponentPod(t, "executor").Name+`\] .*"reason":"Provisioned"`))
 	assert.NotContains(t, printed, neighbour.Name)
 
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
@@ -41,10 +41,11 @@ func TestLogsFollowOneTenantThroughAllComponents(t *testing.T) {
 func TestAShardsNormalStopLogsNoError(t *testing.T) {
 	lab.Parallel(t)
 	c := cli.New(t, lab.Managed(t))
-	routing.Serve(c.Namespace)
+	c.AddRareTimeTrigger()
+	c.WaitEvent("ShardStarted", "timer")
 	logged := len(lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false"))
 	c.Unlabel()
-	c.WaitShards("executor", 0)
+	c.WaitShards("timer", 0)
 	c.WaitEvent("Offboarded", "")
 	afterwards := lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false")[logged:]
 	assert.Contains(t, afterwards, "Offboarded")

@@ -97,6 +97,8 @@ func TestDashboardsAndMetrics(t *testing.T) {
 		ns, lift = blockOnboarding(t)
 		lift()
 		ns.WaitReady()
+		ns.AddRareTimeTrigger()
+		ns.WaitEvent("ShardStarted", "timer")
 		failing = ns.Deploy(lab.Function{Code: lab.Fail, Executor: fv1.ExecutorTypeNewdeploy})
 		lab.Eventually(t, "the function's own 500", func() error { return lab.Answers(failing.Path, 500, "") })
 		waitScraped(t)

@@ -60,7 +60,7 @@ func TestADeletedNamespaceIsLeftInPeaceAndItsSuccessorIsNew(t *testing.T) {
 	audit := lab.StartAudit(t)
 
 	ns.Delete()
-	assert.Empty(t, lab.FissionProcesses("", ns.Name))
+	assert.Empty(t, lab.FissionProcesses(ns.Name))
 	for _, write := range audit.Writes(ns.Name, append(lab.RBAC, "namespaces")...) {
 		assert.NotContains(t, write.User, "fission", "a write to a terminating namespace: %s", write)
 	}

@@ -38,7 +38,7 @@ func TestSecurityPortsAreClosedOrCoveredByPolicy(t *testing.T) {
 			}
 		}
 		assert.ElementsMatch(t, public, open, "the %s's ports that any pod may reach; the API filter's is not among them", component)
-		assert.Equal(t, component == "executor", slices.ContainsFunc(closed, func(port int32) bool { return port >= 20000 }), "whether a shard of the %s listens, on one of %v", component, closed)
+		assert.Equal(t, component == "executor", slices.Contains(closed, 8890), "whether the %s takes the routers' streams, on one of %v", component, closed)
 
 		admin := "http://" + net.JoinHostPort(pod.Status.PodIP, "8891")
 		for _, method := range []string{http.MethodGet, http.MethodPost} {

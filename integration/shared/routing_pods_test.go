@@ -17,7 +17,6 @@ import (
 
 func TestRoutingKeepsBusyPodsAndLetsIdleOnesGo(t *testing.T) {
 	lab.Parallel(t)
-	// A router reports the use of a Service only every 5 s, and the executor looks for idle pods as often.
 	const idleSeconds, busy = 15, 25 * time.Second
 	ns := lab.Managed(t)
 	brief := func(f *fv1.Function) { f.Spec.IdleTimeout = new(idleSeconds) }

@@ -18,17 +18,18 @@ func TestAnIdleNamespaceCostsNothingAndWakesOnARequest(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.NewNamespace(t)
 	function := ns.Deploy(lab.Function{Executor: fv1.ExecutorTypeNewdeploy, Edit: func(f *fv1.Function) {
-		f.Spec.InvokeStrategy.ExecutionStrategy.MinScale, f.Spec.IdleTimeout = 0, new(20)
+		f.Spec.InvokeStrategy.ExecutionStrategy.MinScale, f.Spec.IdleTimeout = 0, new(5)
 	}})
 	ns.Label()
 	ns.WaitReady()
 	ns.WaitEvent("Ready", "")
 	asleep := func() error {
-		if shards, pods := lab.FissionProcesses("", ns.Name), lab.Pods(t, ns.Name, ""); len(shards)+len(pods) > 0 {
+		if shards, pods := lab.FissionProcesses(ns.Name), lab.Pods(t, ns.Name, ""); len(shards)+len(pods) > 0 {
 			return fmt.Errorf("%d shards and %d pods", len(shards), len(pods))
 		}
 		return nil
 	}
+	lab.WaitServed(t, function.Path, function.Code)
 	lab.Eventually(t, "nothing runs", asleep)
 
 	audit := lab.StartAudit(t)
@@ -36,18 +37,25 @@ func TestAnIdleNamespaceCostsNothingAndWakesOnARequest(t *testing.T) {
 	assert.Empty(t, audit.Writes(ns.Name, append(lab.RBAC, "events", "namespaces")...), "a steady state writes nothing, and no Event")
 
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
-	assert.Len(t, lab.FissionProcesses("", ns.Name), 1, "the executor shard")
-	lab.Within(t, 3*time.Minute, "the pod is reaped and the shards sleep", asleep)
+	assert.Empty(t, lab.FissionProcesses(ns.Name), "a function costs no process")
+	lab.Within(t, 3*time.Minute, "the pod is reaped", asleep)
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code))
 }
 
 func TestACallToASleepingNamespaceStartsOnePod(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.NewNamespace(t)
+	const idleSeconds = 10
 	var functions []lab.Endpoint
 	for i, executor := range []fv1.ExecutorType{fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeNewdeploy, fv1.ExecutorTypeContainer} {
-		functions = append(functions, ns.Deploy(lab.Function{Executor: executor, Code: fmt.Sprint("function ", i)}))
+		functions = append(functions, ns.Deploy(lab.Function{Executor: executor, Code: fmt.Sprint("function ", i), Edit: func(f *fv1.Function) { f.Spec.IdleTimeout = new(idleSeconds) }}))
 	}
+	lab.Consistently(t, (idleSeconds+1)*time.Second, "no pod while the functions age past their idle timeout", func() error {
+		if pods := lab.Pods(t, ns.Name, ""); len(pods) > 0 {
+			return fmt.Errorf("there are %d", len(pods))
+		}
+		return nil
+	})
 	ns.Label()
 	ns.WaitReady()
 
@@ -59,10 +67,10 @@ func TestACallToASleepingNamespaceStartsOnePod(t *testing.T) {
 		}
 		return err
 	})
-	assert.Len(t, lab.Pods(t, ns.Name, ""), 1)
+	assert.Empty(t, lab.Pods(t, ns.Name, "functionName!="+functions[0].Name))
 
 	for _, function := range []lab.Endpoint{functions[1], functions[4]} {
 		assert.NoError(t, lab.Answers(function.Path, http.StatusOK, function.Code), "an idle function's first call")
 	}
-	assert.Len(t, lab.Pods(t, ns.Name, ""), 3)
+	assert.Empty(t, lab.Pods(t, ns.Name, fmt.Sprintf("functionName in (%s,%s)", functions[2].Name, functions[3].Name)))
 }

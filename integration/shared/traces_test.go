@@ -116,7 +116,8 @@ func TestTracesOfCallsAndOfLaterWork(t *testing.T) {
 	requireCallIsOneTrace(t, function.Path)
 	requireOneCallInTenIsSampled(t, function.Path)
 
-	requireLinkedTrace(t, ns, executorService, "start shard", onboarding)
+	ns.AddRareTimeTrigger()
+	requireLinkedTrace(t, ns, "nswatcher-timer", "start shard", onboarding)
 	lab.Run(t, "kubectl", "delete", "role", "nswatcher-builder", "-n", ns.Name)
 	requireLinkedTrace(t, ns, executorService, "repair", onboarding)
 	ns.Unlabel()

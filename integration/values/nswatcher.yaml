@@ -1,5 +1,4 @@
 # nswatcher as the tests install it: the defaults, with waits short enough to test.
 offboarding: {gracePeriod: 3s, pauseCount: 25}
 pruner: {interval: 2s, gracePeriod: 5s}
-shards: {sleepAfter: 20s}
 developerRoles: {enabled: true}

@@ -46,7 +46,7 @@ func RequireCopiesAreIgnored(t *testing.T, tenant *lab.Namespace) (clones []*lab
 	})
 	for _, clone := range clones {
 		assert.Empty(t, clone.Events("Offboarding"))
-		assert.Empty(t, lab.FissionProcesses("", clone.Name))
+		assert.Empty(t, lab.FissionProcesses(clone.Name))
 		for _, write := range audit.Writes(clone.Name, lab.RBAC...) {
 			assert.NotContains(t, write.User, "fission", "a write to a copy: %s", write)
 		}
