@@ -43,7 +43,7 @@ func newRole(s *sidecar.Sidecar, front fronting, calls invoker.Tracing) (sidecar
 func newExecutorRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 	functionPods, err := executor.New(executor.Dependencies{
 		Pod: s.Pod, Serving: s.Serving, Env: s.Fission.Env,
-		Client: s.Client, Config: s.Config, Reporter: s.Reporter, Lease: s.Lease, Namespaces: s.Namespaces, Tasks: s.Tasks,
+		Live: s.Live, Client: s.Client, Config: s.Config, Reporter: s.Reporter, Lease: s.Lease, Namespaces: s.Namespaces, Tasks: s.Tasks,
 	})
 	if err != nil {
 		return sidecar.Role{}, err

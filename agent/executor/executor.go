@@ -30,6 +30,7 @@ import (
 	"nswatcher/internal/lifecycle"
 	"nswatcher/internal/notify"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 )
 
 // Dependencies are what the executor works with.
@@ -39,6 +40,7 @@ type Dependencies struct {
 	// Env is that of Fission's executor container.
 	Env []string
 
+	Live       *settings.Live
 	Client     kubernetes.Interface
 	Config     *rest.Config
 	Reporter   report.Reporter

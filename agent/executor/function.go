@@ -35,6 +35,8 @@ type function struct {
 	// pods has the ledger's pods, by their ID in it.
 	pods    map[types.UID]*specializedPod
 	service service
+	// demand is the number of pods that it needs from a pool that may go to zero.
+	demand int32
 
 	// failures counts the starts in a row that have failed. No pod is started before retryAt, and calls get refusal if it is set.
 	failures int
@@ -57,7 +59,7 @@ func (f *function) refresh(r resolver, pods []*corev1.Pod) {
 	f.recipe = recipe{}
 	if object, found := f.Functions.Get(f.namespace, f.id.Name); found && object.UID == f.id.UID {
 		f.recipe = r.resolve(object)
-		f.ledger.Limits = f.recipe.limits()
+		f.ledger.Limits = f.recipe.limits(f.idle)
 	}
 	if f.recipe.inputs != before {
 		f.recover()
@@ -67,6 +69,11 @@ func (f *function) refresh(r resolver, pods []*corev1.Pod) {
 }
 
 func (f *function) report(router ledger.Router, use slots.Report) {
+	for _, reported := range use.Pods {
+		if p := f.pods[reported.Pod]; p != nil && reported.Refuses {
+			p.refuses = true
+		}
+	}
 	f.ledger.Report(router, use, time.Now())
 	f.plan()
 }
@@ -83,6 +90,7 @@ func (f *function) plan() {
 			f.releasePod(id)
 		}
 	}
+	f.noteDemand(len(plan.Start))
 	wakeTimes := []time.Time{plan.Next, f.reapUnready(now), f.warnedAt.Add(failureMemory)}
 	if len(plan.Start) > 0 && f.duty != lendOnly {
 		wakeTimes = append(wakeTimes, f.start(plan.Start, now), f.retryAt)

@@ -85,6 +85,8 @@ func (k kind[T]) ensure(ctx context.Context, wanted T) error {
 	return k.explain(err)
 }
 
+func (k kind[T]) lastUID(name string) types.UID { return k.written[objectKey{k.name, name}].uid }
+
 func (k kind[T]) aboutNamespace() *corev1.ObjectReference {
 	return report.About(cmp.Or(k.Namespaces.Find(k.namespace), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: k.namespace}}))
 }

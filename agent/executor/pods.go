@@ -26,6 +26,9 @@ import (
 // With template.InputsAnnotation it is the pod's record, from which the next leader takes the pod over.
 const containerAnnotation = names.AnnotationPrefix + "container"
 
+// exitPatience is how long a pod that refuses connections is kept, so that the kubelet can report how its runtime ended.
+const exitPatience = 10 * time.Second
+
 // specializedPod is a pool's pod that has loaded a function.
 type specializedPod struct {
 	name              string
@@ -37,6 +40,8 @@ type specializedPod struct {
 	isShared bool
 	// mayHaveCalls is true if a router that does not report may be calling the pod.
 	mayHaveCalls bool
+	// refuses is true from when a router cannot connect to the pod until the kubelet says why.
+	refuses bool
 }
 
 func isClaimed(pod *corev1.Pod) bool {
@@ -94,6 +99,10 @@ func (f *function) mustRetire(p *specializedPod, pod *corev1.Pod) (_ ledger.Reti
 		return ledger.Abandoned, true
 	case runtime.ContainerID != p.container || runtime.State.Running == nil:
 		f.warnOfCrash(pod)
+		if p.refuses && f.duty != lendOnly && f.ledger.IsReleased(p.uid) {
+			f.deletions.Add(deletionOf(pod))
+		}
+		p.refuses = false
 		return ledger.Unwanted, true
 	case f.duty == lendOnly:
 		return 0, false // Fission's executor may have deleted it, but it answers until its grace period ends.
@@ -120,7 +129,12 @@ func (f *function) releasePod(id types.UID) {
 	}
 	// A silent router's calls may finish, unless the pod is in the way of the others'.
 	mayFinish := p.mayHaveCalls && (p.container == "" || len(f.pods) < f.ledger.Limits.MaxPods)
-	f.deletions.Add(deletion{Namespace: f.namespace, Name: p.name, UID: p.uid, AtOnce: !mayFinish}.key())
+	key := deletion{Namespace: f.namespace, Name: p.name, UID: p.uid, AtOnce: !mayFinish}.key()
+	if p.refuses {
+		f.deletions.AddAfter(key, exitPatience)
+	} else {
+		f.deletions.Add(key)
+	}
 }
 
 func (f *function) removePod(id types.UID) {

@@ -102,6 +102,20 @@ func TestAPodThatRefusesAConnectionIsReplaced(t *testing.T) {
 		pod, _ := w.warm(r)
 		r.begin().loan.Refused()
 		w.warm(r)
+		pass(exitPatience)
+		assert.False(t, w.hasPod(pod))
+	})
+}
+
+func TestACrashIsReportedWhenARouterNoticesItBeforeTheKubelet(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.addFunction("")
+		r := w.addRouter()
+		pod, _ := w.warm(r)
+		r.begin().loan.Refused()
+		pass(2 * time.Second)
+		w.patch("pods", pod, `{"status":{"containerStatuses":[{"name":"python","state":{"terminated":{"exitCode":1}}}]}}`)
+		assert.Equal(t, []string{reasons.RuntimeExited}, w.reasons())
 		assert.False(t, w.hasPod(pod))
 	})
 }

@@ -40,16 +40,21 @@ func (r recipe) isShared() bool {
 	return r.isPooled() && r.environment != nil && r.environment.Spec.IsShared()
 }
 
-func (r recipe) limits() ledger.Limits {
+func (r recipe) limits(idle idleRules) ledger.Limits {
 	spec := &r.function.Spec
 	limits := ledger.Limits{RequestsPerPod: spec.RequestsPerPod, MaxPods: spec.MaxPods(), RetainPods: spec.RetainPods, IdleTimeout: spec.IdleTimeout()}
 	switch {
 	case !spec.IsPooled():
 		limits.Use, limits.MaxPods, limits.RetainPods = slots.Service, 1, 0
+	case r.isShared() && idle.poolsAfter > 0:
+		limits.MaxPods, limits.RetainPods, limits.IdleTimeout = 1, 0, idle.poolsAfter
 	case r.isShared():
 		limits.MaxPods, limits.RetainPods = 1, 1
 	case spec.OnceOnly:
 		limits.Use = slots.Once
+	}
+	if idle.isSuspended {
+		limits.RetainPods, limits.IdleTimeout = 0, suspendedIdle
 	}
 	return limits
 }

@@ -37,7 +37,7 @@ type service struct {
 
 func replicasOf(deployment *appsv1.Deployment) int32 { return ptr.Deref(deployment.Spec.Replicas, 1) }
 
-func (f *function) minScale() int32 { return max(f.recipe.function.Spec.Invoke.Execution.MinScale, 0) }
+func (f *function) minScale() int32 { return f.idle.minScale(&f.recipe.function.Spec) }
 
 // refreshService lends the Service while it has a ready pod.
 func (f *function) refreshService(pods []*corev1.Pod) {
@@ -123,6 +123,9 @@ func (f *function) reapUnready(now time.Time) time.Time {
 	}
 	spec := &f.recipe.function.Spec
 	due := s.wantedAt.Add(spec.SpecializationTimeout() + max(spec.IdleTimeout(), spec.CallTimeout()))
+	if f.idle.isSuspended && f.ledger.IsEmpty() {
+		due = s.wantedAt.Add(suspendedIdle)
+	}
 	if !due.After(now) {
 		s.wantedAt = now
 		f.scale(f.minScale())

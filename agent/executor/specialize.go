@@ -101,6 +101,7 @@ func (f *function) specialize(pod *corev1.Pod, call ledger.Call) {
 func (f *function) conclude(ctx context.Context, s *specialization, isClaimed bool, err error) {
 	delete(f.specializing, s)
 	f.ledger.Starting--
+	f.refill(s.recipe.environment)
 	f.podWork.Add(f.namespace) // Other functions may wait for their turn.
 	if err == nil {
 		f.addPod(s)

@@ -25,6 +25,9 @@ type tenant struct {
 	mu       sync.Mutex
 	isClosed bool
 	duty     duty
+	idle     idleRules
+	// pools has those that may go to zero, by the UID of their Environment.
+	pools map[types.UID]*poolUse
 	// functions has those with pods, calls or a recent failure.
 	functions map[types.UID]*function
 	// taken has the resourceVersion at which a pool pod was claimed, because the cache shows it in its pool for a moment longer.
@@ -36,7 +39,7 @@ type tenant struct {
 
 func newTenant(t *term, namespace string) *tenant {
 	n := &tenant{
-		term: t, namespace: namespace, duty: t.dutyIn(namespace),
+		term: t, namespace: namespace, duty: t.dutyIn(namespace), idle: t.idleRulesIn(namespace), pools: map[types.UID]*poolUse{},
 		functions: map[types.UID]*function{}, taken: map[types.UID]string{}, specializing: map[*specialization]struct{}{},
 	}
 	n.writer = newWriter(n)
@@ -101,7 +104,7 @@ func functionOf(object metav1.Object) slots.Function {
 
 // sync brings every function up to date with the caches.
 func (n *tenant) sync() {
-	n.duty = n.dutyIn(n.namespace)
+	n.duty, n.idle = n.dutyIn(n.namespace), n.idleRulesIn(n.namespace)
 	pods := n.podsByFunction()
 	if n.duty != lendOnly {
 		for _, own := range pods {

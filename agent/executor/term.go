@@ -13,6 +13,7 @@ import (
 	"nswatcher/internal/mirror"
 	"nswatcher/internal/notify"
 	"nswatcher/internal/report"
+	"nswatcher/internal/settings"
 	"nswatcher/queue"
 )
 
@@ -61,9 +62,11 @@ func (t *term) run() {
 	running.Go(func() { t.workloadWork.Run(t.ctx, workers, t.reconcileWorkloads) })
 	running.Go(func() { t.deletions.Run(t.ctx, workers, t.deletePod) })
 	running.Go(t.routers.callRoll)
-	for _, name := range t.Namespaces.Names() {
-		t.review(name)
-	}
+	settings.While(t.ctx, t.Live, func(s settings.Settings) settings.Pools { return s.Pools }, func(context.Context, settings.Pools) {
+		for _, name := range t.Namespaces.Names() {
+			t.review(name)
+		}
+	})
 	running.Wait()
 	t.forEachTenant(func(n *tenant) { n.close() })
 	t.recorded.AwaitFor(context.WithoutCancel(t.ctx), recordTimeout, func() bool { return t.recording.Load() == 0 })

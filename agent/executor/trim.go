@@ -10,6 +10,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"nswatcher/agent/executor/template"
 	"nswatcher/internal/fission"
@@ -54,10 +55,15 @@ func trimAutoscaler(a *autoscalingv2.HorizontalPodAutoscaler) {
 }
 
 // TrimPod keeps what says whose pod it is, what it has loaded, and whether its containers run.
+// While the pod has a place on a node, Spec.Resources has the sum of its requests.
 func TrimPod(pod *corev1.Pod) {
 	pod.Labels = only(pod.Labels, fission.ExecutorTypeLabel, fission.PooledLabel, fission.EnvironmentUIDLabel, fission.FunctionNameLabel, fission.FunctionUIDLabel)
 	pod.Annotations = only(pod.Annotations, template.EnvironmentAnnotation, template.InputsAnnotation, template.RuntimeAnnotation, containerAnnotation)
-	pod.Spec = corev1.PodSpec{ServiceAccountName: pod.Spec.ServiceAccountName}
+	spec := corev1.PodSpec{ServiceAccountName: pod.Spec.ServiceAccountName, NodeName: pod.Spec.NodeName}
+	if spec.NodeName != "" && !fission.HasEnded(pod) {
+		spec.Resources = &corev1.ResourceRequirements{Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})}
+	}
+	pod.Spec = spec
 
 	status := corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP}
 	for _, c := range pod.Status.Conditions {

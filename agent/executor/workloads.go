@@ -70,8 +70,11 @@ func (w *writer) reconcile(ctx context.Context) error {
 			errs = append(errs, err)
 		}
 	}
-	for _, environment := range w.Environments.In(w.namespace) {
-		note(fission.Environments.Reference(environment), w.ensurePool(ctx, environment))
+	environments := w.Environments.In(w.namespace)
+	var sizes map[types.UID]int32
+	w.locked(func() { sizes = w.sizePools(environments) })
+	for _, environment := range environments {
+		note(fission.Environments.Reference(environment), w.ensurePool(ctx, environment, sizes))
 	}
 	functions, resolver := w.Functions.In(w.namespace), w.newResolver()
 	for _, function := range functions {
@@ -108,7 +111,7 @@ func (w *writer) reviewWatches(functions []*fission.Function) {
 	}
 }
 
-func (w *writer) ensurePool(ctx context.Context, environment *fission.Environment) error {
+func (w *writer) ensurePool(ctx context.Context, environment *fission.Environment, sizes map[types.UID]int32) error {
 	if environment.Spec.PoolReplicas() == 0 || environment.DeletionTimestamp != nil {
 		return nil
 	}
@@ -116,6 +119,9 @@ func (w *writer) ensurePool(ctx context.Context, environment *fission.Environmen
 	pool, err := w.templates.Pool(environment)
 	if err != nil {
 		return &report.Problem{Reason: reasons.InvalidSpec, Err: err}
+	}
+	if size, isBounded := sizes[environment.UID]; isBounded {
+		pool.Spec.Replicas = new(min(size, replicasOf(pool)))
 	}
 	return w.deploymentKind().ensure(ctx, pool)
 }
@@ -134,12 +140,20 @@ func (w *writer) ensureWorkload(ctx context.Context, r recipe) error {
 	if err != nil {
 		return &report.Problem{Reason: reasons.InvalidSpec, Err: err}
 	}
-	replicas := max(spec.Invoke.Execution.MinScale, 0)
-	if _, exists := w.Deployments.Get(w.namespace, name); !exists && time.Since(r.function.CreationTimestamp.Time) < spec.IdleTimeout() {
+	idle := w.idleRulesIn(w.namespace)
+	replicas := idle.minScale(spec)
+	_, exists := w.Deployments.Get(w.namespace, name)
+	if !exists && !idle.isSuspended && time.Since(r.function.CreationTimestamp.Time) < spec.IdleTimeout() {
 		replicas = max(replicas, 1) // As in Fission, a new function is warm for its first call.
 	}
 	workload.Deployment.Spec.Replicas = &replicas
-	return cmp.Or(w.serviceKind().ensure(ctx, workload.Service), w.deploymentKind().ensure(ctx, workload.Deployment), w.autoscalerKind().ensure(ctx, workload.Autoscaler))
+	deployments := w.deploymentKind()
+	before := deployments.lastUID(name)
+	err = cmp.Or(w.serviceKind().ensure(ctx, workload.Service), deployments.ensure(ctx, workload.Deployment), w.autoscalerKind().ensure(ctx, workload.Autoscaler))
+	if !exists && replicas > 0 && deployments.lastUID(name) != before {
+		w.metrics.coldStarts.WithLabelValues(w.namespace, w.namespace, r.function.Name).Inc()
+	}
+	return err
 }
 
 func (w *writer) deploymentKind() kind[*appsv1.Deployment] {

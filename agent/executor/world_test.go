@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,6 +52,9 @@ type world struct {
 	routers            []*router
 	podCount           int
 	leader             *leader
+	live               *settings.Live
+	annotations        map[string]string
+	version            atomic.Int64
 
 	mu        sync.Mutex
 	executors map[string]*pipeServer
@@ -68,7 +73,7 @@ type leader struct {
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, api: &apiServer{objects: map[storeKey]*unstructured.Unstructured{}}, executors: map[string]*pipeServer{}}
+		w := &world{t: t, live: settings.NewLive(settings.Default()), api: &apiServer{objects: map[storeKey]*unstructured.Unstructured{}}, executors: map[string]*pipeServer{}}
 		w.apiPipes, w.fetchers = servePipes(t, w.api), servePipes(t, http.HandlerFunc(w.serveFetcher))
 		usual := fetcherClient.Transport
 		fetcherClient.Transport = &http.Transport{DisableKeepAlives: true, DialContext: w.fetchers.dial}
@@ -140,16 +145,13 @@ func (w *world) lead() {
 	client := kubernetes.NewForConfigOrDie(config)
 	e := &Executor{metrics: newMetrics(), tokens: newRouterTokens(client, "fission"), Dependencies: Dependencies{
 		Pod: sidecar.Pod{Name: name, Namespace: "fission", UID: name}, Serving: fission.ByShards, Client: client, Config: config,
-		Reporter: report.Reporter{Recorder: w}, Namespaces: lifecycle.NewNamespaces(settings.Default(), "fission"), Tasks: &sidecar.Tasks{},
+		Live: w.live, Reporter: report.Reporter{Recorder: w}, Namespaces: lifecycle.NewNamespaces(settings.Default(), "fission"), Tasks: &sidecar.Tasks{},
 		Lease: lease.New(lease.Options{
 			Client: client, Namespace: "fission", Name: "executor", Pod: name, Beat: func() heartbeat.Beat { return heartbeat.Beat{} }, Changed: func() {},
 		}),
 	}}
 	require.NoError(w.t, e.watch())
-	e.Namespaces.Observe(nil, &corev1.Namespace{
-		ObjectMeta: metav1.ObjectMeta{Name: home, Labels: settings.Default().Labels()},
-		Status:     corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{{Type: condition.Provisioned, Status: corev1.ConditionTrue, Reason: "Provisioned"}}},
-	})
+	w.showNamespace(e)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	mirrors := []mirror.Source{e.Functions, e.Environments, e.Packages, e.Deployments, e.Pods, e.services, e.autoscalers, e.fissionPods}
@@ -316,4 +318,18 @@ func (w *world) warm(r *router) (name, address string) {
 func (w *world) hasPod(name string) bool {
 	_, found := stored[corev1.Pod](w, "pods")[name]
 	return found
+}
+
+func (w *world) showNamespace(e *Executor) {
+	e.Namespaces.Observe(nil, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: home, Labels: settings.Default().Labels(), Annotations: w.annotations, ResourceVersion: strconv.FormatInt(w.version.Add(1), 10)},
+		Status:     corev1.NamespaceStatus{Conditions: []corev1.NamespaceCondition{{Type: condition.Provisioned, Status: corev1.ConditionTrue, Reason: "Provisioned"}}},
+	})
+}
+
+// annotate replaces the Namespace's annotations with one.
+func (w *world) annotate(key, value string) {
+	w.annotations = map[string]string{key: value}
+	w.showNamespace(w.leader.Executor)
+	synctest.Wait()
 }

@@ -66,7 +66,7 @@ func New(d Dependencies) (sidecar.Role, error) {
 	if err != nil {
 		return sidecar.Role{}, err
 	}
-	return d.Executor.Extend(sidecar.Role{Reconcile: r.reconcile}), nil
+	return d.Executor.Extend(sidecar.Role{Reconcile: r.reconcile}), r.countPodTime()
 }
 
 func newRole(d Dependencies) (_ *role, err error) {

@@ -52,6 +52,11 @@ shards:
   # Memory for one shard. The annotation nswatcher.fission.io/memory-cap overrides it for a namespace.
   memoryCap: 128Mi
 
+pools:
+  # Time without a cold start after which an Environment's pool goes to zero, such as 30m. The next call waits for a pod to start.
+  # 0s keeps every pool at its poolsize. The annotation nswatcher.fission.io/pool-idle-after overrides it for a namespace.
+  idleAfter: 0s
+
 standbys:
   # Number of pods that wait for the executor's Lease, so that cold starts need no new pod when the executor's pod or node is lost.
   replicas: 0

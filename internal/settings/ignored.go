@@ -11,6 +11,7 @@ func (s Settings) OnlyForShards() []string {
 	isSet := map[string]bool{
 		"shards.memoryBudget":   !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
 		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
+		"pools.idleAfter":       s.Pools != defaults.Pools,
 		"standbys.replicas":     s.Standbys.Replicas != defaults.Standbys.Replicas,
 		"routes.maxTriggers":    s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
 		"routes.maxInFlight":    s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
@@ -27,7 +28,7 @@ func (s Settings) OnlyForShards() []string {
 
 // AnnotationsOnlyForShards lists those of a Namespace's annotations that have an effect only where shards serve it.
 func AnnotationsOnlyForShards(annotations map[string]string) []string {
-	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MemoryCapAnnotation}, func(key string) bool {
+	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MemoryCapAnnotation, PoolIdleAfterAnnotation}, func(key string) bool {
 		_, isSet := annotations[key]
 		return !isSet
 	})

@@ -46,6 +46,7 @@ type Settings struct {
 	Accounts      Accounts      `json:"accounts"`
 	Offboarding   Offboarding   `json:"offboarding"`
 	Shards        Shards        `json:"shards"`
+	Pools         Pools         `json:"pools"`
 	Standbys      Standbys      `json:"standbys"`
 	Routes        Routes        `json:"routes"`
 	Pruner        Pruner        `json:"pruner"`
@@ -77,6 +78,12 @@ type Shards struct {
 	MemoryCap    resource.Quantity `json:"memoryCap"`
 	// SleepAfter is ignored. Settings that earlier releases have stored contain it.
 	SleepAfter string `json:"sleepAfter,omitempty"`
+}
+
+// Pools governs the pods that wait for a function.
+type Pools struct {
+	// IdleAfter is the time without a cold start after which a pool goes to zero. Zero means never.
+	IdleAfter metav1.Duration `json:"idleAfter"`
 }
 
 // Standbys describes the pods that wait for the executor's Lease with their caches loaded.
@@ -179,6 +186,7 @@ func (s Settings) validate() error {
 	need(s.Offboarding.PausePercent >= 0 && s.Offboarding.PausePercent <= 100, "offboarding.pausePercent must be from 0 to 100")
 	need(s.Shards.MemoryCap.Sign() > 0, "shards.memoryCap must be above zero")
 	need(s.Shards.MemoryBudget.Sign() > 0, "shards.memoryBudget must be above zero")
+	need(isIdleTime(s.Pools.IdleAfter.Duration), "pools.idleAfter must be at least 1s, or 0s for never")
 	need(s.Standbys.Replicas >= 0, "standbys.replicas must not be negative")
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")
@@ -191,3 +199,5 @@ func (s Settings) validate() error {
 	need(slices.Contains([]Isolation{NoIsolation, StandardIsolation, StrictIsolation}, s.Isolation), "isolation %q must be none, standard or strict", s.Isolation)
 	return errors.Join(faults...)
 }
+
+func isIdleTime(d time.Duration) bool { return d == 0 || d >= time.Second }

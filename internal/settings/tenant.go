@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -15,6 +16,7 @@ import (
 const (
 	MaxInFlightAnnotation     = names.AnnotationPrefix + "max-in-flight"
 	MemoryCapAnnotation       = names.AnnotationPrefix + "memory-cap"
+	PoolIdleAfterAnnotation   = names.AnnotationPrefix + "pool-idle-after"
 	SuspendedAnnotation       = names.AnnotationPrefix + "suspended"
 	SuspendedReasonAnnotation = names.AnnotationPrefix + "suspended-reason"
 )
@@ -33,8 +35,11 @@ var memoryPattern = regexp.MustCompile(`^([0-9]{1,15}|[0-9]{1,6}(\.[0-9]{1,3})?(
 type Tenant struct {
 	MaxInFlight int
 	MemoryCap   int64
-	Suspended   bool
-	Reason      string
+	// PoolIdleAfter counts only with HasPoolIdleAfter, because zero means never.
+	PoolIdleAfter    time.Duration
+	HasPoolIdleAfter bool
+	Suspended        bool
+	Reason           string
 }
 
 // ReadTenant parses the annotations. For each invalid value it keeps the one in last, and returns a message with the fix.
@@ -58,6 +63,12 @@ func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []
 		t.MemoryCap = quantity.Value()
 		return err == nil && t.MemoryCap >= minMemoryCap
 	}, func() { t.MemoryCap = last.MemoryCap })
+	read(PoolIdleAfterAnnotation, "a duration of at least 1s, such as 30m, or 0s for never", func(value string) bool {
+		var err error
+		t.PoolIdleAfter, err = time.ParseDuration(value)
+		t.HasPoolIdleAfter = true
+		return err == nil && isIdleTime(t.PoolIdleAfter)
+	}, func() { t.PoolIdleAfter, t.HasPoolIdleAfter = last.PoolIdleAfter, last.HasPoolIdleAfter })
 	read(SuspendedAnnotation, "true or false", func(value string) bool {
 		var err error
 		t.Suspended, err = strconv.ParseBool(value)

@@ -84,6 +84,12 @@ func (l *Ledger) Retire(uid types.UID, why Retirement) {
 	}
 }
 
+// IsReleased reports whether a Plan has listed the pod under Release.
+func (l *Ledger) IsReleased(uid types.UID) bool {
+	p := l.find(uid)
+	return p != nil && p.released
+}
+
 // RemovePod forgets a pod that is gone.
 func (l *Ledger) RemovePod(uid types.UID) {
 	l.pods = slices.DeleteFunc(l.pods, func(p *pod) bool { return p.uid == uid })

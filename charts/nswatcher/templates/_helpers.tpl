@@ -23,7 +23,7 @@ app.kubernetes.io/component: injector
 
 {{/* The values that reach the sidecars, as JSON. */}}
 {{- define "nswatcher.settings" -}}
-{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "standbys" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
+{{- $settings := pick .Values "mode" "selector" "protectedNamespaces" "workers" "fissionVersion" "logLevel" "profiling" "accounts" "offboarding" "shards" "pools" "standbys" "routes" "pruner" "isolation" "isolate" "networkPolicy" -}}
 {{- if ne (dig "engine" "bridge" (default dict .Values.routes)) "bridge" -}}
 {{- fail "routes.engine has been removed, because the sidecar now always calls managed functions itself: delete it from your values. For a build of Fission that must route them, set mode=provision-only." -}}
 {{- end -}}

@@ -26,7 +26,6 @@ var chartPolicies = []admissionPolicy{
 	{provisioner.PolicyPrefix + "provisioning", "a compromised executor can bind itself into any namespace and read its Secrets"},
 	{provisioner.PolicyPrefix + "conditions", "a compromised Fission pod can label any namespace through its status, and write the conditions of the others"},
 	{provisioner.PolicyPrefix + "tenants", "a compromised executor of Fission 1.27 can make any namespace a tenant"},
-	{provisioner.PolicyPrefix + "leases", "a compromised executor can take the Leases of the other components"},
 	{provisioner.PolicyPrefix + "route-claims", "a compromised router can change any ConfigMap in Fission's namespace"},
 	{provisioner.PolicyPrefix + "endpoints", "after Fission 1.27, a tenant's Service can take the calls of another namespace's function"},
 	{provisioner.PolicyPrefix + "dry-runs", "a compromised injector can create pods in Fission's namespace"},
