@@ -110,7 +110,7 @@ injector: {priorityClassName: high, nodeSelector: {pool: infra}, tolerations: [{
 	router := pods["router"]
 	assert.Equal(t, pod.Containers[0].Image, router.Spec.InitContainers[0].Image)
 	assert.Equal(t, pod.ImagePullSecrets, router.Spec.ImagePullSecrets)
-	for svc, want := range map[string]string{"router": "200m 2Gi", "executor": "200m 4352Mi", "storagesvc": "200m 256Mi"} {
+	for svc, want := range map[string]string{"router": "200m 2Gi", "executor": "200m 1Gi", "buildermgr": "200m 4352Mi", "storagesvc": "200m 256Mi"} {
 		resources := manifest.Sidecar(pods[svc]).Resources
 		assert.Equal(t, want, resources.Requests.Cpu().String()+" "+resources.Limits.Memory().String(), svc)
 	}
