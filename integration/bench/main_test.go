@@ -37,6 +37,7 @@ var benchmarks = []struct {
 	{name: "large-objects", measure: largeObjects},
 	{name: "neighbours", measure: neighbours},
 	{name: "tenant-memory", measure: tenantMemory},
+	{name: "idle-teams", measure: idleTeams},
 	{name: "executor-killed", measure: executorKilled},
 	{name: "faults", measure: otherFaults},
 	{name: "scale", measure: scaleTo(100, 300, 1000)},

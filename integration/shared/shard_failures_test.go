@@ -18,7 +18,7 @@ func TestAKilledOrPanickingShardIsRestartedAndHurtsNoNeighbour(t *testing.T) {
 	victim.AddRareTimeTrigger()
 	neighbour.AddRareTimeTrigger()
 	user, other := cli.New(t, victim), cli.New(t, neighbour).WaitShard("timer")
-	warm := lab.Snapshot(t, neighbour.Name, lab.Warm)
+	warm := lab.Snapshot(t, neighbour.Name, "functionName="+neighbours.Name)
 	traffic := lab.Steady(t, neighbours.Path, neighbours.Code)
 
 	// The Go runtime ends on SIGABRT as on a panic: with its stacks and exit status 2.
@@ -36,5 +36,5 @@ func TestAKilledOrPanickingShardIsRestartedAndHurtsNoNeighbour(t *testing.T) {
 	}
 	assert.True(t, other.Alive())
 	traffic.RequireNoFailure(t)
-	assert.Equal(t, warm, lab.Snapshot(t, neighbour.Name, lab.Warm))
+	assert.Equal(t, warm, lab.Snapshot(t, neighbour.Name, "functionName="+neighbours.Name))
 }

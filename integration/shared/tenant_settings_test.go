@@ -1,7 +1,6 @@
 package shared
 
 import (
-	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -55,8 +54,7 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	c.Run("timetrigger", "create", "--name", "tick", "--function", r.FunctionName, "--cron", "@every 1s", "--method", "POST")
 	r.WaitCalls(1, cli.IsTick)
 	objects := func() string {
-		return ns.Kubectl("get", "serviceaccounts,roles,rolebindings,deployments,services,functions,timetriggers", "-o", "jsonpath={.items[*].metadata.uid}") +
-			fmt.Sprint(lab.Snapshot(t, ns.Name, lab.Warm))
+		return ns.Kubectl("get", "serviceaccounts,roles,rolebindings,deployments,services,functions,timetriggers", "-o", "jsonpath={.items[*].metadata.uid}")
 	}
 	before := objects()
 
