@@ -38,6 +38,10 @@ func (r Right) String() string {
 // IsUnused is true for the rights of provision-only mode and of Fission 1.27, which the chart grants to every install.
 func (r Right) IsUnused() bool {
 	resource := r.Rule.Resources[0]
+	isForOwnExecutor := r.Rule.APIGroups[0] == "metrics.k8s.io" || resource == "replicasets" || (resource == "events" && slices.Contains([]string{"list", "watch"}, r.Rule.Verbs[0]))
+	if r.Role.Account == "fission-executor" && r.Role.Scope == "tenant" && isForOwnExecutor {
+		return true
+	}
 	return (resource == "namespaces" && r.Rule.Verbs[0] == "get") || resource == "fissiontenants" || slices.Contains(r.Rule.ResourceNames, "fission-executor-workload")
 }
 

@@ -28,7 +28,7 @@ var (
 	}
 )
 
-// podSource holds the fields of an Environment, a Function or a MessageQueueTrigger that the admission policy reads.
+// podSource holds the fields of an Environment, a Function, a Package or a MessageQueueTrigger that the admission policy reads.
 type podSource struct {
 	podPart
 	Runtime     podPart        `json:"runtime"`
@@ -51,7 +51,8 @@ type podReference struct {
 }
 
 var podSources = []fission.Kind[podSource]{
-	{Name: "Environment", Resource: "environments"}, {Name: "Function", Resource: "functions"}, {Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
+	{Name: "Environment", Resource: "environments"}, {Name: "Function", Resource: "functions"},
+	{Name: "Package", Resource: "packages"}, {Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"},
 }
 
 // refusedPodSpecs reports objects that were created before the admission policy, and that it would now refuse.
