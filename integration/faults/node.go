@@ -69,7 +69,10 @@ func nodeLost(t *testing.T, s *Scene) {
 	assert.Less(t, time.Since(evicted), lapse, "the first tick after the timer's eviction")
 	work.awaitBuilt(t, source)
 
-	audit := lab.StartAudit(t)
+	oldTimersTicks := func() []echo.Request {
+		return slices.DeleteFunc(work.ticks(), func(tick echo.Request) bool { return !fromSecondNode(tick) })
+	}
+	audit, beforeTheCut := lab.StartAudit(t), len(oldTimersTicks())
 	node.Heal()
 	old := []*corev1.Pod{executor, timer, builds}
 	for _, pod := range old {
@@ -82,7 +85,7 @@ func nodeLost(t *testing.T, s *Scene) {
 		hosts := write.Namespace == lab.StaticNamespace || write.Namespace == metav1.NamespaceDefault
 		assert.False(t, byOldPod && !harmless && !hosts, "%s changed something after its node came back: %s", write.Pod, write)
 	}
-	assert.False(t, slices.ContainsFunc(work.ticks(), fromSecondNode), "the old timer's queued ticks were delivered")
+	assert.Len(t, oldTimersTicks(), beforeTheCut, "the old timer's queued ticks were delivered")
 }
 
 // backgroundWork is a tenant with a timer and a builder.
