@@ -88,5 +88,5 @@ func checkValuesOf(t *testing.T, release lab.Install) {
 	config := t.TempDir() + "/injection.json"
 	require.NoError(t, os.WriteFile(config, []byte(configMap.Data["injection.json"]), 0o600))
 	injected := lab.Command{Args: []string{"nswatcher", "inject", "--config", config}, Stdin: manifest.RenderFission(t, "helm", "1.22", "").Run(t)}.Run(t)
-	assert.Equal(t, "48Mi", manifest.Sidecar(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
+	assert.Equal(t, "128Mi", manifest.Sidecar(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
 }
