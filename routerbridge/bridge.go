@@ -1,12 +1,14 @@
 // Package routerbridge is the reverse proxy in front of Fission's router. It asks package routes which namespace a request
-// belongs to, applies the limits, and passes the request to the Fission container or to package invoker.
+// belongs to, applies the limits, and passes the request to package invoker or to the Fission container.
 package routerbridge
 
 import (
-	"io"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -20,7 +22,7 @@ import (
 var (
 	requestsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
 		Name: "nswatcher_requests_total",
-		Help: "Requests that the bridge has passed on: to the Fission container (host), or for a managed namespace (shard).",
+		Help: "Requests that the bridge has passed on: for a static namespace or the Fission container (host), or for a managed namespace (shard).",
 	}, []string{"to"})
 	staticRequests, managedRequests = requestsTotal.WithLabelValues("host"), requestsTotal.WithLabelValues("shard")
 
@@ -43,25 +45,28 @@ var (
 	})
 )
 
-// Invoker calls the functions of managed namespaces.
+// Invoker calls functions.
 type Invoker interface {
 	Invoke(w http.ResponseWriter, r *http.Request, route invoker.Route) invoker.Outcome
+	CanCallStatic(route invoker.Route) bool
 }
 
-// Bridge is the handler on the router's port. It passes static namespaces' requests to the Fission container,
-// and managed namespaces' requests to the invoker.
+// Bridge is the handler on the router's port. It passes calls to the invoker, and all other requests to the Fission container.
 type Bridge struct {
 	table     *routes.Table
 	invoker   Invoker
 	container fissionContainer
 	forwarder *forwarder
 	calls     callCounts
+	scrapes   scrapes
+	// isLoaded is set once the table has every static route.
+	isLoaded atomic.Bool
 
 	mu   sync.Mutex
 	held map[string]int
 }
 
-// New makes a bridge. Requests that match no managed namespace go to containerAddress.
+// New makes a bridge before the Fission container at containerAddress.
 func New(table *routes.Table, functions Invoker, containerAddress string) *Bridge {
 	return &Bridge{
 		table: table, invoker: functions, container: fissionContainer{address: containerAddress}, forwarder: newForwarder(), held: map[string]int{},
@@ -76,6 +81,7 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch to := b.match(r); {
 	case to.WrongMethod:
+		causesByStatus[http.StatusMethodNotAllowed].Explain(w.Header(), r)
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	case to.Namespace == "":
 		staticRequests.Inc()
@@ -87,24 +93,53 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveManaged calls the function, unless the namespace is suspended or at its limit. See invoker.Route for before.
-func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.Target, before func(invoker.Outcome) bool) {
-	counts := b.calls.of(to.Namespace)
-	if refusal := counts.admit(to.Tenant, b.table.Settings().MaxInFlight); refusal != nil {
-		if before == nil || before(invoker.Refused) {
-			refusal.ServeHTTP(w, r)
-		}
+// RoutesLoaded lets the bridge call static namespaces' functions. Until then the Fission container does.
+func (b *Bridge) RoutesLoaded() { b.isLoaded.Store(true) }
+
+// serveStatic answers a request that belongs to no managed namespace.
+func (b *Bridge) serveStatic(w http.ResponseWriter, r *http.Request) {
+	if !b.isLoaded.Load() {
+		b.passToContainer(w, r, false)
 		return
 	}
-	managedRequests.Inc()
+	to, reachesFunction := b.table.MatchStatic(r.Method, r.Host, r.URL.Path)
+	if to.Namespace != "" && !proxy.IsFromIstio(r) {
+		if route := invocationOf(to, r); b.invoker.CanCallStatic(route) {
+			b.invoker.Invoke(w, r, route)
+			return
+		}
+	}
+	b.passToContainer(w, r, !reachesFunction)
+}
+
+// serveManaged calls the function, unless the namespace is suspended or at a limit. See invoker.Route for before.
+func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.Target, before func(invoker.Outcome) bool) {
 	reply, route := &statusWriter{ResponseWriter: w}, invocationOf(to, r)
+	var counts *tenantCounts
+	var admitted time.Time
 	route.BeforeReply = before
-	defer func() { counts.end(reply.status) }() // It is deferred because the proxy panics to abort an interrupted reply.
+	route.Admit = func() *proxy.Refusal {
+		counts = b.calls.of(to.Namespace)
+		refusal := counts.admit(to.Tenant, b.table.Settings())
+		if refusal == nil {
+			admitted = time.Now()
+			managedRequests.Inc()
+		}
+		return refusal
+	}
+	// This is deferred because the proxy panics to abort an interrupted reply.
+	defer func() {
+		if !admitted.IsZero() {
+			counts.end(reply.status, time.Since(admitted))
+			b.scrapes.noteUsage()
+		}
+	}()
 	outcome := b.invoker.Invoke(reply, r, route)
 	if reply.status == 0 && outcome != invoker.Answered {
 		reply.status = http.StatusServiceUnavailable // The caller is held, and this attempt has failed.
 	}
-	if failures := failuresByOutcome[outcome]; failures != nil && (reply.status >= http.StatusInternalServerError || outcome == invoker.Stranded) {
+	isRefusedByTenant := counts != nil && admitted.IsZero()
+	if failures := failuresByOutcome[outcome]; failures != nil && !isRefusedByTenant && (reply.status >= http.StatusInternalServerError || outcome == invoker.Stranded) {
 		failures.Inc()
 	}
 }
@@ -131,11 +166,15 @@ func (b *Bridge) stopHolding(namespace string) {
 
 func badGateway(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		w.WriteHeader(proxy.StatusClientClosed)
-		_, _ = io.WriteString(w, proxy.ClientClosedText)
+		proxy.CallerLeft.ServeHTTP(w, r)
 		return
 	}
 	connectionsFailed.Inc()
 	slog.DebugContext(r.Context(), "forwarding failed", "error", err)
-	http.Error(w, "nswatcher: Fission's router did not answer: "+err.Error(), http.StatusBadGateway)
+	if errors.Is(err, errContainerDown) || neverSent(err) {
+		// Stock Fission would refuse the connection. Its senders retry that, at another replica, but take any status as final.
+		panic(http.ErrAbortHandler)
+	}
+	refusal := proxy.Refusal{Status: http.StatusBadGateway, Cause: proxy.ConnectionBroken.Because("NoReply"), Text: "nswatcher: Fission's router did not answer: " + err.Error()}
+	refusal.ServeHTTP(w, r)
 }

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy"
 	"nswatcher/internal/settings"
 	"nswatcher/routerbridge/invoker"
 	"nswatcher/routerbridge/routes"
@@ -29,9 +30,20 @@ const patience, poll = 30 * time.Second, 2 * time.Millisecond
 // fakeInvoker runs a handler in place of each namespace's functions, or fails with the outcome that is set.
 type fakeInvoker struct {
 	handlers, failures sync.Map
+	callsStatic        atomic.Bool
 }
 
+func (f *fakeInvoker) CanCallStatic(invoker.Route) bool { return f.callsStatic.Load() }
+
 func (f *fakeInvoker) Invoke(w http.ResponseWriter, r *http.Request, route invoker.Route) invoker.Outcome {
+	if route.Admit != nil {
+		if refusal := route.Admit(); refusal != nil {
+			if route.BeforeReply == nil || route.BeforeReply(invoker.Refused) {
+				refusal.ServeHTTP(w, r)
+			}
+			return invoker.Refused
+		}
+	}
 	outcome := invoker.Answered
 	if failure, fails := f.failures.Load(route.Namespace); fails {
 		outcome = failure.(invoker.Outcome)
@@ -146,6 +158,42 @@ func TestEachRequestGoesToItsNamespaceOrToTheFissionContainer(t *testing.T) {
 	assert.Equal(t, "b", (<-send(t.Context(), "GET", r.url+"/fission-function/b/fn", "")).body)
 	assert.Equal(t, "container", (<-send(t.Context(), "GET", r.url+"/c", "")).body)
 	assert.Equal(t, http.StatusMethodNotAllowed, (<-send(t.Context(), "PUT", r.url+"/a", "")).status)
+}
+
+func TestWhenAStaticCallIsLeftToTheFissionContainer(t *testing.T) {
+	limits := settings.Default().Routes
+	limits.MaxCallsPerSecond = 1
+	r := newRig(t, limits)
+	r.table.SetNamespace("a", routes.Namespace{State: routes.Static})
+	answerer := func(caller string) string {
+		request, reply := httptest.NewRequest(http.MethodGet, "/a", nil), httptest.NewRecorder()
+		request.RemoteAddr = caller + ":1234"
+		r.ServeHTTP(reply, request)
+		return reply.Body.String()
+	}
+	r.functions.callsStatic.Store(true)
+	assert.Equal(t, "container", answerer("10.0.0.1"), "while the routes load")
+	r.RoutesLoaded()
+	for range 5 {
+		assert.Equal(t, "a", answerer("10.0.0.1"))
+	}
+	assert.Empty(t, r.Calls(), "a static namespace is no tenant")
+	assert.Equal(t, "container", answerer("127.0.0.6"), "behind Istio")
+	r.functions.callsStatic.Store(false)
+	assert.Equal(t, "container", answerer("10.0.0.1"), "with a custom build")
+}
+
+func TestTheFissionContainersOwnAnswersHaveAProxyStatus(t *testing.T) {
+	r := rigBefore(t, settings.Default().Routes, backend(t, http.NotFound))
+	r.table.SetNamespace("a", routes.Namespace{State: routes.Static})
+	status := func(method, path string) string {
+		return (<-send(t.Context(), method, r.url+path, "")).header.Get(proxy.StatusHeader)
+	}
+	assert.Empty(t, status("GET", "/c"), "until the routes are loaded, it may be a function's")
+	r.RoutesLoaded()
+	assert.Contains(t, status("GET", "/c"), "NoRoute")
+	assert.Contains(t, status("PUT", "/b"), "WrongMethod")
+	assert.Empty(t, status("GET", "/a"), "a function's own 404")
 }
 
 func TestEachFailureIsCountedByItsCause(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"nswatcher/internal/proxy"
 	"nswatcher/internal/settings"
 )
 
@@ -26,10 +27,11 @@ const (
 	sweepInterval = 250 * time.Millisecond
 	// refusalLinger lets a refused caller read the answer before the connection is reset.
 	refusalLinger = 100 * time.Millisecond
-
-	tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n" +
-		"nswatcher: all of routes.maxConnections are in use\n"
 )
+
+var tooManyConnections = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\nContent-Type: text/plain\r\n" +
+	proxy.StatusHeader + ": " + proxy.ConnectionLimit.Because("TooManyConnections").String() + "\r\n\r\n" +
+	"nswatcher: all of routes.maxConnections are in use\n"
 
 var (
 	connectionsGauge = promauto.NewGauge(prometheus.GaugeOpts{Name: "nswatcher_connections", Help: "Open connections on the router's port."})

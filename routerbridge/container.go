@@ -3,6 +3,8 @@ package routerbridge
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -23,7 +25,10 @@ const (
 var (
 	errContainerDown = errors.New("its container is not running")
 	// healthClient has the timeout of the kubelet's probes in Fission's chart.
-	healthClient = &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	healthClient = &http.Client{
+		Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 )
 
 // fissionContainer is Fission's own router container.
@@ -37,18 +42,18 @@ type fissionContainer struct {
 	probing sync.Mutex
 }
 
-// serveStatic forwards a request to the Fission container, and holds it while that restarts. Without the bridge the
-// connection would be refused, which Fission's timers and watchers retry. If they got a 502, they would drop the event.
-func (b *Bridge) serveStatic(w http.ResponseWriter, r *http.Request) {
+// passToContainer forwards a request to the Fission container, and holds it while that restarts.
+// answersItself says that the request matches no function, so the answer is the platform's.
+func (b *Bridge) passToContainer(w http.ResponseWriter, r *http.Request, answersItself bool) {
 	err := errContainerDown
 	if !b.container.down.Load() {
-		if err = b.forwarder.forward(w, r, b.container.address); neverSent(err) {
+		if err = b.forwarder.forward(w, r, b.container.address, answersItself); neverSent(err) {
 			b.container.down.Store(true)
 			err = errContainerDown
 		}
 	}
 	if errors.Is(err, errContainerDown) && b.awaitContainer(r.Context()) {
-		err = b.forwarder.forward(w, r, b.container.address)
+		err = b.forwarder.forward(w, r, b.container.address, answersItself)
 	}
 	if err != nil {
 		badGateway(w, r, err)
@@ -86,14 +91,33 @@ func (b *Bridge) StopWaitingForContainer() { b.container.stopping.Store(true) }
 func (b *Bridge) ContainerIsHealthy(ctx context.Context) bool { return b.container.isHealthy(ctx) }
 
 func (c *fissionContainer) isHealthy(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address+routes.HealthPath, nil) //nolint:gosec // The address is the Fission container's.
-	if err != nil {
-		return false
+	status, _ := c.statusOf(ctx, routes.HealthPath, nil)
+	return status == http.StatusOK
+}
+
+// TokenVerifier asks the Fission container at the address whether it accepts an Authorization header.
+func TokenVerifier(address string) func(ctx context.Context, authorization string) (bool, error) {
+	container := &fissionContainer{address: address}
+	return func(ctx context.Context, authorization string) (bool, error) {
+		// This path needs a token, and changes nothing.
+		status, err := container.statusOf(ctx, routes.VersionPath, http.Header{"Authorization": {authorization}})
+		if err == nil && status != http.StatusOK && status != http.StatusUnauthorized {
+			err = fmt.Errorf("%s answered %d", routes.VersionPath, status)
+		}
+		return status == http.StatusOK, err
 	}
+}
+
+func (c *fissionContainer) statusOf(ctx context.Context, path string, header http.Header) (int, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.address+path, nil) //nolint:gosec // The address is the Fission container's.
+	if err != nil {
+		return 0, err
+	}
+	maps.Copy(request.Header, header)
 	response, err := healthClient.Do(request) //nolint:gosec // As above.
 	if err != nil {
-		return false
+		return 0, err
 	}
 	_ = response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	return response.StatusCode, nil
 }

@@ -6,12 +6,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"nswatcher/internal/settings"
+	"nswatcher/routerbridge/routes"
 )
 
 func TestACallThatIsCutOffIsNeverASuccess(t *testing.T) {
@@ -54,7 +56,7 @@ func TestAStaticRequestWaitsForTheContainerUnlessThePodIsEnding(t *testing.T) {
 	held = send(t.Context(), "POST", r.url+"/c", "")
 	r.awaitHeld(t, containerQueue, 1)
 	bridge.StopWaitingForContainer()
-	assert.Equal(t, http.StatusBadGateway, (<-held).status)
+	assert.Equal(t, reply{body: "EOF"}, <-held, "a sender would take any status as final")
 }
 
 func TestThePortStaysOpenAfterTheContainersPreStop(t *testing.T) {
@@ -66,4 +68,17 @@ func TestThePortStaysOpenAfterTheContainersPreStop(t *testing.T) {
 	go func() { assert.NoError(t, server.Serve(t.Context(), listener)) }()
 	server.Quiesce(t.Context())
 	assert.Equal(t, "container", (<-send(t.Context(), "GET", "http://"+listener.Addr().String()+"/c", "")).body)
+}
+
+func TestOnlyTheContainersOwnVerdictsOnATokenCount(t *testing.T) {
+	verify := TokenVerifier(backend(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, routes.VersionPath, r.URL.Path)
+		status, _ := strconv.Atoi(r.Header.Get("Authorization"))
+		w.Header().Set("Location", "/")
+		w.WriteHeader(status)
+	}))
+	for status, want := range map[string][2]bool{"200": {true, true}, "401": {false, true}, "404": {}, "302": {}} {
+		isValid, err := verify(t.Context(), status)
+		assert.Equal(t, want, [2]bool{isValid, err == nil}, status)
+	}
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"nswatcher/internal/proxy"
 	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/invoker"
 )
 
-// maxHeldBody bounds the memory of a held message. A larger one is streamed, and so gets only one attempt.
+// maxHeldBody bounds the memory of a held message. A larger one is left unread while it is held.
 const maxHeldBody = 1 << 20
 
 // serveRelayed answers a sidecar's relay, which sends an event again unless the reply says that it may be consumed.
@@ -35,7 +36,7 @@ func (b *Bridge) serveEvent(w http.ResponseWriter, r *http.Request, namespace st
 		outcome = invoker.CannotRun
 	}
 	if before == nil || before(outcome) {
-		http.NotFound(w, r)
+		proxy.NoFunction.ServeHTTP(w, r)
 	}
 }
 
@@ -53,14 +54,18 @@ func resultOf(outcome invoker.Outcome) delivery.Result {
 // serveConnector holds a KEDA connector's call until its function can have it, because a connector moves on to
 // the next message whatever the status. At most routes.maxHeld calls wait in a namespace.
 func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, namespace string) {
+	var body []byte
+	var stream *proxy.Body
 	if r.ContentLength < 0 || r.ContentLength > maxHeldBody {
-		b.serveEvent(w, r, namespace, nil)
-		return
-	}
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		badGateway(w, r, err)
-		return
+		defer r.Body.Close()
+		stream = proxy.Lend(r.Body)
+	} else {
+		// The server notices that a caller has left only once its body has been read.
+		var err error
+		if body, err = io.ReadAll(r.Body); err != nil {
+			badGateway(w, r, err)
+			return
+		}
 	}
 	isHeld := false
 	defer func() {
@@ -70,7 +75,7 @@ func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, namespac
 	}()
 	replied := false
 	mustReply := func(outcome invoker.Outcome) bool {
-		replied = resultOf(outcome) == delivery.Delivered
+		replied = resultOf(outcome) == delivery.Delivered || stream.WasRead()
 		if !replied && !isHeld {
 			isHeld = b.startHolding(namespace)
 			replied = !isHeld
@@ -78,7 +83,9 @@ func (b *Bridge) serveConnector(w http.ResponseWriter, r *http.Request, namespac
 		return replied
 	}
 	for pauses := backoff.WithContext(delivery.Pauses(), r.Context()); ; {
-		r.Body = io.NopCloser(bytes.NewReader(body))
+		if r.Body = stream; stream == nil {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+		}
 		b.serveEvent(w, r, namespace, mustReply)
 		if replied {
 			return

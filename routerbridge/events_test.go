@@ -3,7 +3,11 @@ package routerbridge
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,6 +28,14 @@ func fromConnector(r *http.Request) { r.Header.Set("KEDA-Source-Name", "trigger"
 func (r rig) addNamesake() {
 	r.table.SetNamespace("default", routes.Namespace{State: routes.Static})
 	r.table.SetFunction("default", "a", "1")
+}
+
+// useUpRate leaves a namespace no call for the next hour.
+func (r rig) useUpRate(namespace string) {
+	r.setTenant(namespace, settings.Tenant{MaxCallsPerSecond: 1})
+	empty := rate.NewLimiter(rate.Every(time.Hour), 1)
+	empty.Allow()
+	r.calls.of(namespace).rate.Store(empty)
 }
 
 func TestARelayedEventReachesOnlyItsOwnNamespace(t *testing.T) {
@@ -56,6 +68,8 @@ func TestTheReplyToARelayedEventSaysWhetherItMayBeConsumed(t *testing.T) {
 	r.functions.failures.Clear()
 	r.setTenant("a", settings.Tenant{Suspended: true})
 	assert.Equal(t, delivery.Refused, result(), "suspended")
+	r.useUpRate("a")
+	assert.Equal(t, delivery.Refused, result(), "at the rate limit")
 	r.setTenant("a", settings.Tenant{})
 	r.table.DeleteFunction("a", "fn")
 	assert.Equal(t, delivery.CannotRun, result(), "a missing function")
@@ -66,6 +80,7 @@ func TestTheReplyToARelayedEventSaysWhetherItMayBeConsumed(t *testing.T) {
 func TestAConnectorsCallIsHeldUntilItsFunctionCanHaveIt(t *testing.T) {
 	for name, obstruct := range map[string]func(rig){
 		"a suspension":       func(r rig) { r.setTenant("a", settings.Tenant{Suspended: true}) },
+		"the rate limit":     func(r rig) { r.useUpRate("a") },
 		"no executor":        func(r rig) { r.functions.failures.Store("a", invoker.Refused) },
 		"a missing function": func(r rig) { r.table.DeleteFunction("a", "fn") },
 	} {
@@ -100,4 +115,13 @@ func TestHoldingIsBoundedForEachNamespace(t *testing.T) {
 	assert.Equal(t, "b", (<-send(t.Context(), "POST", r.url+"/fission-function/b/fn", "", fromConnector)).body)
 	leave()
 	r.awaitHeld(t, "a", 0)
+}
+
+func TestAMessageTooLargeToBufferIsHeldToo(t *testing.T) {
+	r, message := newRig(t, settings.Default().Routes), strings.Repeat("x", maxHeldBody+1)
+	r.useUpRate("a")
+	held := send(t.Context(), "POST", r.url+functionOfA, message, fromConnector)
+	r.awaitHeld(t, "a", 1)
+	r.setTenant("a", settings.Tenant{})
+	assert.Len(t, (<-held).body, len("a"+message))
 }

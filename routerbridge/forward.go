@@ -22,9 +22,11 @@ type forwarder struct {
 
 // forwarding is the state of one request, shared by the proxy and its transport.
 type forwarding struct {
-	address  string
-	attempts int
-	err      error
+	address string
+	// answersItself is true if no function is involved.
+	answersItself bool
+	attempts      int
+	err           error
 }
 
 type forwardingKey struct{}
@@ -36,7 +38,7 @@ func forwardingOf(r *http.Request) *forwarding {
 
 func newForwarder() *forwarder {
 	return &forwarder{proxy: httputil.ReverseProxy{
-		Rewrite: rewrite,
+		Rewrite: rewrite, ModifyResponse: explain,
 		Transport: &http.Transport{
 			Proxy:                 refuseReplay,
 			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
@@ -52,8 +54,8 @@ func newForwarder() *forwarder {
 }
 
 // forward returns an error only if nothing has been written to the client.
-func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, address string) error {
-	d := &forwarding{address: address}
+func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, address string, answersItself bool) error {
+	d := &forwarding{address: address, answersItself: answersItself}
 	out := r.WithContext(context.WithValue(r.Context(), forwardingKey{}, d))
 	out.Body = proxy.Lend(r.Body)
 	// A nil value keeps the server from guessing a type that the router did not send.
@@ -86,4 +88,19 @@ func rewrite(r *httputil.ProxyRequest) {
 	}
 	// The router's peer is now the bridge, so the caller's address has to travel in the header.
 	proxy.Forward(r)
+}
+
+// causesByStatus has the answers that Fission's router gives to a request that matches no function.
+var causesByStatus = map[int]proxy.Cause{
+	http.StatusMovedPermanently: proxy.OwnResponse.Because("UncleanPath"),
+	http.StatusUnauthorized:     proxy.Denied.Because("Unauthorized"),
+	http.StatusNotFound:         proxy.NotFound.Because("NoRoute"),
+	http.StatusMethodNotAllowed: proxy.BadRequest.Because("WrongMethod"),
+}
+
+func explain(response *http.Response) error {
+	if cause, known := causesByStatus[response.StatusCode]; known && forwardingOf(response.Request).answersItself {
+		cause.Explain(response.Header, response.Request)
+	}
+	return nil
 }

@@ -22,6 +22,17 @@ const (
 	newPodTimeout = 2 * time.Second
 )
 
+var (
+	callersUnknown = &proxy.Refusal{
+		Status: http.StatusServiceUnavailable, IsBrief: true, Cause: proxy.Unavailable.Because("RouterLoading"),
+		Text: "nswatcher: the router cannot list pods yet, so it cannot tell who calls",
+	}
+	callerForbidden = &proxy.Refusal{
+		Status: http.StatusForbidden, Cause: proxy.Denied.Because("OtherNamespace"),
+		Text: "nswatcher: " + fission.FunctionPath + " is open only to pods of the function's own namespace: call it through an HTTPTrigger",
+	}
+)
+
 // triggerComponents may call functions in every namespace. The router is excluded, because a tenant's Service could
 // point back at the router and so make it the caller.
 var triggerComponents = []fission.Component{fission.Timer, fission.KubeWatcher, fission.Kafka}
@@ -78,13 +89,12 @@ func (c *callers) guard(next http.Handler) http.Handler {
 		}
 		known := c.awaitPods(r.Context())
 		if known == nil {
-			w.Header().Set("Retry-After", "1")
-			http.Error(w, "nswatcher: the router cannot list pods yet, so it cannot tell who calls", http.StatusServiceUnavailable)
+			callersUnknown.ServeHTTP(w, r)
 			return
 		}
 		switch pod := c.allowedCaller(r.Context(), known, address, owner); {
 		case pod == nil:
-			http.Error(w, "nswatcher: "+fission.FunctionPath+" is open only to pods of the function's own namespace: call it through an HTTPTrigger", http.StatusForbidden)
+			callerForbidden.ServeHTTP(w, r)
 		case c.isTriggerComponent(pod):
 			next.ServeHTTP(noRedirects{w}, r)
 		default:

@@ -12,6 +12,7 @@ import (
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/mirror"
+	"nswatcher/internal/proxy"
 	"nswatcher/routerbridge/executorclient"
 )
 
@@ -43,6 +44,10 @@ func holderOf(lease *coordinationv1.Lease) executorclient.Holder {
 	return executorclient.Holder{Address: net.JoinHostPort(beat.PodIP, strconv.Itoa(names.ExecutorPort)), UID: beat.PodUID}
 }
 
+var termEnded = &proxy.Refusal{
+	Status: http.StatusConflict, Cause: proxy.Denied.Because("SenderReplaced"), Text: "nswatcher: another pod has taken over from the sender of this call",
+}
+
 // refuseEndedTerms rejects calls from a timer or watcher shard whose pod has lost its Lease to another. When its node
 // comes back, such a shard sends all its queued events, which its successor has already delivered.
 func (l leases) refuseEndedTerms(next http.Handler) http.Handler {
@@ -50,7 +55,7 @@ func (l leases) refuseEndedTerms(next http.Handler) http.Handler {
 		if sent := r.Header[heartbeat.TermHeader]; len(sent) > 0 {
 			delete(r.Header, heartbeat.TermHeader)
 			if term, err := heartbeat.ParseTerm(sent[0]); err == nil && l.hasEnded(term) {
-				http.Error(w, "nswatcher: another pod has taken over from the sender of this call", http.StatusConflict)
+				termEnded.ServeHTTP(w, r)
 				return
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"nswatcher/internal/proxy"
 	"nswatcher/routerbridge/routes"
 )
 
@@ -101,16 +102,22 @@ func (l *loading) guard(next http.Handler) http.Handler {
 				if r.URL.Path == routes.HealthPath {
 					w.Header().Set(loadingHeader, "true")
 				}
-				w = &unknownRouteWriter{ResponseWriter: w}
+				w = &unknownRouteWriter{ResponseWriter: w, request: r}
 			}
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
+var routesLoading = &proxy.Refusal{
+	Status: http.StatusServiceUnavailable, IsBrief: true, Cause: proxy.Unavailable.Because("RouterLoading"),
+	Text: "nswatcher: this router has not loaded the routes of managed namespaces yet",
+}
+
 // unknownRouteWriter replaces the Fission container's "404 page not found" with a 503. A function's own 404 is unchanged.
 type unknownRouteWriter struct {
 	http.ResponseWriter
+	request  *http.Request
 	replaced bool
 }
 
@@ -121,8 +128,7 @@ func (w *unknownRouteWriter) WriteHeader(status int) {
 		return
 	}
 	w.replaced = true
-	header.Set("Retry-After", "1")
-	http.Error(w.ResponseWriter, "nswatcher: this router has not loaded the routes of managed namespaces yet", http.StatusServiceUnavailable)
+	routesLoading.ServeHTTP(w.ResponseWriter, w.request)
 }
 
 func (w *unknownRouteWriter) Write(data []byte) (int, error) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -32,7 +33,9 @@ import (
 type Dependencies struct {
 	FissionNamespace string
 	Env              fission.Getenv
-	Serving          fission.Serving
+	// Command is that of the Fission container.
+	Command []string
+	Serving fission.Serving
 	// Unsupported says why Serving is NotServed.
 	Unsupported string
 	// FrontRoutes is set if the sidecar has the router's port, and Fission's router has moved to names.MovedRouterPort.
@@ -92,6 +95,7 @@ func New(d Dependencies) (sidecar.Role, error) {
 		return role, err
 	}
 	r.bridge, role.Calls, role.Metrics = r.managed.bridge, r.managed.bridge.Calls, r.managed.invoker.Metrics()
+	prometheus.MustRegister(r.bridge.ScrapeDetector())
 	guarded := newCallers(d, r.bridge.OwnerOf).guard(r.bridge)
 	return role, r.listen(r.managed.loading.guard(r.managed.leases.refuseEndedTerms(guarded)))
 }
@@ -149,5 +153,6 @@ func (r *role) drain(ctx context.Context) {
 	r.server.Drain(ctx)
 	if r.managed != nil {
 		r.managed.invoker.Stop(ctx)
+		r.bridge.AwaitScrape(ctx)
 	}
 }

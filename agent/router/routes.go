@@ -1,9 +1,11 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,10 +14,12 @@ import (
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/lifecycle"
+	"nswatcher/internal/mirror"
 	"nswatcher/internal/settings"
 	"nswatcher/queue"
 	"nswatcher/routerbridge"
 	"nswatcher/routerbridge/executorclient"
+	"nswatcher/routerbridge/fissionexecutor"
 	"nswatcher/routerbridge/invoker"
 	"nswatcher/routerbridge/routes"
 )
@@ -26,6 +30,7 @@ type managedRoutes struct {
 	table     *routes.Table
 	bridge    *routerbridge.Bridge
 	invoker   *invoker.Invoker
+	triggers  *mirror.Mirror[*fission.HTTPTrigger]
 	claims    claimStore
 	ingresses *ingressKeeper
 	refusals  *refusalReporter
@@ -55,17 +60,26 @@ func newManagedRoutes(d Dependencies, rules routes.Rules, authentication invoker
 	if err != nil {
 		return nil, err
 	}
-	functions, err := fission.Functions.MirrorWith(d.Config, invoker.Trim)
+	static := d.Env.StaticNamespaces()
+	functions, err := fission.Functions.MirrorWith(d.Config, func(f *fission.Function) {
+		if !slices.Contains(static, f.Namespace) {
+			invoker.Trim(f)
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
+	r.triggers = triggers
 	triggers.OnChange(r.observeTrigger)
 	functions.OnChange(r.observeFunction)
 	d.Tasks.Watch(triggers, functions)
 
 	executor := executorclient.New(func() ([]byte, error) { return os.ReadFile(names.RouterToken) })
 	d.Tasks.Go(func(ctx context.Context) error { executor.Run(ctx); return nil })
-	r.invoker = invoker.New(invoker.Options{Config: invoker.ReadConfig(d.Env, authentication), Executor: executor, Function: functions.Get, Tracing: d.Tracing})
+	r.invoker = invoker.New(invoker.Options{
+		Config: invoker.ReadConfig(d.Env, authentication), Executor: executor, FissionExecutor: startFissionExecutor(d), StaticNamespaces: static,
+		VerifyToken: routerbridge.TokenVerifier(containerAddress), Function: functions.Get, Tracing: d.Tracing,
+	})
 	r.bridge = routerbridge.New(r.table, r.invoker, containerAddress)
 	r.leases, r.claims, r.ingresses = watchLeases(d, executor), watchClaims(d), newIngressKeeper(d, r.judgeIngress)
 	r.refusals = newRefusalReporter(r.table, d.Namespaces, d.Reporter, d.Queue.Add, r.review.WakeAfter)
@@ -74,14 +88,25 @@ func newManagedRoutes(d Dependencies, rules routes.Rules, authentication invoker
 	return r, nil
 }
 
+// startFissionExecutor returns nil if Fission's router may call functions in a way of its own: as a custom build, or through a proxy.
+func startFissionExecutor(d Dependencies) *fissionexecutor.Client {
+	if d.Live.Get().FissionVersion != "" || d.Env("HTTP_PROXY") != "" || d.Env("http_proxy") != "" {
+		return nil
+	}
+	url := cmp.Or(fission.Flag(d.Command, "--executorUrl"), "http://executor."+d.FissionNamespace)
+	client := fissionexecutor.New(invoker.ReadExecutorOptions(d.Env, url, d.Tracing))
+	d.Tasks.Go(func(ctx context.Context) error { client.Run(ctx); return nil })
+	return client
+}
+
 func (r *managedRoutes) observeTrigger(before, after *fission.HTTPTrigger) {
 	if after == nil {
 		r.table.DeleteTrigger(before.Namespace, before.Name)
 	} else {
 		r.table.SetTrigger(after)
 	}
-	if before != nil {
-		r.invoker.TriggerChanged(before, after)
+	if before != nil && (after == nil || after.Spec.Path() != before.Spec.Path()) {
+		r.invoker.TriggerRemoved(before, r.triggers.In(before.Namespace))
 	}
 }
 
@@ -108,6 +133,7 @@ func (r *managedRoutes) run(ctx context.Context) error {
 	for _, name := range r.Namespaces.Names() {
 		r.syncState(name)
 	}
+	r.bridge.RoutesLoaded()
 	r.loading.finish()
 	go r.ingresses.run(ctx)
 	r.review.Run(ctx, time.Hour, func(ctx context.Context) error {

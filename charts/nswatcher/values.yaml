@@ -74,6 +74,8 @@ routes:
   maxTriggers: 1000
   # Maximum concurrent requests per namespace and router pod. Further ones get 429. The annotation nswatcher.fission.io/max-in-flight overrides it.
   maxInFlight: 4000
+  # Maximum calls a second per namespace and router pod, or 0 for no limit. Further ones get 429. The annotation nswatcher.fission.io/max-calls-per-second overrides it.
+  maxCallsPerSecond: 0
   # Maximum open connections per router pod. Above it, the one that has waited longest for a request is closed.
   maxConnections: 10000
   # Time that a caller has to send its request's header.

@@ -33,7 +33,7 @@ func (c Config) copier(pod *corev1.Pod, component fission.Component, container *
 		ImagePullPolicy: c.PullPolicy,
 		Args:            []string{"agent", "copy", names.SharedBinary},
 		// It exits before the sidecar starts, so equal resources do not raise the pod's total.
-		Resources:                c.resourcesOf(component),
+		Resources:                c.resourcesBeside(component, c.followed(container)),
 		VolumeMounts:             []corev1.VolumeMount{{Name: sharedVolume, MountPath: names.SharedDir}},
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -53,7 +53,7 @@ func (c Config) sidecar(component fission.Component, container *corev1.Container
 		WorkingDir:      twin.WorkingDir,
 		EnvFrom:         twin.EnvFrom,
 		Env:             slices.Concat(twin.Env, c.ownEnv(), extraEnv),
-		Resources:       c.resourcesOf(component),
+		Resources:       c.resourcesBeside(component, c.followed(container)),
 		VolumeMounts: append(slices.DeleteFunc(twin.VolumeMounts, isSharedMount),
 			corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir}),
 		SecurityContext:          restrictedSecurityContext(container),

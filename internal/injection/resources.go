@@ -16,12 +16,21 @@ var (
 	headroom = resource.MustParse("256Mi")
 )
 
-// resourcesOf merges the defaults, Resources and ComponentResources, in that order.
-// If a request would exceed its limit, the earlier of the two is set to the later.
+// resourcesOf is resourcesBeside for a Fission container that has no resources.
 func (c Config) resourcesOf(component fission.Component) corev1.ResourceRequirements {
+	return c.resourcesBeside(component, corev1.ResourceRequirements{})
+}
+
+// resourcesBeside merges the defaults, what the router's sidecar follows of its Fission container, Resources and ComponentResources, in that order.
+// If a request would exceed its limit, the earlier of the two is set to the later.
+func (c Config) resourcesBeside(component fission.Component, fissions corev1.ResourceRequirements) corev1.ResourceRequirements {
 	all := c.defaultsOf(component)
+	var followed corev1.ResourceRequirements
+	if component == fission.Router {
+		followed = followRouter(fissions, all)
+	}
 	all.Claims = c.Resources.Claims
-	for _, layer := range []corev1.ResourceRequirements{c.Resources, c.ComponentResources[component.Name]} {
+	for _, layer := range []corev1.ResourceRequirements{followed, c.Resources, c.ComponentResources[component.Name]} {
 		for name, limit := range layer.Limits {
 			all.Limits[name] = limit
 			if request := all.Requests[name]; request.Cmp(limit) > 0 {
@@ -36,6 +45,30 @@ func (c Config) resourcesOf(component fission.Component) corev1.ResourceRequirem
 		}
 	}
 	return *all.DeepCopy()
+}
+
+// followed is empty where the sidecar leaves the calls to the Fission container.
+func (c Config) followed(container *corev1.Container) corev1.ResourceRequirements {
+	if !c.takesOverPorts(container) {
+		return corev1.ResourceRequirements{}
+	}
+	return container.Resources
+}
+
+// followRouter gives the sidecar the CPU that was meant for the router's work, which it does. Memory is only ever raised,
+// because the sidecar also holds every managed namespace's routes.
+func followRouter(router, defaults corev1.ResourceRequirements) corev1.ResourceRequirements {
+	follow := func(theirs, usual corev1.ResourceList) corev1.ResourceList {
+		list := corev1.ResourceList{}
+		if cpu, isSet := theirs[corev1.ResourceCPU]; isSet {
+			list[corev1.ResourceCPU] = cpu
+		}
+		if theirs.Memory().Cmp(*usual.Memory()) > 0 {
+			list[corev1.ResourceMemory] = *theirs.Memory()
+		}
+		return list
+	}
+	return corev1.ResourceRequirements{Requests: follow(router.Requests, defaults.Requests), Limits: follow(router.Limits, defaults.Limits)}
 }
 
 func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequirements {
@@ -54,7 +87,7 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 	case fission.Executor:
 		return of("50m", "128Mi", resource.MustParse("1Gi"))
 	case fission.Router:
-		return of("50m", "96Mi", resource.MustParse("1Gi"))
+		return of("100m", "128Mi", resource.MustParse("1Gi"))
 	case fission.Storage:
 		return of("5m", "32Mi", resource.MustParse("256Mi"))
 	default:

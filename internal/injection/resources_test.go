@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -22,12 +24,12 @@ func TestEachComponentHasItsOwnResources(t *testing.T) {
 		want      string
 	}{
 		{"", fission.Executor, "50m 128Mi 1Gi"},
-		{"", fission.Router, "50m 96Mi 1Gi"},
+		{"", fission.Router, "100m 128Mi 1Gi"},
 		{"", fission.Timer, "5m 32Mi 3Gi"},
 		{"", fission.Storage, "5m 32Mi 256Mi"},
 		{"settings: {shards: {memoryBudget: 4Gi}}", fission.Timer, "5m 32Mi 4352Mi"},
 		{"resources: {limits: {cpu: 20m, memory: 128Mi}}", fission.Executor, "20m 128Mi 128Mi"},
-		{"resources: {requests: {memory: 2Gi}}", fission.Router, "50m 2Gi 2Gi"},
+		{"resources: {requests: {memory: 2Gi}}", fission.Router, "100m 2Gi 2Gi"},
 		{"{resources: {requests: {cpu: 1, memory: 1Gi}}, componentResources: {timer: {limits: {memory: 512Mi}}}}", fission.Timer, "1 512Mi 512Mi"},
 		{"{resources: {limits: {memory: 512Mi}}, componentResources: {executor: {requests: {memory: 2Gi}}}}", fission.Executor, "50m 2Gi 2Gi"},
 	} {
@@ -36,6 +38,28 @@ func TestEachComponentHasItsOwnResources(t *testing.T) {
 		got := sidecar.Resources
 		assert.Equal(t, test.want, fmt.Sprint(got.Requests.Cpu(), got.Requests.Memory(), got.Limits.Memory()), "%s with %q", test.component.Name, test.document)
 		assert.Equal(t, got, pod.Spec.InitContainers[0].Resources)
+	}
+}
+
+func TestTheRoutersSidecarFollowsFissionsResources(t *testing.T) {
+	const large, small = "{requests: {cpu: 2, memory: 512Mi}, limits: {cpu: 4, memory: 2Gi}}", "limits: {cpu: 50m, memory: 64Mi}"
+	for _, test := range []struct {
+		component                fission.Component
+		fissions, document, want string
+	}{
+		{fission.Router, large, "", "2 512Mi 4 2Gi"},
+		{fission.Router, small, "", "50m 128Mi 50m 1Gi"},
+		{fission.Router, large, "componentResources: {router: {requests: {cpu: 1}}}", "1 512Mi 4 2Gi"},
+		{fission.Router, large, "settings: {mode: provision-only}", "100m 128Mi 0 1Gi"},
+		{fission.Executor, large, "", "50m 128Mi 0 1Gi"},
+	} {
+		stock := stockPod(test.component)
+		require.NoError(t, yaml.UnmarshalStrict([]byte(test.fissions), &stock.Spec.Containers[0].Resources))
+
+		_, _, sidecar := injected(t, configOf(t, test.document), stock)
+
+		got := sidecar.Resources
+		assert.Equal(t, test.want, fmt.Sprint(got.Requests.Cpu(), got.Requests.Memory(), got.Limits.Cpu(), got.Limits.Memory()), "%+v", test)
 	}
 }
 

@@ -7,16 +7,10 @@ import (
 	"log"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/http/httputil"
 	"strings"
 	"sync/atomic"
-)
-
-// Fission's response when the caller disconnects before the function has replied. It must be written, because a caller
-// that has closed only its sending side still reads the response, and would otherwise get 200 OK.
-const (
-	StatusClientClosed = 499
-	ClientClosedText   = "client closes the connection"
 )
 
 // Forward restores the query and the forwarding headers, which ReverseProxy edits before Rewrite, and
@@ -76,3 +70,8 @@ func (*Body) Close() error { return nil }
 
 // IsPortForward reports whether a caller's IP address is the one that a port-forward to the pod has.
 func IsPortForward(ip string) bool { return ip == "127.0.0.1" || ip == "::1" }
+
+// IsFromIstio reports whether a request has come through Istio's proxy, which calls from a loopback address of its own.
+func IsFromIstio(r *http.Request) bool {
+	return strings.HasPrefix(r.RemoteAddr, "127.0.0.6:") || strings.HasPrefix(r.RemoteAddr, "[::6]:")
+}

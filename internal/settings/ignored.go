@@ -9,18 +9,19 @@ import (
 func (s Settings) OnlyForShards() []string {
 	defaults := Default()
 	isSet := map[string]bool{
-		"shards.memoryBudget":   !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
-		"shards.memoryCap":      !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
-		"pools.idleAfter":       s.Pools != defaults.Pools,
-		"standbys.replicas":     s.Standbys.Replicas != defaults.Standbys.Replicas,
-		"routes.maxTriggers":    s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
-		"routes.maxInFlight":    s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
-		"routes.maxConnections": s.Routes.MaxConnections != defaults.Routes.MaxConnections,
-		"routes.headerTimeout":  s.Routes.HeaderTimeout != defaults.Routes.HeaderTimeout,
-		"routes.maxHeld":        s.Routes.MaxHeld != defaults.Routes.MaxHeld,
-		"routes.holdTimeout":    s.Routes.HoldTimeout != defaults.Routes.HoldTimeout,
-		"routes.drainDelay":     s.Routes.DrainDelay != defaults.Routes.DrainDelay,
-		"routes.drainTimeout":   s.Routes.DrainTimeout != defaults.Routes.DrainTimeout,
+		"shards.memoryBudget":      !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
+		"shards.memoryCap":         !s.Shards.MemoryCap.Equal(defaults.Shards.MemoryCap),
+		"pools.idleAfter":          s.Pools != defaults.Pools,
+		"standbys.replicas":        s.Standbys.Replicas != defaults.Standbys.Replicas,
+		"routes.maxTriggers":       s.Routes.MaxTriggers != defaults.Routes.MaxTriggers,
+		"routes.maxInFlight":       s.Routes.MaxInFlight != defaults.Routes.MaxInFlight,
+		"routes.maxCallsPerSecond": s.Routes.MaxCallsPerSecond != defaults.Routes.MaxCallsPerSecond,
+		"routes.maxConnections":    s.Routes.MaxConnections != defaults.Routes.MaxConnections,
+		"routes.headerTimeout":     s.Routes.HeaderTimeout != defaults.Routes.HeaderTimeout,
+		"routes.maxHeld":           s.Routes.MaxHeld != defaults.Routes.MaxHeld,
+		"routes.holdTimeout":       s.Routes.HoldTimeout != defaults.Routes.HoldTimeout,
+		"routes.drainDelay":        s.Routes.DrainDelay != defaults.Routes.DrainDelay,
+		"routes.drainTimeout":      s.Routes.DrainTimeout != defaults.Routes.DrainTimeout,
 	}
 	maps.DeleteFunc(isSet, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(isSet))
@@ -28,7 +29,7 @@ func (s Settings) OnlyForShards() []string {
 
 // AnnotationsOnlyForShards lists those of a Namespace's annotations that have an effect only where shards serve it.
 func AnnotationsOnlyForShards(annotations map[string]string) []string {
-	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MemoryCapAnnotation, PoolIdleAfterAnnotation}, func(key string) bool {
+	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MaxCallsPerSecondAnnotation, MemoryCapAnnotation, PoolIdleAfterAnnotation}, func(key string) bool {
 		_, isSet := annotations[key]
 		return !isSet
 	})

@@ -98,16 +98,18 @@ type Standbys struct {
 // Routes bounds the router bridge. All counts but MaxConnections are for each namespace.
 type Routes struct {
 	// Engine is ignored. Settings that earlier releases have stored contain it.
-	Engine         string          `json:"engine,omitempty"`
-	MaxTriggers    int             `json:"maxTriggers"`
-	MaxInFlight    int             `json:"maxInFlight"`
-	MaxConnections int             `json:"maxConnections"`
-	HeaderTimeout  metav1.Duration `json:"headerTimeout"`
-	MaxHeld        int             `json:"maxHeld"`
-	HoldTimeout    metav1.Duration `json:"holdTimeout"`
-	Confine        bool            `json:"confine"`
-	DrainDelay     metav1.Duration `json:"drainDelay"`
-	DrainTimeout   metav1.Duration `json:"drainTimeout"`
+	Engine      string `json:"engine,omitempty"`
+	MaxTriggers int    `json:"maxTriggers"`
+	MaxInFlight int    `json:"maxInFlight"`
+	// MaxCallsPerSecond is off when zero.
+	MaxCallsPerSecond int             `json:"maxCallsPerSecond,omitempty"`
+	MaxConnections    int             `json:"maxConnections"`
+	HeaderTimeout     metav1.Duration `json:"headerTimeout"`
+	MaxHeld           int             `json:"maxHeld"`
+	HoldTimeout       metav1.Duration `json:"holdTimeout"`
+	Confine           bool            `json:"confine"`
+	DrainDelay        metav1.Duration `json:"drainDelay"`
+	DrainTimeout      metav1.Duration `json:"drainTimeout"`
 }
 
 // Pruner governs the removal of archives that no Package refers to.
@@ -190,6 +192,7 @@ func (s Settings) validate() error {
 	need(s.Standbys.Replicas >= 0, "standbys.replicas must not be negative")
 	need(s.Routes.MaxTriggers > 0, "routes.maxTriggers must be at least 1")
 	need(s.Routes.MaxInFlight > 0, "routes.maxInFlight must be at least 1")
+	need(s.Routes.MaxCallsPerSecond >= 0, "routes.maxCallsPerSecond must not be negative: 0 turns the limit off")
 	need(s.Routes.MaxConnections > 0, "routes.maxConnections must be at least 1")
 	need(s.Routes.HeaderTimeout.Duration > 0, "routes.headerTimeout must be above zero")
 	need(s.Routes.MaxHeld > 0, "routes.maxHeld must be at least 1")

@@ -14,11 +14,12 @@ import (
 
 // Annotations on a Namespace that override the install's settings for that tenant.
 const (
-	MaxInFlightAnnotation     = names.AnnotationPrefix + "max-in-flight"
-	MemoryCapAnnotation       = names.AnnotationPrefix + "memory-cap"
-	PoolIdleAfterAnnotation   = names.AnnotationPrefix + "pool-idle-after"
-	SuspendedAnnotation       = names.AnnotationPrefix + "suspended"
-	SuspendedReasonAnnotation = names.AnnotationPrefix + "suspended-reason"
+	MaxInFlightAnnotation       = names.AnnotationPrefix + "max-in-flight"
+	MaxCallsPerSecondAnnotation = names.AnnotationPrefix + "max-calls-per-second"
+	MemoryCapAnnotation         = names.AnnotationPrefix + "memory-cap"
+	PoolIdleAfterAnnotation     = names.AnnotationPrefix + "pool-idle-after"
+	SuspendedAnnotation         = names.AnnotationPrefix + "suspended"
+	SuspendedReasonAnnotation   = names.AnnotationPrefix + "suspended-reason"
 )
 
 const (
@@ -33,8 +34,9 @@ var memoryPattern = regexp.MustCompile(`^([0-9]{1,15}|[0-9]{1,6}(\.[0-9]{1,3})?(
 
 // Tenant holds the overrides from a Namespace's annotations. A zero limit means that the chart's value applies.
 type Tenant struct {
-	MaxInFlight int
-	MemoryCap   int64
+	MaxInFlight       int
+	MaxCallsPerSecond int
+	MemoryCap         int64
 	// PoolIdleAfter counts only with HasPoolIdleAfter, because zero means never.
 	PoolIdleAfter    time.Duration
 	HasPoolIdleAfter bool
@@ -50,11 +52,15 @@ func ReadTenant(annotations map[string]string, last Tenant) (t Tenant, faults []
 			faults = append(faults, fmt.Sprintf("The annotation %s is %q, so it changes nothing: set it to %s, or remove it.", key, truncate(value, maxShownBytes), expected))
 		}
 	}
-	read(MaxInFlightAnnotation, "a whole number above 0", func(value string) bool {
-		var err error
-		t.MaxInFlight, err = strconv.Atoi(value)
-		return err == nil && t.MaxInFlight > 0
-	}, func() { t.MaxInFlight = last.MaxInFlight })
+	readCount := func(key string, into *int, last int) {
+		read(key, "a whole number above 0", func(value string) bool {
+			var err error
+			*into, err = strconv.Atoi(value)
+			return err == nil && *into > 0
+		}, func() { *into = last })
+	}
+	readCount(MaxInFlightAnnotation, &t.MaxInFlight, last.MaxInFlight)
+	readCount(MaxCallsPerSecondAnnotation, &t.MaxCallsPerSecond, last.MaxCallsPerSecond)
 	read(MemoryCapAnnotation, "a quantity of at least 16Mi, such as 256Mi", func(value string) bool {
 		if !memoryPattern.MatchString(value) {
 			return false

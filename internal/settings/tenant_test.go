@@ -10,14 +10,14 @@ import (
 	"pgregory.net/rapid"
 )
 
-var lastTenant = Tenant{MaxInFlight: 7, MemoryCap: 64 << 20, Suspended: true}
+var lastTenant = Tenant{MaxInFlight: 7, MaxCallsPerSecond: 8, MemoryCap: 64 << 20, Suspended: true}
 
 func TestGoodAnnotations(t *testing.T) {
 	got, faults := ReadTenant(map[string]string{
-		MaxInFlightAnnotation: " 25 ", MemoryCapAnnotation: "0.5Gi", SuspendedAnnotation: "True", SuspendedReasonAnnotation: "The bill\nis unpaid.",
+		MaxInFlightAnnotation: " 25 ", MaxCallsPerSecondAnnotation: "30", MemoryCapAnnotation: "0.5Gi", SuspendedAnnotation: "True", SuspendedReasonAnnotation: "The bill\nis unpaid.",
 	}, lastTenant)
 	assert.Empty(t, faults)
-	assert.Equal(t, Tenant{MaxInFlight: 25, MemoryCap: 512 << 20, Suspended: true, Reason: "The bill is unpaid."}, got)
+	assert.Equal(t, Tenant{MaxInFlight: 25, MaxCallsPerSecond: 30, MemoryCap: 512 << 20, Suspended: true, Reason: "The bill is unpaid."}, got)
 	assert.Equal(t, "This namespace is suspended: The bill is unpaid.", got.Suspension())
 
 	got, faults = ReadTenant(map[string]string{SuspendedReasonAnnotation: "left behind"}, lastTenant)
@@ -27,12 +27,13 @@ func TestGoodAnnotations(t *testing.T) {
 
 func TestEachBadAnnotationIsNamedAndKeepsTheLastValue(t *testing.T) {
 	for key, values := range map[string][]string{
-		MaxInFlightAnnotation: {"", "0", "-1", "1.5", "many", "99999999999999999999"},
-		MemoryCapAnnotation:   {"", "256", "256m", "1Mi", "-1Gi", "256MB", "1e-2000000000", "99999999999T"},
-		SuspendedAnnotation:   {"", "yes", "unpaid"},
+		MaxInFlightAnnotation:       {"", "0", "-1", "1.5", "many", "99999999999999999999"},
+		MaxCallsPerSecondAnnotation: {"", "0", "0.5", "10/s"},
+		MemoryCapAnnotation:         {"", "256", "256m", "1Mi", "-1Gi", "256MB", "1e-2000000000", "99999999999T"},
+		SuspendedAnnotation:         {"", "yes", "unpaid"},
 	} {
 		for _, value := range values {
-			annotations := map[string]string{MaxInFlightAnnotation: "7", MemoryCapAnnotation: "64Mi", SuspendedAnnotation: "true"}
+			annotations := map[string]string{MaxInFlightAnnotation: "7", MaxCallsPerSecondAnnotation: "8", MemoryCapAnnotation: "64Mi", SuspendedAnnotation: "true"}
 			annotations[key] = value
 
 			got, faults := ReadTenant(annotations, lastTenant)
@@ -45,7 +46,7 @@ func TestEachBadAnnotationIsNamedAndKeepsTheLastValue(t *testing.T) {
 }
 
 func TestAnyAnnotationsGiveUsableLimitsAndShortText(t *testing.T) {
-	keys := rapid.SampledFrom([]string{MaxInFlightAnnotation, MemoryCapAnnotation, SuspendedAnnotation, SuspendedReasonAnnotation})
+	keys := rapid.SampledFrom([]string{MaxInFlightAnnotation, MaxCallsPerSecondAnnotation, MemoryCapAnnotation, SuspendedAnnotation, SuspendedReasonAnnotation})
 	values := rapid.OneOf(rapid.StringN(0, 400, -1), rapid.StringMatching(`-?[0-9]{1,20}(\.[0-9]{1,4})?([kMGTE]i?|e-?[0-9]{1,10})?`), rapid.Just("true"))
 	rapid.Check(t, func(t *rapid.T) {
 		annotations := rapid.MapOf(keys, values).Draw(t, "annotations")

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"syscall"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -36,7 +33,7 @@ type call struct {
 	request  *http.Request
 	function *function
 
-	// ctx is the request's context, with the span added.
+	// ctx is the request's context, which has the span.
 	ctx    context.Context
 	span   trace.Span
 	began  time.Time
@@ -74,9 +71,11 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 		body = proxy.Lend(request.Body)
 		request.Body = body
 	}
+	lender := c.newLender()
+	defer lender.finish()
 	dialTimeout := c.Config.dialTimeout
 	for tries := 1; ; {
-		loan, err := c.function.source.Borrow(c.ctx, c.function.Spec.CallTimeout(), c.traceparent)
+		address, err := lender.lend()
 		if err != nil {
 			c.outcome = Refused
 			if _, isRefusal := errors.AsType[*executorclient.RefusedError](err); isRefusal || errors.Is(err, executorclient.ErrDeleted) {
@@ -86,9 +85,9 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 			}
 			return nil, fmt.Errorf("%w: %w", errNoAddress, err)
 		}
-		conn, err := c.function.connections.get(c.ctx, loan, dialTimeout, c.Config.tcpKeepAlive)
+		conn, err := c.function.connections.get(c.ctx, address, dialTimeout, c.Config.tcpKeepAlive)
 		if err == nil {
-			response, unsent, err := c.send(conn, request, loan)
+			response, unsent, err := c.send(conn, request, lender)
 			if !unsent || body.WasRead() {
 				c.outcome = Unanswered
 				return response, err
@@ -96,13 +95,7 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 			continue
 		}
 
-		// A slow pod is not a dead pod, so only a refusal has it replaced.
-		if errors.Is(err, syscall.ECONNREFUSED) {
-			loan.Refused()
-		} else {
-			loan.Free()
-			loan.End()
-		}
+		lender.unreachable(err)
 		if tries++; tries > c.Config.maxTries {
 			c.outcome = Unreachable
 			return nil, err
@@ -117,19 +110,19 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // send reports unsent if the pod had closed a reused connection before anything was written to it.
-func (c *call) send(conn *connection, request *http.Request, loan executorclient.Loan) (_ *http.Response, unsent bool, _ error) {
+func (c *call) send(conn *connection, request *http.Request, lender lender) (_ *http.Response, unsent bool, _ error) {
 	ctx, cancel := context.WithTimeoutCause(request.Context(), c.function.Spec.CallTimeout(), errTimedOut)
 	request = request.WithContext(ctx)
-	request.URL.Host, request.Host = loan.Address, loan.Address
+	request.URL.Host, request.Host = conn.address, conn.address
 	request.Close = !conn.owner.keepAlive && !isWebSocket(c.request)
 	span := c.startClientSpan(request)
 
 	written := conn.written.Load()
 	response, err := conn.RoundTrip(request)
 	endClientSpan(span, response, err)
-	loan.Free()
+	lender.free()
 	if err != nil {
-		loan.End()
+		lender.end()
 		conn.finish(false)
 		unsent = written > 0 && conn.written.Load() == written && ctx.Err() == nil
 		if errors.Is(context.Cause(ctx), errTimedOut) {
@@ -142,7 +135,7 @@ func (c *call) send(conn *connection, request *http.Request, loan executorclient
 	c.endTry = func() {
 		cancel()
 		conn.finish(reusable)
-		loan.End()
+		lender.end()
 	}
 	return response, false, nil
 }
@@ -171,33 +164,4 @@ func isWebSocket(r *http.Request) bool {
 func (c *call) record(status int) {
 	c.status = status
 	c.metrics.recordCall(c.route, c.function.Name, c.request.Method, status, time.Since(c.began))
-}
-
-// fail responds as Fission's router does. For a timeout it gives the 504 that Fission means to, but reports as 500.
-func (c *call) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	status, text := http.StatusInternalServerError, "error sending request to function"
-	refusal, refused := errors.AsType[*executorclient.RefusedError](err)
-	switch {
-	case c.ctx.Err() != nil:
-		status, text = proxy.StatusClientClosed, proxy.ClientClosedText
-	case errors.Is(err, errTimedOut):
-		status, text = http.StatusGatewayTimeout, "no response from function before timeout"
-	case errors.Is(err, executorclient.ErrNoTurn):
-		w.Header().Set("Retry-After", "1")
-		status, text = http.StatusTooManyRequests, "nswatcher: "+executorclient.ErrNoTurn.Error()
-	case errors.Is(err, errNoAddress) && c.Config.debug:
-		text = err.Error()
-	case refused:
-		// The message may quote the function's own errors, which are not for its callers.
-		text += ": " + refusal.Reason + ", as the Function's Events explain"
-	}
-	if status != proxy.StatusClientClosed {
-		slog.WarnContext(c.ctx, "a call to a function failed", "namespace", c.route.Namespace, "function", c.function.Name, "error", err)
-	}
-	if c.record(status); !c.conclude(c.outcome) {
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, text)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"nswatcher/internal/fission"
+	"nswatcher/routerbridge/fissionexecutor"
 )
 
 // Config holds the router's settings from Fission's Helm values.
@@ -57,4 +58,13 @@ func parseOr[T time.Duration | int | bool](parse func(string) (T, error), text s
 		return value
 	}
 	return fallback
+}
+
+// ReadExecutorOptions reads how Fission's router asks its executor.
+func ReadExecutorOptions(getenv fission.Getenv, url string, tracing Tracing) fissionexecutor.Options {
+	return fissionexecutor.Options{
+		URL: url, Propagator: tracing.Propagator,
+		TriesPerAddress: parseOr(strconv.Atoi, getenv("ROUTER_SVC_ADDRESS_MAX_RETRIES"), 5),
+		ReleaseTimeout:  parseOr(time.ParseDuration, getenv("ROUTER_UNTAP_SERVICE_TIMEOUT"), time.Hour),
+	}
 }

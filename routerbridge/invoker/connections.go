@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"nswatcher/internal/api/names"
-	"nswatcher/routerbridge/executorclient"
 )
 
 const (
@@ -53,11 +52,11 @@ type connection struct {
 	expiry    *time.Timer
 }
 
-func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTimeout, tcpKeepAlive time.Duration) (*connection, error) {
-	if c := cs.reuse(loan); c != nil {
+func (cs *connections) get(ctx context.Context, to peerAddress, dialTimeout, tcpKeepAlive time.Duration) (*connection, error) {
+	if c := cs.reuse(to); c != nil {
 		return c, nil
 	}
-	c := &connection{owner: cs, address: loan.Address, opened: time.Now()}
+	c := &connection{owner: cs, address: to.hostPort, opened: time.Now()}
 	transport := http.Transport{
 		ExpectContinueTimeout: time.Second,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -68,7 +67,7 @@ func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTi
 			return countingConn{Conn: conn, written: &c.written}, nil
 		},
 	}
-	address := loan.Address
+	address := to.hostPort
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(address, "80")
 	}
@@ -89,10 +88,10 @@ func (cs *connections) get(ctx context.Context, loan executorclient.Loan, dialTi
 	return c, nil
 }
 
-func (cs *connections) reuse(loan executorclient.Loan) *connection {
+func (cs *connections) reuse(to peerAddress) *connection {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	p := cs.peers[loan.Address]
+	p := cs.peers[to.hostPort]
 	if p == nil || len(p.idle) == 0 {
 		return nil
 	}
@@ -100,7 +99,7 @@ func (cs *connections) reuse(loan executorclient.Loan) *connection {
 	c := p.idle[last]
 	p.idle = slices.Delete(p.idle, last, last+1)
 	c.expiry.Stop()
-	if c.Err() == nil && time.Since(c.idleSince) < reuseWithin && (!loan.IsService || time.Since(c.opened) < serviceConnectionAge) {
+	if c.Err() == nil && time.Since(c.idleSince) < reuseWithin && (!to.isService || time.Since(c.opened) < serviceConnectionAge) {
 		return c
 	}
 	cs.close(c)

@@ -1,14 +1,15 @@
-// Package invoker calls the functions of managed namespaces as Fission's router would. Package routerbridge gives it a
-// request and its matched trigger, and it gets the function's address from executorclient. It handles authentication,
-// headers, the path, timeouts, retries, metrics and spans. Differential tests compare it with the stock router.
+// Package invoker calls functions as Fission's router would. Package routerbridge gives it a
+// request and its matched trigger, and it gets the function's address from executorclient or, in a static namespace,
+// from fissionexecutor. It handles authentication, headers, the path, timeouts, retries, metrics and spans.
+// Differential tests compare it with the stock router.
 package invoker
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,13 +18,12 @@ import (
 
 	"nswatcher/internal/api/slots"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy"
 	"nswatcher/routerbridge/executorclient"
+	"nswatcher/routerbridge/fissionexecutor"
 )
 
 const stopTimeout = 2 * time.Second
-
-// errFunctionGone has the text with which Fission's router answers a trigger whose function is missing.
-var errFunctionGone = errors.New("404 page not found")
 
 // Route is what a request has matched.
 type Route struct {
@@ -34,6 +34,8 @@ type Route struct {
 	// Template is the path as Fission's metrics name it, and Variables are its values in this request.
 	Template  string
 	Variables map[string]string
+	// Admit, if set, can refuse a request that has been authenticated.
+	Admit func() *proxy.Refusal
 	// BeforeReply, if set, hears the outcome before the reply begins. If the request has not been
 	// sent, it can return false to have nothing written, and then try again.
 	BeforeReply func(Outcome) bool
@@ -62,6 +64,11 @@ const (
 type Options struct {
 	Config   Config
 	Executor *executorclient.Client
+	// FissionExecutor serves the StaticNamespaces. If it is nil, their functions cannot be called.
+	FissionExecutor  *fissionexecutor.Client
+	StaticNamespaces []string
+	// VerifyToken asks the Fission container about an Authorization header.
+	VerifyToken func(ctx context.Context, authorization string) (isValid bool, _ error)
 	// Function finds the latest version of a Function.
 	Function func(namespace, name string) (*fission.Function, bool)
 	Tracing  Tracing
@@ -71,6 +78,7 @@ type Options struct {
 type Invoker struct {
 	Options
 	metrics *metrics
+	keys    *keyCheck
 
 	mu sync.RWMutex
 	// functions caches the Functions that have been called since they last changed.
@@ -80,13 +88,15 @@ type Invoker struct {
 // function is one version of a Function, with what is kept between its calls.
 type function struct {
 	*fission.Function
+	// A function has either a source or a static one.
 	source      *executorclient.Source
+	static      *fissionexecutor.Source
 	connections connections
 }
 
 // New makes an Invoker.
 func New(options Options) *Invoker {
-	return &Invoker{Options: options, metrics: newMetrics(), functions: map[types.NamespacedName]*function{}}
+	return &Invoker{Options: options, metrics: newMetrics(), keys: newKeyCheck(options.VerifyToken), functions: map[types.NamespacedName]*function{}}
 }
 
 // Metrics returns the same metrics that Fission's router exports.
@@ -100,18 +110,49 @@ func (i *Invoker) Invoke(w http.ResponseWriter, r *http.Request, route Route) Ou
 	if !isWebSocket(r) {
 		defer i.metrics.beginRequest(route, r.Method).end(&c.status)
 	}
-	status, err := i.Config.authenticate(r)
-	if err == nil {
-		if c.function = i.find(route.Namespace, pickFunction(route)); c.function != nil {
-			c.proxy(w)
-			return c.outcome
-		}
-		status, err = http.StatusNotFound, errFunctionGone
-	}
-	if c.status = status; c.conclude(CannotRun) {
-		http.Error(w, err.Error(), status)
+	outcome, refusal := c.prepare()
+	if refusal == nil {
+		c.proxy(w)
+	} else if c.status = refusal.Status; c.conclude(outcome) {
+		refusal.ServeHTTP(w, c.request)
 	}
 	return c.outcome
+}
+
+// prepare checks the token first, so that a stranger neither learns of a suspension nor uses up a limit.
+func (c *call) prepare() (Outcome, *proxy.Refusal) {
+	if refusal := c.authenticate(c.request); refusal != nil {
+		return CannotRun, refusal
+	}
+	if c.route.Admit != nil {
+		if refusal := c.route.Admit(); refusal != nil {
+			return Refused, refusal
+		}
+	}
+	if c.function = c.find(c.route.Namespace, pickFunction(c.route)); c.function == nil {
+		return CannotRun, proxy.NoFunction
+	}
+	return Answered, nil
+}
+
+// CanCallStatic reports whether Fission's executor can be asked for every function of a static route.
+func (i *Invoker) CanCallStatic(route Route) bool {
+	isKnown := func(name string) bool {
+		f := i.find(route.Namespace, name)
+		return f != nil && f.static != nil && f.Spec.Unreadable == ""
+	}
+	switch {
+	case i.FissionExecutor == nil:
+		return false
+	case route.Trigger == nil || route.Trigger.Spec.Function.Type != fission.ByWeights:
+		return isKnown(pickFunction(route))
+	}
+	for name := range route.Trigger.Spec.Function.Weights {
+		if !isKnown(name) {
+			return false
+		}
+	}
+	return true
 }
 
 // pickFunction returns the function to call, chosen at random by weight if the trigger has weights.
@@ -154,17 +195,21 @@ func (i *Invoker) find(namespace, name string) *function {
 	if !found {
 		return nil
 	}
-	i.functions[key] = &function{
-		Function: object, source: i.Executor.Source(identify(object)), connections: connections{keepAlive: object.Annotations[keepAliveAnnotation] == "true"},
+	f = &function{Function: object}
+	if i.FissionExecutor != nil && slices.Contains(i.StaticNamespaces, namespace) {
+		f.static = i.FissionExecutor.Source(object)
+	} else {
+		f.source, f.connections.keepAlive = i.Executor.Source(identify(object)), object.Annotations[keepAliveAnnotation] == "true"
 	}
-	return i.functions[key]
+	i.functions[key] = f
+	return f
 }
 
 func identify(f *fission.Function) slots.Function {
 	return slots.Function{Namespace: f.Namespace, Name: f.Name, UID: f.UID}
 }
 
-// Trim drops what only the executor reads of a Function.
+// Trim drops what only the executor reads of a managed namespace's Function.
 func Trim(f *fission.Function) {
 	f.Labels, f.OwnerReferences = nil, nil
 	maps.DeleteFunc(f.Annotations, func(key, _ string) bool { return key != keepAliveAnnotation })
@@ -188,19 +233,22 @@ func (i *Invoker) FunctionChanged(before, after *fission.Function) {
 	}
 }
 
-// TriggerChanged drops the series of a path that the trigger no longer has. after is nil if it was deleted.
-func (i *Invoker) TriggerChanged(before, after *fission.HTTPTrigger) {
-	if after == nil || after.Spec.Path() != before.Spec.Path() {
-		i.metrics.dropPath(before.Namespace, before.Spec.Path())
-	}
+// TriggerRemoved drops the series of a path that a trigger has given up. remaining are the namespace's triggers.
+func (i *Invoker) TriggerRemoved(gone *fission.HTTPTrigger, remaining []*fission.HTTPTrigger) {
+	i.metrics.dropTrigger(gone, remaining)
 }
 
 // NamespaceRemoved drops the series of a namespace that is no longer served.
 func (i *Invoker) NamespaceRemoved(namespace string) { i.metrics.dropNamespace(namespace) }
 
-// Stop returns all slots to the executor, which would otherwise count their pods as busy. Call it after the last Invoke.
+// Stop returns all slots to the executors, which would otherwise count their pods as busy. Call it after the last Invoke.
 func (i *Invoker) Stop(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	if i.FissionExecutor != nil {
+		stopping.Go(func() { i.FissionExecutor.Stop(ctx) })
+	}
 	i.Executor.Stop(ctx)
 }

@@ -2,6 +2,7 @@ package invoker
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -27,6 +28,7 @@ import (
 	"nswatcher/internal/fission"
 	"nswatcher/internal/proxy/delivery"
 	"nswatcher/routerbridge/executorclient"
+	"nswatcher/routerbridge/fissionexecutor"
 )
 
 // rig is an invoker whose executor gives out one pod.
@@ -53,7 +55,8 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 	go executor.Run(t.Context())
 	r.Invoker = New(Options{
 		Config: config, Executor: executor,
-		Tracing: Tracing{Tracer: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.1))).Tracer(""), Propagator: propagation.TraceContext{}},
+		VerifyToken: func(context.Context, string) (bool, error) { return false, nil },
+		Tracing:     Tracing{Tracer: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.1))).Tracer(""), Propagator: propagation.TraceContext{}},
 		Function: func(namespace, name string) (*fission.Function, bool) {
 			return &fission.Function{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid", ResourceVersion: "7", Annotations: r.annotations},
@@ -67,6 +70,24 @@ func newRig(t testing.TB, config Config, function http.HandlerFunc) *rig {
 	t.Cleanup(bridge.Close)
 	r.url = bridge.URL
 	return r
+}
+
+// asStatic has the function's address come from a stand-in for Fission's executor, which answers with the status.
+func (r *rig) asStatic(t testing.TB, status int) *rig {
+	executor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, r.pod.Load().Listener.Addr().String())
+	}))
+	t.Cleanup(executor.Close)
+	r.Executor, r.StaticNamespaces = nil, []string{"a"}
+	r.FissionExecutor = fissionexecutor.New(ReadExecutorOptions(func(string) string { return "" }, executor.URL, r.Tracing))
+	return r
+}
+
+// inBothKinds runs a test in a managed and in a static namespace.
+func inBothKinds(t *testing.T, function http.HandlerFunc, test func(*testing.T, *rig)) {
+	t.Run("managed", func(t *testing.T) { test(t, newRig(t, defaults(), function)) })
+	t.Run("static", func(t *testing.T) { test(t, newRig(t, defaults(), function).asStatic(t, http.StatusOK)) })
 }
 
 // lend stands in for the executor. It gives each waiting call a slot of the current pod.
@@ -193,12 +214,12 @@ func TestBusyConnectionsAreReusedWithTheAnnotation(t *testing.T) {
 func TestALongIdleConnectionIsNotReused(t *testing.T) {
 	r := newRig(t, defaults(), echoBody)
 	var pool connections
-	loan := executorclient.Loan{Address: r.pod.Load().Listener.Addr().String()}
-	first, err := pool.get(t.Context(), loan, time.Minute, 0)
+	address := peerAddress{hostPort: r.pod.Load().Listener.Addr().String()}
+	first, err := pool.get(t.Context(), address, time.Minute, 0)
 	require.NoError(t, err)
 	first.finish(true)
 	first.idleSince = time.Now().Add(-time.Second)
-	next, err := pool.get(t.Context(), loan, time.Minute, 0)
+	next, err := pool.get(t.Context(), address, time.Minute, 0)
 	require.NoError(t, err)
 	assert.NotSame(t, first, next)
 }
@@ -335,6 +356,10 @@ func TestTheSeriesOfADeletedTriggerGoAway(t *testing.T) {
 		return count
 	}
 	assert.Equal(t, 5, series())
-	r.TriggerChanged(r.trigger, nil)
+	r.TriggerRemoved(r.trigger, []*fission.HTTPTrigger{{Spec: fission.HTTPTriggerSpec{Prefix: "/p", Method: http.MethodPut}}})
+	assert.Equal(t, 5, series(), "another trigger has the same path")
+	r.TriggerRemoved(r.trigger, []*fission.HTTPTrigger{{Spec: fission.HTTPTriggerSpec{RelativeURL: "/p/"}}})
+	assert.Equal(t, 3, series(), "another trigger's requests are counted as /p/ too")
+	r.TriggerRemoved(r.trigger, nil)
 	assert.Zero(t, series())
 }

@@ -2,7 +2,9 @@ package invoker
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -107,17 +109,33 @@ func (m *metrics) dropFunction(namespace, name string) {
 	m.deletions.add(seriesKey{namespace: namespace, function: name})
 	m.drop(prometheus.Labels{names.ShardLabel: namespace, "function_name": name})
 	m.dropPath(namespace, fission.PathOfFunction(namespace, name))
+	m.dropPath(namespace, fission.PathOfFunction(namespace, name)+"/")
 }
 
-// dropPath includes the form with a final slash, under which the requests below a prefix are counted.
+// dropTrigger keeps the series in which another trigger counts its calls, because a canary may be reading them.
+func (m *metrics) dropTrigger(gone *fission.HTTPTrigger, remaining []*fission.HTTPTrigger) {
+	for _, path := range pathLabels(gone) {
+		if !slices.ContainsFunc(remaining, func(other *fission.HTTPTrigger) bool { return slices.Contains(pathLabels(other), path) }) {
+			m.dropPath(gone.Namespace, path)
+		}
+	}
+}
+
+// pathLabels includes the form with a final slash, under which the requests below a prefix are counted.
+func pathLabels(trigger *fission.HTTPTrigger) []string {
+	switch path := trigger.Spec.Path(); {
+	case path == "":
+		return nil // That label value belongs to calls to /fission-function/.
+	case trigger.Spec.Prefix != "" && !strings.HasSuffix(path, "/"):
+		return []string{path, path + "/"}
+	default:
+		return []string{path}
+	}
+}
+
 func (m *metrics) dropPath(namespace, path string) {
-	if path == "" {
-		return // No route has an empty path. That label value belongs to calls to /fission-function/.
-	}
-	for _, form := range []string{path, path + "/"} {
-		m.deletions.add(seriesKey{namespace: namespace, path: form})
-		m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": form})
-	}
+	m.deletions.add(seriesKey{namespace: namespace, path: path})
+	m.drop(prometheus.Labels{names.ShardLabel: namespace, "path": path})
 }
 
 func (m *metrics) drop(labels prometheus.Labels) {

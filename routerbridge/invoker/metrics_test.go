@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"nswatcher/internal/fission"
 )
 
@@ -19,7 +21,7 @@ import (
 const seriesOfACall = 5
 
 func routeAt(path string) Route {
-	return Route{Namespace: "a", Trigger: &fission.HTTPTrigger{Spec: fission.HTTPTriggerSpec{Prefix: path}}, Template: path + "/"}
+	return Route{Namespace: "a", Trigger: &fission.HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: "a"}, Spec: fission.HTTPTriggerSpec{Prefix: path}}, Template: path + "/"}
 }
 
 // beginCall records what Invoke does, in two halves.
@@ -44,7 +46,7 @@ func TestACallThatOutlivesItsRouteLeavesNoSeries(t *testing.T) {
 		route  Route
 		remove func(*metrics)
 	}{
-		"trigger":   {routeAt("/p"), func(m *metrics) { m.dropPath("a", "/p") }},
+		"trigger":   {routeAt("/p"), func(m *metrics) { m.dropTrigger(routeAt("/p").Trigger, nil) }},
 		"function":  {ownPath, func(m *metrics) { m.dropFunction("a", "fn") }},
 		"namespace": {routeAt("/p"), func(m *metrics) { m.dropNamespace("a") }},
 	} {
@@ -88,7 +90,7 @@ func TestMemoryStaysFlatWhileTriggersComeAndGo(t *testing.T) {
 				route := routeAt(fmt.Sprintf("/%06d", triggers))
 				m.beginCall(route, http.MethodGet)()
 				end := m.beginCall(route, http.MethodPost)
-				m.dropPath("a", route.Trigger.Spec.Path())
+				m.dropTrigger(route.Trigger, nil)
 				time.Sleep(time.Second)
 				end()
 			}

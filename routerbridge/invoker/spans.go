@@ -28,6 +28,7 @@ var (
 func (c *call) startSpan() {
 	ctx := c.Tracing.Propagator.Extract(c.request.Context(), propagation.HeaderCarrier(c.request.Header))
 	c.ctx, c.span = c.Tracing.Tracer.Start(ctx, "fission-router", asServer...)
+	c.request = c.request.WithContext(c.ctx)
 }
 
 func (c *call) endSpan() {

@@ -151,6 +151,21 @@ func requireWinner(t *rapid.T, table *Table, want *fission.HTTPTrigger, r *http.
 		require.Empty(t, got.Namespace, "%s %s%q", r.Method, r.Host, r.URL.Path)
 		return
 	}
+	requireTrigger(t, want, got, r)
+}
+
+// requireStaticWinner takes a request that no managed trigger gets.
+func requireStaticWinner(t *rapid.T, table *Table, want *fission.HTTPTrigger, r *http.Request) {
+	got, reachesFunction := table.MatchStatic(r.Method, r.Host, r.URL.Path)
+	require.Equal(t, want != nil, reachesFunction, "%s %s%q", r.Method, r.Host, r.URL.Path)
+	if want == nil || strings.Contains(want.Spec.Host, "{") {
+		require.Empty(t, got.Namespace, "%s %s%q", r.Method, r.Host, r.URL.Path)
+		return
+	}
+	requireTrigger(t, want, got, r)
+}
+
+func requireTrigger(t *rapid.T, want *fission.HTTPTrigger, got Target, r *http.Request) {
 	require.Equal(t, want.Namespace, got.Namespace, "%s %s%q", r.Method, r.Host, r.URL.Path)
 	_, seen := stockAnswer(want, r)
 	trigger, template, variables := got.Trigger(r)
@@ -178,6 +193,9 @@ func TestMatchingAgreesWithGorillaMux(t *testing.T) {
 			r := drawRequest(t)
 			want := reference(loaded, nil, nil, r)
 			requireWinner(t, table, want, r)
+			if want == nil || want.Namespace == "static" {
+				requireStaticWinner(t, table, want, r)
+			}
 			wrongMethod := want == nil && (r.URL.Path != "/" || r.Method != http.MethodGet) && slices.ContainsFunc(loaded, func(trigger *fission.HTTPTrigger) bool {
 				status, _ := stockAnswer(trigger, r)
 				return status == http.StatusMethodNotAllowed && trigger.Namespace != "static"

@@ -13,14 +13,14 @@ import (
 	"nswatcher/internal/settings"
 )
 
-// Target is where a request goes. The zero value means the Fission container.
+// Target is where a request goes. The zero value means no function.
 type Target struct {
 	Namespace string
 	// Tenant is read together with the route, so that no request finds a route without its suspension.
 	Tenant settings.Tenant
 	// WrongMethod is true if only the method kept a managed trigger from matching.
 	WrongMethod bool
-	// Function is set for a call to a function's own path. Any other managed Target has a route.
+	// Function is set for a call to a function's own path. Any other Target in a namespace has a route.
 	Function string
 	route    *route
 }
@@ -30,7 +30,7 @@ func (to Target) Trigger(r *http.Request) (_ *fission.HTTPTrigger, template stri
 	return to.route.trigger, to.route.template, to.route.variables(r)
 }
 
-// Match finds the Target of a request.
+// Match finds the managed Target of a request.
 func (t *Table) Match(method, host, path string) Target {
 	if t.rules.Load().isOwnPath(path) || !isClean(path) {
 		return Target{}

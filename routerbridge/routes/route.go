@@ -24,7 +24,10 @@ type route struct {
 	// host is empty for a route that takes any host, and for one that has a hostPattern.
 	host        string
 	hostPattern *regexp.Regexp
-	rank        rank
+	// rank is rankStatic in a static namespace, and otherwise equals form.
+	rank, form rank
+	// needsFission is true for a static trigger that only Fission's own router can serve.
+	needsFission bool
 	// prefixLength is the number of characters that a prefix covers.
 	prefixLength int
 	// These two are set when the route is indexed. See claim for since.
@@ -43,8 +46,8 @@ const (
 
 // compareRoutes puts the more specific route first, which decides inside one namespace. It reads nothing but the triggers, so every replica agrees.
 func compareRoutes(a, b *route) int {
-	hostless := func(r *route) int { return 1 - min(len(r.host), 1) }
-	if order := cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(b.prefixLength, a.prefixLength), hostless(a)-hostless(b)); order != 0 {
+	hostless := func(r *route) int { return 1 - min(len(r.trigger.Spec.Host), 1) }
+	if order := cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.form, b.form), cmp.Compare(b.prefixLength, a.prefixLength), hostless(a)-hostless(b)); order != 0 {
 		return order
 	}
 	// Of one trigger's two routes, Fission tries the one without the final slash first.
@@ -87,6 +90,7 @@ func compileRoutes(trigger *fission.HTTPTrigger) ([]*route, error) {
 	var routes []*route
 	add := func(template string, prefix bool) (err error) {
 		next := base
+		next.form = base.rank
 		if next.template = template; strings.Contains(template, "{") {
 			next.reader = sync.OnceValue(func() *mux.Route { return muxRoute(template, prefix) })
 		}
@@ -123,7 +127,7 @@ func widthOf(template string) int {
 	}
 }
 
-// compileStatic makes the routes that reserve a static trigger's requests for the Fission container.
+// compileStatic makes the routes of a static trigger, which come before all managed ones.
 // It returns none if Fission could not compile the trigger either.
 func compileStatic(trigger *fission.HTTPTrigger) []*route {
 	routes, err := compileRoutes(trigger)
@@ -137,7 +141,7 @@ func compileStatic(trigger *fission.HTTPTrigger) []*route {
 		}
 	}
 	for _, r := range routes {
-		r.rank, r.prefixLength = rankStatic, 0
+		r.rank, r.needsFission = rankStatic, validateFields(trigger.Spec) != ""
 		if hostPattern != nil {
 			r.host, r.hostPattern = "", hostPattern
 		}

@@ -25,7 +25,7 @@ const (
 // Fission's own paths.
 const (
 	HealthPath  = "/router-healthz"
-	versionPath = "/_version"
+	VersionPath = "/_version"
 )
 
 // unclaimedPath is matched only by catch-all triggers, and those are refused unless they have a host.
@@ -42,7 +42,7 @@ type Rules struct {
 }
 
 func (r Rules) isOwnPath(path string) bool {
-	return path == HealthPath || path == versionPath || (path == r.LoginPath && path != "")
+	return path == HealthPath || path == VersionPath || (path == r.LoginPath && path != "")
 }
 
 // Verdict says whether a managed namespace's trigger is served.

@@ -25,7 +25,7 @@ type RouteState int
 const (
 	// Unserved namespaces have no routes.
 	Unserved RouteState = iota
-	// Static namespaces are on Fission's own list. Every request that their triggers match goes to the Fission container.
+	// Static namespaces are on Fission's own list. Their triggers get every request that they match.
 	Static
 	// Managed namespaces are served by the invoker.
 	Managed

@@ -32,7 +32,8 @@ func (c Calls) Plus(other Calls) Calls {
 	return Calls{Total: c.Total + other.Total, Errors: c.Errors + other.Errors, Refused: c.Refused + other.Refused, InFlight: c.InFlight + other.InFlight}
 }
 
-// A sidecar's per-tenant metric has at most MaxTenants values of TenantLabel. The rest are summed as OtherTenants.
+// A gauge of tenants' states has at most MaxTenants values of TenantLabel, and sums the rest as OtherTenants.
+// The counters that tenants are billed by name them all.
 const (
 	TenantLabel  = "tenant"
 	MaxTenants   = 500
