@@ -120,6 +120,7 @@ func startBareProxy(t *testing.T, pod corev1.Pod) string {
 func warmCalls(t *testing.T, r *result) {
 	const poolmgr, newdeploy = fv1.ExecutorTypePoolmgr, fv1.ExecutorTypeNewdeploy
 	managed, managedDeployed, static := newLoad(r, "managed"), newLoad(r, "managed newdeploy"), newLoad(r, "static")
+	staticDeployed := newLoad(r, "static newdeploy")
 	kept, keptDeployed := newLoad(r, "managed with keep-alive"), newLoad(r, "managed newdeploy with keep-alive")
 	posts, keptPosts, peerPosts := newLoad(r, "managed POST").posting(t), newLoad(r, "managed POST with keep-alive").posting(t), newLoad(r, "stock POST").posting(t)
 	keptSerial, peerSerial := newLoad(r, "managed with keep-alive, one call at a time").overOneConnection(), newLoad(r, "stock, one call at a time").overOneConnection()
@@ -141,7 +142,7 @@ func warmCalls(t *testing.T, r *result) {
 			measureInTurn(t, pooled, target{bare, startBareProxy(t, pods[0])}, managedDeployed.serve(ns, newdeploy),
 				kept.serve(ns, poolmgr, lab.KeepConnections), keptDeployed.serve(ns, newdeploy, lab.KeepConnections),
 				posts.serve(ns, poolmgr), keptPosts.serve(ns, poolmgr, lab.KeepConnections), keptSerial.serve(ns, poolmgr, lab.KeepConnections, oneCallAtATime),
-				target{static, lab.RouterURL(inStatic.Path)}, target{direct, host + inStatic.Path})
+				target{static, lab.RouterURL(inStatic.Path)}, target{direct, host + inStatic.Path}, staticDeployed.serve(lab.Static(t), newdeploy))
 		})
 	}
 	r.ratioAtLeast(managed.throughput, peer.throughput, 1)
@@ -155,9 +156,11 @@ func warmCalls(t *testing.T, r *result) {
 	r.ratioAtLeast(kept.throughput, fastest.throughput, 1.25)
 	r.ratioAtLeast(kept.throughput, bare.throughput, 0.6)
 	r.ratioAtLeast(keptDeployed.throughput, peerDeployed.throughput, 3)
-	r.ratioAtLeast(static.throughput, peer.throughput, 0.9)
-	r.ratioAtMost(static.latency, peer.latency, 1.05)
-	for _, l := range []*load{managed, managedDeployed, kept, keptDeployed, posts, keptPosts, keptSerial, static, direct, bare, peer, peerDeployed, peerPosts, peerSerial, fastest} {
+	r.ratioAtLeast(static.throughput, peer.throughput, 1.25)
+	r.ratioAtMost(static.latency, peer.latency, 1)
+	r.ratioAtLeast(staticDeployed.throughput, peerDeployed.throughput, 1.25)
+	r.ratioAtMost(staticDeployed.latency, peerDeployed.latency, 1)
+	for _, l := range []*load{managed, managedDeployed, kept, keptDeployed, posts, keptPosts, keptSerial, static, staticDeployed, direct, bare, peer, peerDeployed, peerPosts, peerSerial, fastest} {
 		r.profile("CPU for a call: "+l.name, "ms", l.cpu, l.calls)
 	}
 }

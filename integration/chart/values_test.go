@@ -57,6 +57,7 @@ func TestInstallSchemaRejectsMistakes(t *testing.T) {
 		"telemetry: {ENDPOINT: x}":                   "ENDPOINT",
 		"shardPods: {replicas: 1}":                   "standbys.replicas",
 		"isolation: full":                            "isolation",
+		"routes: {maxCallsPerSecond: -1}":            "maxCallsPerSecond",
 		"routes: {maxInFlight: 0}":                   "maxInFlight",
 		"sidecar: {componentResources: {routr: {}}}": "routr",
 		"sidecar: {resources: {limit: {cpu: 1}}}":    "limit",

@@ -53,7 +53,7 @@ func executorRolled(t *testing.T, s *Scene) {
 
 func executorCrashes(t *testing.T, s *Scene) {
 	s.strike(t)
-	s.withColdStarts(t, func() { crash(t, "executor", "executor") })
+	s.withColdStarts(t, func() { Crash(t, "executor", "executor") })
 }
 
 func executorSidecarKilled(t *testing.T, s *Scene) {
@@ -61,7 +61,7 @@ func executorSidecarKilled(t *testing.T, s *Scene) {
 	pools := lab.Run(t, "kubectl", "-n", s.Tenant.Name, "get", "deployments", "-o", "jsonpath={.items[*].metadata.uid}")
 	s.strike(t)
 	managed := s.managedPods(t)
-	crash(t, "executor", lab.Sidecar)
+	Crash(t, "executor", lab.Sidecar)
 	s.Tenant.Serve(lab.Function{Code: "a cold start by the new sidecar"})
 	assert.Equal(t, managed, s.managedPods(t), "the managed function's pod")
 	assert.Equal(t, static, podsOf(t, lab.StaticNamespace, s.Static[0]), "the static function's pod")
@@ -110,5 +110,5 @@ func executorKilledInUse(t *testing.T, s *Scene) {
 		containers = append(containers, lab.Sidecar)
 	}
 	s.strike(t)
-	s.withColdStarts(t, func() { crash(t, "executor", containers...) })
+	s.withColdStarts(t, func() { Crash(t, "executor", containers...) })
 }

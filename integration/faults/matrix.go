@@ -32,7 +32,7 @@ var Matrix = []Row{
 	{Name: "the router's injection is turned off and on", run: routerInjectionToggled, Managed: Limit{MayFail: true, NotServed: true}, Static: unaffected},
 	{Name: "a namespace is deleted while no router runs", run: namespaceDeletedUnseen, Managed: interrupted, Static: interrupted},
 	{Name: "the API server takes seconds for each call", run: apiServerSlow, OnStock: true, Managed: unaffected, Static: unaffected},
-	{Name: "the executor's node is lost", run: nodeLost, OnStock: true, Managed: Limit{MayFail: true, Recovery: 40 * time.Second}, Static: interrupted},
+	{Name: "the executor's node is lost", run: nodeLost, OnStock: true, Managed: unaffected, Static: interrupted},
 	{Name: "the executor is killed with many functions in use", run: executorKilledInUse, OnStock: true, Managed: unaffected, Static: interrupted, RecoveryRatio: 1},
 }
 

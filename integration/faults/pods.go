@@ -63,8 +63,8 @@ func awaitRestart(t *testing.T, pod *corev1.Pod, container string) {
 	})
 }
 
-// crash kills containers of a component's pod, and waits until the pod is Ready again.
-func crash(t *testing.T, component string, containers ...string) {
+// Crash kills containers of a component's pod, and waits until the pod is Ready again.
+func Crash(t *testing.T, component string, containers ...string) {
 	t.Helper()
 	pod := lab.ComponentPod(t, component)
 	for _, container := range containers {

@@ -44,12 +44,12 @@ func routerHangs(t *testing.T, s *Scene) {
 
 func routerCrashes(t *testing.T, s *Scene) {
 	s.strike(t)
-	crash(t, "router", "router")
+	Crash(t, "router", "router")
 }
 
 func routerSidecarKilled(t *testing.T, s *Scene) {
 	s.strike(t)
-	crash(t, "router", lab.Sidecar)
+	Crash(t, "router", lab.Sidecar)
 }
 
 func routerRolled(t *testing.T, s *Scene) {

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nswatcher/integration/faults"
 	"nswatcher/integration/lab"
 	"nswatcher/integration/lab/routing"
 )
@@ -71,9 +72,7 @@ func routingTestTokens(t *testing.T, pair routing.Pair) {
 			want = http.StatusOK
 		}
 		for _, path := range []string{pair.Base, "/fission-function" + pair.Base + "/below"} {
-			stock, managed := pair.Send(t, "GET "+path+"\nAuthorization: "+c.authorization)
-			assert.Equal(t, want, stock.Status, "a token that is %s", name)
-			assert.Equal(t, stock, managed, "a token that is "+name)
+			assert.Equal(t, want, pair.Compare(t, "GET "+path+"\nAuthorization: "+c.authorization).Status, "a token that is %s", name)
 		}
 	}
 
@@ -115,6 +114,7 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 		response, err := lab.Do(request)
 		require.NoError(t, err)
 		response.Header.Del("Date")
+		response.Header.Del("Proxy-Status") // It has the call's trace.
 		return response
 	}
 	waitFor := func(status int, host, path string) {
@@ -171,6 +171,21 @@ func TestRoutingForUntrustedTenants(t *testing.T) {
 	assert.Equal(t, http.StatusNotFound, call(token, "", function.Path+"/fifth").Status)
 	routing.Delete(t, ns, "login")
 	waitFor(http.StatusOK, "", function.Path+"/fifth")
+
+	// A new key, as from an upgrade of Fission, which only the Fission container reads.
+	lab.Kubectl(t, "patch", "secret", "router", "-p", `{"stringData":{"jwtSigningKey":"`+ns.Name+`"}}`)
+	faults.Crash(t, "router", "router")
+	lab.WaitStatus(t, "/router-healthz", http.StatusOK)
+	old := token
+	token = routingLogIn(t)
+	for _, path := range []string{function.Path, statics.Path} {
+		waitFor(http.StatusOK, "", path)
+		assert.Equal(t, http.StatusUnauthorized, call(old, "", path).Status)
+	}
+
+	ns.Annotate("nswatcher.fission.io/suspended", "true")
+	waitFor(http.StatusServiceUnavailable, "", function.Path)
+	assert.Equal(t, http.StatusUnauthorized, call("", "", function.Path).Status, "a stranger does not learn of a suspension")
 
 }
 

@@ -71,18 +71,14 @@ func compareWithStock(t *testing.T) func(*testing.T) {
 	return func(t *testing.T) {
 		agent := lab.Agent(t, lab.ComponentPod(t, "router"))
 		peak := agent.PeakRSS()
-		lab.SideBySide(t, "through the bridge", map[string]func(*testing.T){
-			"static": func(t *testing.T) {
-				for request, sight := range routingObserve(t, lab.Static(t), http.StatusInternalServerError) {
-					assert.Equal(t, stock[request].BehindTheBridge(), sight, request)
-				}
-			},
-			"managed": func(t *testing.T) {
-				for request, sight := range routingObserve(t, lab.Managed(t), http.StatusGatewayTimeout) {
+		compare := func(namespace func(testing.TB) *lab.Namespace) func(*testing.T) {
+			return func(t *testing.T) {
+				for request, sight := range routingObserve(t, namespace(t), http.StatusGatewayTimeout) {
 					assert.Equal(t, stock[request], sight, request)
 				}
-			},
-		})
+			}
+		}
+		lab.SideBySide(t, "through the bridge", map[string]func(*testing.T){"static": compare(lab.Static), "managed": compare(lab.Managed)})
 		t.Logf("the sidecar's peak memory went from %d MB to %d MB", peak>>20, agent.PeakRSS()>>20)
 		assert.Less(t, agent.PeakRSS()-peak, int64(routingBigBody/4), "bodies are streamed")
 	}

@@ -37,7 +37,11 @@ func routingTestSettings(t *testing.T, pair routing.Pair, token string) {
 
 	t.Run("roundTrip sets the pauses between attempts, and their number", func(t *testing.T) {
 		const pauses, defaultPauses = (400 + 1200) * time.Millisecond, 25 * time.Second
-		for address, ns := range map[string]*lab.Namespace{pair.Stock: pair.Static, pair.Bridge: pair.Managed} {
+		for _, way := range []struct {
+			address string
+			ns      *lab.Namespace
+		}{{pair.Stock, pair.Static}, {pair.Bridge, pair.Static}, {pair.Bridge, pair.Managed}} {
+			address, ns := way.address, way.ns
 			began := time.Now()
 			sight := routing.SendRaw(t, address, ns, "GET /NS/"+closed+authorization)
 			assert.Equal(t, http.StatusInternalServerError, sight.Status, ns.Name)

@@ -31,16 +31,19 @@ func TestRoutingNeverSendsARequestTwice(t *testing.T) {
 	}
 
 	for _, function := range []string{pair.Name, pooled, behindService} {
-		path, want := "/fission-function/NS/"+function, map[string]int{}
+		path := "/fission-function/NS/" + function
 		for i, request := range requests {
 			require.Equal(t, http.StatusOK, pair.Compare(t, "GET "+path).Status, "this call leaves a connection to reuse")
 			query := fmt.Sprint("?drop=", i)
 			assert.Equal(t, http.StatusInternalServerError, pair.Compare(t, fmt.Sprintf(request, path+query)).Status, request)
-			want["/"+query] = 1
 		}
 		pair.Compare(t, "GET "+path+"?last")
 		for _, ns := range pair.Namespaces(t) {
-			dropped := map[string]int{}
+			want, dropped := map[string]int{}, map[string]int{}
+			for i := range requests {
+				// The static function has been called through each router.
+				want[fmt.Sprint("/?drop=", i)] = map[string]int{pair.Static.Name: 2, pair.Managed.Name: 1}[ns.Name]
+			}
 			for _, call := range routing.WaitCalled(t, ns, function, "/?last") {
 				if strings.Contains(call.URI, "drop") {
 					dropped[call.URI]++

@@ -13,11 +13,13 @@ import (
 )
 
 func TestRoutingSetsHeadersThatACallerCannotForge(t *testing.T) {
-	lab.Parallel(t)
-	ns := lab.Managed(t)
+	routingInBothKinds(t, routingTestHeaders)
+}
+
+func routingTestHeaders(t *testing.T, ns *lab.Namespace) {
 	function := ns.Function(lab.Function{Code: lab.Echo, Executor: fv1.ExecutorTypeContainer})
-	ns.Trigger("", fv1.HTTPTriggerSpec{RelativeURL: "/" + ns.Name + "/{user}", FunctionReference: lab.Ref(function.Name)})
-	path := "/" + ns.Name + "/ann?a=1"
+	ns.Trigger("", fv1.HTTPTriggerSpec{RelativeURL: "/" + function.Name + "/{user}", FunctionReference: lab.Ref(function.Name)})
+	path := "/" + function.Name + "/ann?a=1"
 	lab.WaitServed(t, path, "")
 	want := map[string]string{
 		"X-Fission-Function-Name": function.Name, "X-Fission-Function-Namespace": ns.Name, "X-Fission-Function-Uid": string(function.UID),

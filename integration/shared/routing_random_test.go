@@ -61,7 +61,6 @@ func TestRoutingMatchesStockOnRandomRequests(t *testing.T) {
 		route := routingPick(dice, routes)
 		request := dice.request(route)
 		stock := pair.Compare(t, request)
-		assert.Equal(t, stock.BehindTheBridge(), routing.SendRaw(t, pair.Bridge, pair.Static, request), "in the static namespace: %s", request)
 		require.False(t, t.Failed(), "the trigger was %s", route)
 		statuses[stock.Status]++
 	}

@@ -110,14 +110,12 @@ func stockAnswer(trigger *fission.HTTPTrigger, r *http.Request) (status int, see
 func specificity(trigger *fission.HTTPTrigger) string {
 	s, class, width := trigger.Spec, 1, 0
 	switch {
-	case trigger.Namespace == "static":
-		class = 0
 	case s.Prefix != "":
 		class, width = 3, widthOf(strings.TrimSuffix(s.Prefix, "/")+"/")
 	case strings.Contains(s.RelativeURL, "{"):
 		class = 2
 	}
-	return fmt.Sprint(class, 999-width, s.Host == "", 100+trigger.CreationTimestamp.Unix(), trigger.Namespace, "/", trigger.Name)
+	return fmt.Sprint(trigger.Namespace != "static", class, 999-width, s.Host == "", 100+trigger.CreationTimestamp.Unix(), trigger.Namespace, "/", trigger.Name)
 }
 
 // reference is the documented rule in its plainest form. It returns nil if no trigger gets the request.

@@ -85,7 +85,7 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: A namespace keeps reaching its limit on calls in flight.
+          summary: A namespace keeps reaching a limit on its calls.
           description: "{{ $value | humanize }} calls a second to namespace {{ $labels.tenant }} get HTTP 429."
       - alert: NswatcherConnectionsAtLimit
         expr: sum by (pod) (rate(nswatcher_connections_closed_total{limit="connections"}[5m])) > 0

@@ -106,7 +106,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, tenant: team-b}
             exp_annotations:
-              summary: A namespace keeps reaching its limit on calls in flight.
+              summary: A namespace keeps reaching a limit on its calls.
               description: 2 calls a second to namespace team-b get HTTP 429.
               runbook_url: https://example.com/runbooks.md#nswatchertenantatcalllimit
 

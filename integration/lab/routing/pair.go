@@ -14,7 +14,7 @@ import (
 )
 
 // Pair has the same objects in a static and in a managed namespace. Fission's own container serves the static
-// one on a port that bypasses the bridge, and is the oracle for the other.
+// one on a port that bypasses the bridge, and is the oracle for both behind the bridge.
 type Pair struct {
 	Static, Managed *lab.Namespace
 	// Name is that of the function, which has a trigger at Base. NS in a path or a host stands for the namespace.
@@ -74,10 +74,11 @@ func (p Pair) Send(t *testing.T, request string) (stock, managed Sight) {
 	return SendRaw(t, p.Stock, p.Static, request), SendRaw(t, p.Bridge, p.Managed, request)
 }
 
-// Compare asserts that the managed namespace answers as the oracle does, and returns the oracle's answer.
+// Compare asserts that the bridge answers in both namespaces as the oracle does, and returns the oracle's answer.
 func (p Pair) Compare(t *testing.T, request string) Sight {
 	t.Helper()
 	stock, managed := p.Send(t, request)
-	assert.Equal(t, stock, managed, request)
+	assert.Equal(t, stock, managed, "in the managed namespace: %s", request)
+	assert.Equal(t, stock, SendRaw(t, p.Bridge, p.Static, request), "in the static namespace: %s", request)
 	return stock
 }

@@ -28,7 +28,7 @@ type Sight struct {
 	Seen    echo.Request
 }
 
-// BehindTheBridge adds the bridge to X-Forwarded-For, since a stock router appends its peer.
+// BehindTheBridge is the sight of a call that the bridge leaves to the Fission container, which appends its peer to X-Forwarded-For.
 func (s Sight) BehindTheBridge() Sight {
 	s.Seen.Header = s.Seen.Header.Clone()
 	if forwardedFor := s.Seen.Header["X-Forwarded-For"]; forwardedFor != nil {
@@ -77,6 +77,7 @@ func See(t *testing.T, ns *lab.Namespace, response *http.Response) Sight {
 	require.NoError(t, err)
 	sight := Sight{Status: response.StatusCode, Header: response.Header, Trailer: response.Trailer, Body: strings.ReplaceAll(string(body), ns.Name, "NS")}
 	Blur(sight.Header, "Date")
+	sight.Header.Del("Proxy-Status") // Stock Fission has none.
 	if location := sight.Header["Location"]; location != nil {
 		location[0] = strings.ReplaceAll(location[0], ns.Name, "NS")
 	}
