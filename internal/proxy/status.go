@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// StatusHeader, of RFC 9209, marks an answer as the platform's and not the function's.
+// StatusHeader marks an answer as the platform's and not the function's. RFC 9209 defines it.
 const StatusHeader = "Proxy-Status"
 
 // ErrorType is one of the values that RFC 9209 registers.
