@@ -36,6 +36,9 @@ func (e *executor) RoundTrip(r *http.Request) (*http.Response, error) {
 	e.bodies[r.URL.Path], e.times[r.URL.Path] = append(e.bodies[r.URL.Path], string(body)), append(e.times[r.URL.Path], time.Since(e.began))
 	e.mu.Unlock()
 	status, text := e.answer(r.URL.Path)
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
 	if status == 0 {
 		return nil, syscall.ECONNREFUSED
 	}
