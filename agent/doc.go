@@ -10,7 +10,8 @@
 //  2. In the executor's pod, agent/onboarding has provisioner create what provisioner/contract lists,
 //     lets agent/executor run its function pods, and sets FissionProvisioned.
 //  3. In the router's pod, agent/router adds its triggers to routerbridge/routes, and sets FissionRouted and FissionReady.
-//  4. In the other pods, agent/worker starts a shard if the namespace has builds or triggers.
+//  4. In the timer's pod, agent/timer fires its TimeTriggers.
+//  5. In the other pods, agent/worker starts a shard if the namespace has builds, canaries or other triggers.
 //
 // On Fission 1.27, provisioner/fissiontenant has Fission serve the namespace instead, and agent/tenancy closes the gaps.
 //

@@ -7,6 +7,7 @@ import (
 	"nswatcher/agent/router"
 	"nswatcher/agent/sidecar"
 	"nswatcher/agent/tenancy"
+	"nswatcher/agent/timer"
 	"nswatcher/agent/worker"
 	"nswatcher/internal/fission"
 	"nswatcher/routerbridge/invoker"
@@ -18,18 +19,24 @@ func newRole(s *sidecar.Sidecar, front fronting, calls invoker.Tracing) (sidecar
 	if err != nil {
 		return sidecar.Role{}, err
 	}
-	switch s.Component {
-	case fission.Executor:
+	switch {
+	case s.Component == fission.Executor:
 		return newExecutorRole(s)
-	case fission.Router:
+	case s.Component == fission.Router:
 		return router.New(router.Dependencies{
 			FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Serving: s.Serving, Unsupported: s.Unsupported, FrontRoutes: front.routes, View: view, Tracing: calls,
 			Live: s.Live, Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,
 			Namespaces: s.Namespaces, Conditions: s.Conditions(), Tasks: s.Tasks,
 		})
-	case fission.Storage:
+	case s.Component == fission.Storage:
 		return pruner.New(pruner.Dependencies{
 			Fission: s.Fission, Serving: s.Serving, FrontArchives: front.archives, Live: s.Live, Config: s.Config, Lease: s.Lease, Tasks: s.Tasks,
+		})
+	case s.Component == fission.Timer && s.Serving == fission.ByShards:
+		return timer.New(timer.Dependencies{
+			FissionNamespace: s.Pod.Namespace, Command: s.Fission.Command,
+			Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,
+			Namespaces: s.Namespaces, Conditions: s.Conditions(), Tasks: s.Tasks,
 		})
 	default:
 		return worker.New(worker.Dependencies{

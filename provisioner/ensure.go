@@ -33,6 +33,9 @@ type Result struct {
 func (p *Provisioner) Ensure(ctx context.Context, ns *corev1.Namespace, components []fission.Component) (Result, error) {
 	r := ensureRun{Provisioner: p, ns: ns, repairing: condition.IsTrue(ns, condition.Provisioned) && p.HasOurObjects(ns.Name)}
 	err := r.steps(ctx, p.bindingsOf(components))
+	if err == nil && p.hasRetired(ns) {
+		err = Explain("remove "+p.retired.String(), retry(ctx, func(ctx context.Context) error { return p.retired.remove(ctx, ns, false) }))
+	}
 	if isNamespaceDeleted(err) {
 		return Result{Terminating: true}, nil
 	}
@@ -73,7 +76,7 @@ func (r *ensureRun) ensureAll(ctx context.Context, objects []managedObject, reas
 	pending := slices.DeleteFunc(slices.Clone(objects), func(m managedObject) bool { return m.cached(r.ns.Name).isUsable() })
 	outcomes := make([]outcome, len(pending))
 	err := inParallel(pending, func(i int, m managedObject) error {
-		return report.Step(ctx, "ensure", func(ctx context.Context) error {
+		return stepOn(ctx, "ensure", m, func(ctx context.Context) error {
 			return Explain("ensure "+m.String(), retry(ctx, func(ctx context.Context) error {
 				did, err := m.ensure(ctx, r.ns)
 				if err == nil {
@@ -81,7 +84,7 @@ func (r *ensureRun) ensureAll(ctx context.Context, objects []managedObject, reas
 				}
 				return err
 			}))
-		}, objectAttribute(m))
+		})
 	})
 
 	createdBefore := len(r.result.Created)
@@ -124,7 +127,7 @@ func (r *ensureRun) review(ctx context.Context, b binding) error {
 		ObjectMeta: metav1.ObjectMeta{Namespace: r.ns.Name},
 		Spec:       account.Review(b.probe.Questions(r.ns.Name)[0]),
 	}
-	return report.Step(ctx, "review", func(ctx context.Context) error {
+	return stepOn(ctx, "review", b, func(ctx context.Context) error {
 		return Explain("verify "+b.String(), retry(ctx, func(ctx context.Context) error {
 			answer, err := r.client.AuthorizationV1().LocalSubjectAccessReviews(r.ns.Name).Create(ctx, question, metav1.CreateOptions{})
 			if err != nil || answer.Status.Allowed {
@@ -132,5 +135,5 @@ func (r *ensureRun) review(ctx context.Context, b binding) error {
 			}
 			return fmt.Errorf("%w, since %s may not %s", errNotEffective, account, b.probe.Action())
 		}))
-	}, objectAttribute(b))
+	})
 }

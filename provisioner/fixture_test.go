@@ -30,7 +30,7 @@ const (
 	tenant = "team"
 )
 
-var installed = []fission.Component{fission.Executor, fission.Router, fission.Timer}
+var installed = []fission.Component{fission.Executor, fission.Router, fission.KubeWatcher}
 
 type fixture struct {
 	*Provisioner

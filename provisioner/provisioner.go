@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/kubernetes"
@@ -45,7 +46,9 @@ type Provisioner struct {
 	// delegated holds the ServiceAccounts, Roles and RoleBindings of the Delegates.
 	delegated        []managedObject
 	delegateBindings []binding
-	all              []managedObject
+	// retired is contract.RetiredBinding.
+	retired managedObject
+	all     []managedObject
 
 	claims claims
 }
@@ -64,8 +67,7 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 	p.accountSettings.Store(&o.Accounts)
 	for _, c := range fission.Components {
 		if contract.IsBound(c) {
-			role := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: contract.TenantRoleName(c)}
-			p.components[c] = p.newBinding(contract.RoleName(c), role, contract.Account{Namespace: o.FissionNamespace, Name: c.Account()}, contract.Of(c))
+			p.components[c] = p.newBinding(contract.RoleName(c), p.shapeFor(c), contract.Of(c))
 			p.all = append(p.all, p.components[c].managedObject)
 		}
 	}
@@ -78,20 +80,30 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 			func(namespace string) typedClient[*rbacv1.Role, *rbacv1.RoleList] {
 				return client.RbacV1().Roles(namespace)
 			})
-		bound := p.newBinding(d.Role, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, contract.Account{Name: d.Account}, d.Rules)
+		bound := p.newBinding(d.Role, bindingShape{role: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: d.Role}, account: contract.Account{Name: d.Account}}, d.Rules)
 		p.accounts[d.Account] = account.objectCache
 		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.managedObject), append(p.delegateBindings, bound)
 	}
-	p.all = append(p.all, p.delegated...)
+	p.retired = p.bindingObject(contract.RetiredBinding, p.shapeFor(fission.Timer))
+	p.all = slices.Concat(p.all, p.delegated, []managedObject{p.retired})
 	return p
 }
 
-func (p *Provisioner) newBinding(name string, role rbacv1.RoleRef, account contract.Account, rules contract.Rules) binding {
-	wanted := bindingShape{role: role, account: account}
-	in := func(namespace string) typedClient[*rbacv1.RoleBinding, *rbacv1.RoleBindingList] {
-		return p.client.RbacV1().RoleBindings(namespace)
+func (p *Provisioner) shapeFor(c fission.Component) bindingShape {
+	return bindingShape{
+		role:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: contract.TenantRoleName(c)},
+		account: contract.Account{Namespace: p.options.FissionNamespace, Name: c.Account()},
 	}
-	return binding{managedObject: newManagedObject(p, "RoleBinding", name, wanted, in), shape: wanted, probe: rules.In(contract.Tenant).Permissions()[0]}
+}
+
+func (p *Provisioner) newBinding(name string, wanted bindingShape, rules contract.Rules) binding {
+	return binding{managedObject: p.bindingObject(name, wanted), shape: wanted, probe: rules.In(contract.Tenant).Permissions()[0]}
+}
+
+func (p *Provisioner) bindingObject(name string, shape bindingShape) managedObject {
+	return newManagedObject(p, "RoleBinding", name, shape, func(namespace string) typedClient[*rbacv1.RoleBinding, *rbacv1.RoleBindingList] {
+		return p.client.RbacV1().RoleBindings(namespace)
+	})
 }
 
 // SetAccounts changes Options.Accounts. Changed is then called for each namespace whose ServiceAccounts need an update.
@@ -141,7 +153,11 @@ func (p *Provisioner) isEssential(m managedObject) bool { return slices.Contains
 
 // InPlace reports, from the caches, whether Ensure would write nothing.
 func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Component) bool {
-	return !slices.ContainsFunc(p.wanted(components), func(m managedObject) bool { return !m.cached(ns.Name).isUsable() })
+	return !p.hasRetired(ns) && !slices.ContainsFunc(p.wanted(components), func(m managedObject) bool { return !m.cached(ns.Name).isUsable() })
+}
+
+func (p *Provisioner) hasRetired(ns *corev1.Namespace) bool {
+	return p.retired.get(ns.Name).isMadeFor(ns.UID)
 }
 
 // HasOurObjects reports, from the caches, whether the namespace has any object with nswatcher's label or annotation.
@@ -194,19 +210,23 @@ func (p *Provisioner) Inspect(ctx context.Context, namespace string, components 
 func (p *Provisioner) Remove(ctx context.Context, ns *corev1.Namespace, keepAccounts bool) error {
 	return report.Step(ctx, "remove rights", func(ctx context.Context) error {
 		return inParallel(p.all, func(_ int, m managedObject) error {
-			return report.Step(ctx, "remove", func(ctx context.Context) error {
+			return stepOn(ctx, "remove", m, func(ctx context.Context) error {
 				err := retry(ctx, func(ctx context.Context) error { return m.remove(ctx, ns, keepAccounts) })
 				if isNamespaceDeleted(err) {
 					return nil
 				}
 				return Explain("remove "+m.String(), err)
-			}, objectAttribute(m))
+			})
 		})
 	})
 }
 
-func objectAttribute(m managedObject) attribute.KeyValue {
-	return attribute.String("object", m.String())
+// stepOn is a step whose span names the object. Its metric does not.
+func stepOn(ctx context.Context, verb string, m managedObject, work func(context.Context) error) error {
+	return report.Step(ctx, verb, func(ctx context.Context) error {
+		trace.SpanFromContext(ctx).SetName(verb + " " + m.String())
+		return work(ctx)
+	}, attribute.String("object", m.String()))
 }
 
 // inParallel calls work for all items at once. It returns the first error in item order, not in time,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -238,4 +239,27 @@ func TestBindingWaitsForItsRole(t *testing.T) {
 		assert.Len(f.t, f.ensure().Created, 8)
 		assert.True(f.t, refused.Load())
 	})
+}
+
+func TestTheTimersRetiredBindingIsRemovedUnlessItIsSomeoneElses(t *testing.T) {
+	for _, isOurs := range []bool{true, false} {
+		inBubble(t, func(f *fixture) {
+			f.ns.UID = "uid"
+			f.watch()
+			f.ensure()
+			retired := &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "nswatcher-timer"}}
+			if isOurs {
+				mark(retired, f.ns)
+			}
+			bindings := f.client.RbacV1().RoleBindings(tenant)
+			_, err := bindings.Create(f.t.Context(), retired, metav1.CreateOptions{})
+			require.NoError(f.t, err)
+			synctest.Wait()
+			assert.Equal(f.t, !isOurs, f.InPlace(f.ns, installed))
+
+			assert.Zero(f.t, f.ensure(), "it is no repair")
+			_, err = bindings.Get(f.t.Context(), retired.Name, metav1.GetOptions{})
+			assert.Equal(f.t, isOurs, err != nil)
+		})
+	}
 }

@@ -67,20 +67,3 @@ func (t *Tasks) ServePort(port int, handler http.Handler) error {
 	_, err := t.Serve("tcp", ":"+strconv.Itoa(port), handler)
 	return err
 }
-
-// StartDormant keeps the sidecar from watching and reconciling namespaces until Activate is called. The
-// cost of an unused component then does not grow with the number of namespaces.
-func (t *Tasks) StartDormant() { t.dormant.Store(true) }
-
-// Activate ends StartDormant for good. Every namespace is then reconciled.
-func (t *Tasks) Activate() {
-	t.dormant.Store(false)
-	t.changed.Broadcast()
-}
-
-// Dormant reports whether the sidecar is waiting for Activate.
-func (t *Tasks) Dormant() bool { return t.dormant.Load() }
-
-func (t *Tasks) awaitActive(ctx context.Context) bool {
-	return t.changed.Await(ctx, func() bool { return !t.Dormant() })
-}

@@ -17,10 +17,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"nswatcher/internal/api/heartbeat"
+	"nswatcher/internal/fission"
 	"nswatcher/internal/proxy/delivery"
 )
-
-const routerFlag = "--routerUrl"
 
 // relay passes a shard's call at /NAMESPACE/… on to the router, and repeats it until the function has had it. Fission's
 // senders drop an event whatever the status of the reply, so they get none before then.
@@ -34,7 +33,7 @@ type relay struct {
 func newRelay(routerURL string, term func() heartbeat.Term, waitsForFunction bool) (http.Handler, error) {
 	router, err := url.Parse(routerURL)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s of Fission's container: %w", routerFlag, err)
+		return nil, fmt.Errorf("reading %s of Fission's container: %w", fission.RouterFlag, err)
 	}
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {

@@ -18,7 +18,7 @@ import (
 	"nswatcher/internal/proxy/delivery"
 )
 
-var someTerm = heartbeat.Term{Lease: "nswatcher-timer", UID: "uid", Transitions: 3}
+var someTerm = heartbeat.Term{Lease: "nswatcher-kubewatcher", UID: "uid", Transitions: 3}
 
 // publish sends an event as the component's shard for the namespace "a" does, and returns the status that the shard gets.
 func publish(ctx context.Context, t *testing.T, component fission.Component, router http.HandlerFunc) (int, error) {
@@ -41,7 +41,7 @@ func publish(ctx context.Context, t *testing.T, component fission.Component, rou
 }
 
 func TestTheRelayRepeatsAnEventUntilItMayBeConsumed(t *testing.T) {
-	for component, want := range map[fission.Component]int{fission.Kafka: http.StatusTeapot, fission.Timer: http.StatusNotFound, fission.KubeWatcher: http.StatusNotFound} {
+	for component, want := range map[fission.Component]int{fission.Kafka: http.StatusTeapot, fission.KubeWatcher: http.StatusNotFound} {
 		var attempts atomic.Int64
 		status, err := publish(t.Context(), t, component, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
@@ -73,7 +73,7 @@ func TestARouterWithoutTheBridgeCallsNoFunctionAndConsumesNoEvent(t *testing.T) 
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	var attempts atomic.Int64
-	_, err := publish(ctx, t, fission.Timer, func(w http.ResponseWriter, r *http.Request) {
+	_, err := publish(ctx, t, fission.KubeWatcher, func(w http.ResponseWriter, r *http.Request) {
 		if stock.ServeHTTP(w, r); attempts.Add(1) == 3 {
 			leave()
 		}

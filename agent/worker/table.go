@@ -21,9 +21,9 @@ type componentSpec struct {
 	waitsForFunction bool
 }
 
+// componentSpecs lacks the timer, which has this role only where nswatcher serves no namespace itself.
 var componentSpecs = map[fission.Component]componentSpec{
 	fission.BuilderMgr:  {kinds: []fission.NeedKind{fission.EnvironmentNeeds, fission.PackageNeeds}, readyWatches: []string{"environments", "packages"}, trim: apifilter.TrimBuilderCaches},
-	fission.Timer:       {kinds: []fission.NeedKind{fission.TimeTriggerNeeds}, readyWatches: []string{"timetriggers"}, publishes: true},
 	fission.KubeWatcher: {kinds: []fission.NeedKind{fission.WatchTriggerNeeds}, readyWatches: []string{"kuberneteswatchtriggers"}, publishes: true, holdsEvents: true},
 	fission.Kafka:       {kinds: []fission.NeedKind{fission.QueueTriggerNeeds}, readyWatches: []string{"messagequeuetriggers"}, publishes: true, holdsEvents: true, waitsForFunction: true},
 	fission.Canary:      {kinds: []fission.NeedKind{fission.CanaryNeeds}, readyWatches: []string{"canaryconfigs"}},

@@ -65,7 +65,7 @@ func New(d Dependencies) (_ sidecar.Role, err error) {
 	role := sidecar.Role{Reconcile: r.reconcile}
 	if d.View == nil {
 		d.Tasks.StartDormant()
-		d.Tasks.Go(r.activateForLeftovers)
+		d.Tasks.ActivateForLeftover(d.Client, condition.Shard(d.Component))
 	}
 	if d.Component == fission.KEDA {
 		if r.connectors, err = newConnectors(d); err != nil {
@@ -107,7 +107,7 @@ func (r *role) watchNeeds() error {
 }
 
 func (r *role) startRelay() error {
-	routerURL := fission.Flag(r.Command, routerFlag)
+	routerURL := fission.Flag(r.Command, fission.RouterFlag)
 	if routerURL == "" || !r.spec.publishes {
 		return nil
 	}
@@ -131,7 +131,7 @@ func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
 	}
 	instance.Session, instance.Env = session, append(instance.Env, session.Env())
 	if r.relayURL != "" {
-		instance.Args = fission.WithFlag(instance.Args, routerFlag, r.relayURL+"/"+instance.Namespace)
+		instance.Args = fission.WithFlag(instance.Args, fission.RouterFlag, r.relayURL+"/"+instance.Namespace)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 func TestEveryComponentWithoutARoleOfItsOwnHasASpec(t *testing.T) {
 	for _, c := range fission.Components {
 		_, has := componentSpecs[c]
-		assert.Equal(t, c.ServesNamespaces && c != fission.Executor && c != fission.Router, has, c.Name)
+		assert.Equal(t, c.ServesNamespaces && c != fission.Executor && c != fission.Router && c != fission.Timer, has, c.Name)
 	}
 }
 
@@ -79,7 +79,7 @@ func TestAShardSeesOnlyItsOwnNamespace(t *testing.T) {
 
 func TestAShardThatHoldsEventsOutlastsASuspensionAndTheGracePeriod(t *testing.T) {
 	unrouted := namespaceWith(condition.Provisioned)
-	for component, want := range map[fission.Component]decision{fission.Kafka: finish, fission.KubeWatcher: finish, fission.Timer: stop, fission.KEDA: stop} {
+	for component, want := range map[fission.Component]decision{fission.Kafka: finish, fission.KubeWatcher: finish, fission.Canary: stop, fission.KEDA: stop} {
 		needs := []fission.Need{{ServedBy: []fission.Component{component}}}
 		assert.Equal(t, want, decide(component, unrouted, lifecycle.Managed, needs), component.Name)
 		assert.Equal(t, want, decide(component, unrouted, lifecycle.Leaving, needs), component.Name)

@@ -18,7 +18,7 @@ import (
 func TestDriftIsRepaired(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
-	ns.AddRareTimeTrigger()
+	ns.AddQuietWatchTrigger()
 	complete := lab.CompleteObjects(t, ns)
 	const strip = "app.kubernetes.io/managed-by-"
 
@@ -27,7 +27,7 @@ func TestDriftIsRepaired(t *testing.T) {
 		{"delete", "--wait=false", "role/nswatcher-fetcher"},
 		{"delete", "--wait=false", "rolebinding/nswatcher-executor"},
 		{"patch", "role/nswatcher-builder", "-p", `{"rules":[{"apiGroups":[""],"resources":["secrets"],"verbs":["*"]}]}`},
-		{"patch", "rolebinding/nswatcher-timer", "-p", `{"subjects":[{"kind":"User","name":"someone-else"}]}`},
+		{"patch", "rolebinding/nswatcher-kubewatcher", "-p", `{"subjects":[{"kind":"User","name":"someone-else"}]}`},
 		{"label", "serviceaccount/fission-fetcher", strip},
 		{"label", "role/nswatcher-fetcher", strip},
 		{"label", "rolebinding/nswatcher-builder", strip},

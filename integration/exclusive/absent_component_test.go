@@ -16,32 +16,33 @@ import (
 
 func TestAComponentThatComesAndGoes(t *testing.T) {
 	lab.Use(t, lab.Install{})
-	onTimer := func(args ...string) {
-		lab.Run(t, slices.Concat([]string{"kubectl", "-n", lab.FissionNamespace()}, args, []string{"deployment/timer"})...)
+	onWatcher := func(args ...string) {
+		lab.Run(t, slices.Concat([]string{"kubectl", "-n", lab.FissionNamespace()}, args, []string{"deployment/kubewatcher"})...)
 	}
-	t.Cleanup(func() { onTimer("scale", "--replicas=1"); lab.Settle(t) })
-	onTimer("scale", "--replicas=0")
+	t.Cleanup(func() { onWatcher("scale", "--replicas=1"); lab.Settle(t) })
+	onWatcher("scale", "--replicas=0")
 
 	c := cli.New(t, lab.Managed(t))
 	r := c.CreateRecorder()
-	c.Run("timetrigger", "create", "--name", "tick", "--function", r.FunctionName, "--cron", "@every 1s", "--method", "POST")
-	assert.Contains(t, c.WaitEvent("NotServed", "tick").Message, "deployment/timer --replicas=1")
+	c.CreateService("before")
+	c.Run("watch", "create", "--name", "services", "--function", r.FunctionName, "--type", "service")
+	assert.Contains(t, c.WaitEvent("NotServed", "services").Message, "deployment/kubewatcher --replicas=1")
 	assert.Equal(t, corev1.ConditionTrue, c.Condition(lab.Ready).Status)
 	for _, event := range c.Events("") {
 		if event.InvolvedObject.Kind == "Namespace" {
 			assert.Equal(t, corev1.EventTypeNormal, event.Type, event.Message)
 		}
 	}
-	c.WaitObjects(0, "rolebinding/nswatcher-timer")
+	c.WaitObjects(0, "rolebinding/nswatcher-kubewatcher")
 
-	onTimer("scale", "--replicas=1")
-	r.WaitCalls(1, cli.IsTick)
+	onWatcher("scale", "--replicas=1")
+	r.WaitCalls(1, cli.About("before"))
 
-	// The old and the new pod overlap, and two shards would fire each tick twice.
-	old := c.WaitShard("timer")
-	onTimer("rollout", "restart")
+	// The old and the new pod overlap, and two shards would send each event twice.
+	old := c.WaitShard("kubewatcher")
+	onWatcher("rollout", "restart")
 	lab.Eventually(t, "the new pod's shard", func() error {
-		pods, err := lab.Kube.CoreV1().Pods(lab.FissionNamespace()).List(t.Context(), metav1.ListOptions{LabelSelector: "svc=timer"})
+		pods, err := lab.Kube.CoreV1().Pods(lab.FissionNamespace()).List(t.Context(), metav1.ListOptions{LabelSelector: "svc=kubewatcher"})
 		require.NoError(t, err)
 		for _, pod := range pods.Items {
 			if !slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == lab.Sidecar && s.State.Running != nil }) {
@@ -54,5 +55,6 @@ func TestAComponentThatComesAndGoes(t *testing.T) {
 		}
 		return fmt.Errorf("only process %d has served %s", old.PID, c.Name)
 	})
-	r.WaitCalls(len(r.CallsThat(cli.IsTick))+1, cli.IsTick)
+	c.CreateService("afterwards")
+	r.WaitCalls(1, cli.About("afterwards"))
 }

@@ -23,28 +23,28 @@ func TestShardsOnASmallBudget(t *testing.T) {
 
 	t.Run("a namespace is refused, and taken up when there is room", func(t *testing.T) {
 		first, second := first.For(t), second.For(t)
-		first.AddRareTimeTrigger()
-		admitted := cli.New(t, first).WaitShard("timer")
-		second.AddRareTimeTrigger()
+		first.AddQuietWatchTrigger()
+		admitted := cli.New(t, first).WaitShard("kubewatcher")
+		second.AddQuietWatchTrigger()
 		assert.Contains(t, second.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted").Message, "shards.memoryBudget")
 		assert.Equal(t, corev1.EventTypeWarning, second.WaitEvent("MemoryBudgetExhausted", "26Mi").Type)
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), second.Name))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "kubewatcher"), second.Name))
 		assert.True(t, admitted.Alive())
 		second.Serve(lab.Function{Code: "functions need no shard"})
 
 		first.Unlabel()
-		second.WaitEvent("ShardStarted", "timer")
+		second.WaitEvent("ShardStarted", "kubewatcher")
 		second.WaitReady()
 	})
 
 	t.Run("a sidecar with no work takes back its predecessor's condition", func(t *testing.T) {
-		const kind = "FissionKubewatcherShard"
+		const kind = "FissionTimerShard"
 		ns := second.For(t)
 		failing := applycorev1.NamespaceCondition().WithType(kind).WithStatus(corev1.ConditionFalse).WithReason("ShardFailed")
 		_, err := lab.Kube.CoreV1().Namespaces().ApplyStatus(t.Context(), applycorev1.Namespace(ns.Name).WithStatus(applycorev1.NamespaceStatus().WithConditions(failing)),
-			metav1.ApplyOptions{FieldManager: "nswatcher-kubewatcher"})
+			metav1.ApplyOptions{FieldManager: "nswatcher-timer"})
 		require.NoError(t, err)
-		lab.Agent(t, lab.ComponentPod(t, "kubewatcher")).Signal(t, syscall.SIGKILL)
+		lab.Agent(t, lab.ComponentPod(t, "timer")).Signal(t, syscall.SIGKILL)
 		ns.WaitCondition(kind, "", "")
 		ns.WaitReady()
 		lab.Settle(t)
@@ -65,13 +65,13 @@ func TestNewcomersWaitForRoomAcrossARestart(t *testing.T) {
 	var shards []lab.Process
 	for range 3 {
 		ns := lab.Managed(t)
-		ns.AddRareTimeTrigger()
-		tenants, shards = append(tenants, ns), append(shards, cli.New(t, ns).WaitShard("timer"))
+		ns.AddQuietWatchTrigger()
+		tenants, shards = append(tenants, ns), append(shards, cli.New(t, ns).WaitShard("kubewatcher"))
 	}
 
 	restore := lab.Configure(t, "shards: {memoryBudget: 50Mi}")
 	for _, ns := range newcomers {
-		ns.AddRareTimeTrigger()
+		ns.AddQuietWatchTrigger()
 		ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "MemoryBudgetExhausted")
 	}
 	for _, shard := range shards {
@@ -82,19 +82,19 @@ func TestNewcomersWaitForRoomAcrossARestart(t *testing.T) {
 	report.One(t, "capacity", "fail", newcomers[0].Name)
 	assert.Contains(t, lab.Run(t, "nswatcher", "status"), "Waiting: "+newcomers[0].Name+", ")
 
-	agent := lab.Agent(t, lab.ComponentPod(t, "timer"))
+	agent := lab.Agent(t, lab.ComponentPod(t, "kubewatcher"))
 	agent.Signal(t, syscall.SIGKILL)
-	limitsAwaitRestart(t, "timer", agent)
+	limitsAwaitRestart(t, "kubewatcher", agent)
 	for _, ns := range tenants {
-		cli.New(t, ns).WaitShard("timer")
+		cli.New(t, ns).WaitShard("kubewatcher")
 	}
 	for _, ns := range newcomers {
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), ns.Name))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "kubewatcher"), ns.Name))
 	}
 
 	restore()
 	for _, ns := range newcomers {
-		ns.WaitEvent("ShardStarted", "timer")
+		ns.WaitEvent("ShardStarted", "kubewatcher")
 		ns.WaitReady()
 	}
 }

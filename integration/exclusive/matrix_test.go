@@ -67,7 +67,8 @@ func faultTimerSilent(t *testing.T) {
 		require.NoError(t, err)
 	}
 	useTimer(user)
-	user.WaitEvent("ShardStarted", "timer")
+	user.TimeTrigger("probe", fv1.TimeTriggerSpec{Cron: "@every 1s", FunctionReference: lab.Ref("absent")})
+	user.WaitEvent("TickFailed", "")
 	before := bystander.Condition(lab.Ready)
 
 	agent := lab.Agent(t, lab.ComponentPod(t, "timer"))

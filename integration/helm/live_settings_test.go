@@ -104,11 +104,11 @@ func TestSettingsApplyLive(t *testing.T) {
 	leaving.WaitEvent("Offboarded", "")
 	vault.WaitCondition(lab.Ready, corev1.ConditionFalse, "NamespaceProtected")
 	lab.WaitStatus(t, outside, http.StatusNotFound)
-	settingsWaitMetric(t, lab.ComponentPod(t, "timer"), "nswatcher_shard_memory_budget_bytes", 1<<30)
+	settingsWaitMetric(t, lab.ComponentPod(t, "kubewatcher"), "nswatcher_shard_memory_budget_bytes", 1<<30)
 	assert.Greater(t, debugLines(), logged)
 
 	holder := joining.Deploy(routing.Holder)
-	joining.AddRareTimeTrigger()
+	joining.AddQuietWatchTrigger()
 	assert.Contains(t, joining.WaitCondition(lab.Ready, corev1.ConditionFalse, "ShardOverMemoryCap").Message, settingsMemoryCap)
 	joining.Annotate(settingsMemoryCap, "128Mi")
 	joining.WaitReady()
@@ -150,7 +150,7 @@ func TestSettingsApplyLive(t *testing.T) {
 	leaving.WaitReady()
 	vault.WaitReady()
 	joining.WaitEvent("Offboarded", "")
-	settingsWaitMetric(t, lab.ComponentPod(t, "timer"), "nswatcher_shard_memory_budget_bytes", 2<<30)
+	settingsWaitMetric(t, lab.ComponentPod(t, "kubewatcher"), "nswatcher_shard_memory_budget_bytes", 2<<30)
 	archives.WaitPruned(orphan)
 	assert.Equal(t, logged, debugLines())
 

@@ -266,9 +266,25 @@ func deleteFissionObjects(namespace, selector string) error {
 // AddRareTimeTrigger gives the timer work in the namespace, with a trigger that will not fire.
 func (n *Namespace) AddRareTimeTrigger() {
 	n.t.Helper()
-	function := n.Deploy(Function{Executor: fv1.ExecutorTypeNewdeploy})
-	trigger := &fv1.TimeTrigger{ObjectMeta: n.Meta("rare"), Spec: fv1.TimeTriggerSpec{Cron: "@every 1000h", FunctionReference: Ref(function.Name)}}
-	_, err := Fission.CoreV1().TimeTriggers(n.Name).Create(background, trigger, metav1.CreateOptions{})
+	n.TimeTrigger("rare", fv1.TimeTriggerSpec{Cron: "@every 1000h", FunctionReference: Ref(n.Deploy(Function{Executor: fv1.ExecutorTypeNewdeploy}).Name)})
+}
+
+// TimeTrigger creates a TimeTrigger.
+func (n *Namespace) TimeTrigger(name string, spec fv1.TimeTriggerSpec) *fv1.TimeTrigger {
+	n.t.Helper()
+	created, err := Fission.CoreV1().TimeTriggers(n.Name).Create(background, &fv1.TimeTrigger{ObjectMeta: n.Meta(name), Spec: spec}, metav1.CreateOptions{})
 	require.NoError(n.t, err)
-	n.WaitEvent("ComponentsBound", "nswatcher-timer")
+	return created
+}
+
+// AddQuietWatchTrigger gives the namespace a kubewatcher shard, with a trigger that will not fire.
+func (n *Namespace) AddQuietWatchTrigger() {
+	n.t.Helper()
+	function := n.Deploy(Function{Executor: fv1.ExecutorTypeNewdeploy})
+	trigger := &fv1.KubernetesWatchTrigger{ObjectMeta: n.Meta("quiet"), Spec: fv1.KubernetesWatchTriggerSpec{
+		Namespace: n.Name, Type: "replicationcontroller", FunctionReference: Ref(function.Name),
+	}}
+	_, err := Fission.CoreV1().KubernetesWatchTriggers(n.Name).Create(background, trigger, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	n.WaitEvent("ComponentsBound", "nswatcher-kubewatcher")
 }

@@ -32,16 +32,17 @@ func TestAComponentIsBoundOnlyWhereItHasWork(t *testing.T) {
 	stored := slices.DeleteFunc(audit.Writes(ns.Name, append(lab.RBAC, "events", "namespaces")...), func(r lab.APIRequest) bool { return r.Code >= http.StatusBadRequest })
 	assert.LessOrEqual(t, len(stored), 15, "7 objects, 2 conditions and 6 Events: %v", stored)
 
-	ns.AddRareTimeTrigger()
-	ns.WaitEvent("ShardStarted", "timer")
-	assert.Equal(t, append(essential, "nswatcher-timer"), bindings())
+	ns.AddRareTimeTrigger() // The timer needs no binding.
+	ns.AddQuietWatchTrigger()
+	ns.WaitEvent("ShardStarted", "kubewatcher")
+	assert.Equal(t, append(essential, "nswatcher-kubewatcher"), bindings())
 	assert.Contains(t, checked(), "all 8 ")
 	assert.Empty(t, ns.Events("Repaired"))
 	assert.Len(t, ns.Events("Ready"), 1, "it stayed Ready")
 
-	lab.Run(t, "kubectl", "-n", ns.Name, "delete", "--wait=false", "rolebinding/nswatcher-timer")
+	lab.Run(t, "kubectl", "-n", ns.Name, "delete", "--wait=false", "rolebinding/nswatcher-kubewatcher")
 	lab.Eventually(t, "the binding to be back", func() error {
-		_, err := lab.Kube.RbacV1().RoleBindings(ns.Name).Get(t.Context(), "nswatcher-timer", metav1.GetOptions{})
+		_, err := lab.Kube.RbacV1().RoleBindings(ns.Name).Get(t.Context(), "nswatcher-kubewatcher", metav1.GetOptions{})
 		return err
 	})
 	assert.Equal(t, http.StatusNotFound, lab.Admin(t, "executor", "/debug/pprof/heap?debug=1").Status, "profiling is off by default")

@@ -61,7 +61,6 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	ns.Annotate(settingsSuspended+"-reason", "the bill is unpaid")
 	ns.Annotate(settingsSuspended, "true")
 	assert.Contains(t, ns.WaitCondition(lab.Ready, corev1.ConditionFalse, "Suspended").Message, "the bill is unpaid")
-	c.WaitShards("timer", 0)
 	const refusal = "nswatcher: This namespace is suspended: the bill is unpaid.\n"
 	require.NoError(t, router.Answers(path, http.StatusServiceUnavailable, refusal))
 

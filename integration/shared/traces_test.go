@@ -81,8 +81,10 @@ func TestTraceOfAnOnboardingSpansBothPods(t *testing.T) {
 	assert.Equal(t, routerService, spansNamed(trace, "register trigger set")[0].Service)
 	assert.True(t, spansNamed(trace, "ready")[0].Start.After(spansNamed(trace, "verify")[0].Start))
 	var ensured []string
-	for _, span := range spansNamed(trace, "ensure") {
-		ensured = append(ensured, span.Tags["object"])
+	for _, span := range trace.Spans {
+		if span.Name == "ensure "+span.Tags["object"] {
+			ensured = append(ensured, span.Tags["object"])
+		}
 	}
 	assert.Subset(t, ensured, []string{"RoleBinding/nswatcher-executor", "ServiceAccount/fission-fetcher", "Role/nswatcher-builder"})
 
@@ -116,8 +118,8 @@ func TestTracesOfCallsAndOfLaterWork(t *testing.T) {
 	requireCallIsOneTrace(t, function.Path)
 	requireOneCallInTenIsSampled(t, function.Path)
 
-	ns.AddRareTimeTrigger()
-	requireLinkedTrace(t, ns, "nswatcher-timer", "start shard", onboarding)
+	ns.AddQuietWatchTrigger()
+	requireLinkedTrace(t, ns, "nswatcher-kubewatcher", "start shard", onboarding)
 	lab.Run(t, "kubectl", "delete", "role", "nswatcher-builder", "-n", ns.Name)
 	requireLinkedTrace(t, ns, executorService, "repair", onboarding)
 	ns.Unlabel()

@@ -19,23 +19,21 @@ func TestTimeTriggers(t *testing.T) {
 	cli.InStaticAndManaged(t, func(t *testing.T, c cli.User) {
 		const period = 2 * time.Second
 		r := c.CreateRecorder()
-		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), c.Name), "a shard with no work")
 		c.Run("timetrigger", "create", "--name", c.Named("tick"), "--function", r.FunctionName, "--cron", "@every "+period.String(), "--method", "POST")
 		r.WaitCalls(1, cli.IsTick)
-		shards := lab.Shards(t, lab.ComponentPod(t, "timer"), c.Name)
 
 		for range 2 {
 			other := cli.New(t, lab.Managed(t))
-			other.Run("timetrigger", "create", "--name", "yearly", "--function", "absent", "--cron", "@yearly")
-			other.WaitShard("timer")
+			other.Run("timetrigger", "create", "--name", "tick", "--function", "absent", "--cron", "@every 1s")
+			other.WaitEvent("TickFailed", "")
 			other.Unlabel()
-			other.WaitShards("timer", 0)
+			other.WaitEvent("RoutesWithdrawn", "")
 		}
 
 		ticks := r.WaitCalls(len(r.CallsThat(cli.IsTick))+5, cli.IsTick)
 		elapsed := ticks[len(ticks)-1].Time.Sub(ticks[0].Time)
 		assert.InDelta(t, float64(elapsed)/float64(period), len(ticks)-1, 0.99, "%d ticks in %s", len(ticks), elapsed)
-		assert.Equal(t, shards, lab.Shards(t, lab.ComponentPod(t, "timer"), c.Name))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "timer"), ""), "a timer costs no process")
 	})
 }
 
@@ -43,9 +41,18 @@ func TestWatchTriggers(t *testing.T) {
 	cli.InStaticAndManaged(t, func(t *testing.T, c cli.User) {
 		r := c.CreateRecorder()
 		c.CreateService(c.Named("existing"))
+		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, "kubewatcher"), c.Name), "a shard with no work")
 		c.Run("watch", "create", "--name", c.Named("watch"), "--function", r.FunctionName, "--type", "service")
 		// A watch begins with the objects that exist.
 		r.WaitCalls(1, cli.About(c.Named("existing")))
+		shards := lab.Shards(t, lab.ComponentPod(t, "kubewatcher"), c.Name)
+		other := cli.New(t, lab.Managed(t))
+		other.AddQuietWatchTrigger()
+		other.WaitShard("kubewatcher")
+		other.Unlabel()
+		other.WaitShards("kubewatcher", 0)
+		assert.Equal(t, shards, lab.Shards(t, lab.ComponentPod(t, "kubewatcher"), c.Name), "a neighbour came and went")
+
 		remove := c.CreateService(c.Named("watched"))
 		r.WaitCalls(1, cli.About(c.Named("watched")))
 		remove()

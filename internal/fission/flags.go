@@ -5,6 +5,13 @@ import (
 	"strings"
 )
 
+const (
+	// RouterFlag tells a trigger component where the router is.
+	RouterFlag = "--routerUrl"
+	// DefaultRouterURL applies without that flag.
+	DefaultRouterURL = "http://router.fission"
+)
+
 // Flag returns the value of a flag, such as "--routerUrl", in a command line of fission-bundle, or "".
 func Flag(args []string, flag string) string {
 	if i, prefix := findFlag(args, flag); i >= 0 {

@@ -1,6 +1,9 @@
 package contract
 
-import "nswatcher/internal/fission"
+import (
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+)
 
 // componentRules is based on the API calls in Fission's source, which need less than Fission's chart grants.
 // A shard uses its sidecar's ServiceAccount, so cluster-wide permissions are not repeated for the scope Tenant.
@@ -66,7 +69,8 @@ var componentRules = map[fission.Component]Rules{
 	},
 	fission.Timer: {
 		watches("timetriggers.fission.io", "time triggers never fire"),
-		listsFunctionsAtStart,
+		{Scope: FissionNamespace, Verbs: "get create patch", Resources: "leases.coordination.k8s.io", Names: []string{names.TicksLease}, Only: fission.ByShards,
+			Reason: "record which ticks it has sent", Symptom: "a restart of the timer loses or repeats ticks"},
 	},
 	fission.KubeWatcher: {
 		watches("kuberneteswatchtriggers.fission.io", "watch triggers never fire"),

@@ -25,6 +25,9 @@ func TenantRoleName(c fission.Component) string { return RoleName(c) + "-tenant"
 // Some components do not, because their sidecar's cluster-wide permissions are enough for their shards.
 func IsBound(c fission.Component) bool { return len(componentRules[c].In(Tenant)) > 0 }
 
+// RetiredBinding is the RoleBinding that the release d5dae35 makes for the timer. The provisioner only removes it.
+var RetiredBinding = RoleName(fission.Timer)
+
 // Of lists everything that nswatcher grants to a component's ServiceAccount, for its sidecar and its shards.
 func Of(c fission.Component) Rules {
 	rules := slices.Concat(sidecarRules(c), componentRules[c])
@@ -137,6 +140,7 @@ func provisioningRules() Rules {
 	for _, d := range Delegates {
 		accounts, roles, bindings = append(accounts, d.Account), append(roles, d.Role), append(bindings, d.Role)
 	}
+	bindings = append(bindings, RetiredBinding)
 	const (
 		roleResource    = "roles.rbac.authorization.k8s.io"
 		bindingResource = "rolebindings.rbac.authorization.k8s.io"

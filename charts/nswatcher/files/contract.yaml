@@ -113,7 +113,6 @@ components:
       resourceNames:
       - nswatcher-executor-tenant
       - nswatcher-buildermgr-tenant
-      - nswatcher-timer-tenant
       - nswatcher-kubewatcher-tenant
       - nswatcher-kafka-tenant
       - nswatcher-keda-tenant
@@ -176,13 +175,13 @@ components:
       resourceNames:
       - nswatcher-executor
       - nswatcher-buildermgr
-      - nswatcher-timer
       - nswatcher-kubewatcher
       - nswatcher-kafka
       - nswatcher-keda
       - nswatcher-canaryconfig
       - nswatcher-fetcher
       - nswatcher-builder
+      - nswatcher-timer
       resources:
       - rolebindings
       verbs:
@@ -588,14 +587,6 @@ components:
       - create
       - patch
     - apiGroups:
-      - rbac.authorization.k8s.io
-      resourceNames:
-      - nswatcher-timer-tenant
-      resources:
-      - clusterroles
-      verbs:
-      - get
-    - apiGroups:
       - fission.io
       resources:
       - timetriggers
@@ -635,14 +626,16 @@ components:
       verbs:
       - list
       - watch
-    tenant:
     - apiGroups:
-      - fission.io
+      - coordination.k8s.io
+      resourceNames:
+      - nswatcher-ticks
       resources:
-      - functions
+      - leases
       verbs:
-      - list
-  tenantRole: nswatcher-timer-tenant
+      - get
+      - create
+      - patch
 - account: fission-kubewatcher
   conditions:
   - FissionKubewatcherShard

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// TermHeader carries a Term on the calls that a shard makes to the router.
+// TermHeader carries a Term on the calls that the timer and the shards make to the router.
 const TermHeader = "X-Nswatcher-Term"
 
 // Term identifies one pod's time as the holder of a Lease.

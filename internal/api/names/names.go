@@ -91,6 +91,9 @@ const (
 	FissionPrunerEnv = "NSWATCHER_HOST_PRUNER"
 )
 
+// TicksLease names the Lease on which the timer's sidecar records which ticks it has sent.
+const TicksLease = Product + "-ticks"
+
 // Standbys names the Deployment of the pods that wait for the executor's Lease.
 const Standbys = Product + "-standbys"
 

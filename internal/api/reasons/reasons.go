@@ -90,6 +90,12 @@ const (
 	RuntimeExited     = "RuntimeExited"
 )
 
+// What goes wrong with the ticks of a TimeTrigger.
+const (
+	TickFailed  = "TickFailed"
+	TicksMissed = "TicksMissed"
+)
+
 // Mistakes in a namespace's labels, annotations or objects.
 const (
 	LabelIgnored      = "LabelIgnored"
