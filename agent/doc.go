@@ -12,6 +12,7 @@
 //  3. In the router's pod, agent/router adds its triggers to routerbridge/routes, and sets FissionRouted and FissionReady.
 //  4. In the timer's pod, agent/timer fires its TimeTriggers.
 //  5. In the other pods, agent/worker starts a shard if the namespace has builds, canaries or other triggers.
+//     agent/builds decides when a Package needs a build.
 //
 // On Fission 1.27, provisioner/fissiontenant has Fission serve the namespace instead, and agent/tenancy closes the gaps.
 //

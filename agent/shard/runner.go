@@ -54,6 +54,7 @@ func (s *Supervisor) startRunner(e *entry) {
 		close(r.done)
 		s.reconcile(e)
 		s.admitRefused()
+		s.options.Changed(e.namespace.Name)
 	}()
 }
 

@@ -4,6 +4,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -30,12 +31,14 @@ type Options struct {
 	Limits  settings.Shards
 	// MemoryLimit is that of the container, or zero if there is none.
 	MemoryLimit int64
+	// Linger, if set, is how long a shard runs after its last work.
+	Linger time.Duration
 	// CapOf, if set, gives a namespace's own memory cap, or zero.
 	CapOf func(namespace string) int64
 	// Prepare, if set, is called before each start. ctx ends when that process has exited.
 	Prepare  func(ctx context.Context, instance *Instance) error
 	Reporter report.Reporter
-	// Changed is called when a namespace's Failure changes. It must not block.
+	// Changed is called when a namespace's Failure changes, and when its shard has stopped. It must not block.
 	Changed func(namespace string)
 }
 
@@ -97,7 +100,7 @@ func (s *Supervisor) Allow(namespace *corev1.Namespace, hasWork bool) {
 		s.entries[namespace.Name] = e
 	}
 	if e.hasWork && !hasWork {
-		e.awakeUntil = time.Now().Add(linger)
+		e.awakeUntil = time.Now().Add(cmp.Or(s.options.Linger, linger))
 	}
 	e.namespace, e.hasWork = namespace, hasWork
 	s.reconcile(e)
@@ -122,6 +125,14 @@ func (s *Supervisor) Stop(namespace string) {
 	if s.entries[namespace] == e {
 		delete(s.entries, namespace)
 	}
+}
+
+// IsRunning is true from when a namespace's shard is admitted until its last process has exited.
+func (s *Supervisor) IsRunning(namespace string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[namespace]
+	return e != nil && e.runner != nil
 }
 
 // Failure is the report.Problem that keeps a wanted shard from serving, or nil.

@@ -1,18 +1,20 @@
 package worker
 
 import (
-	"nswatcher/agent/shard/apifilter"
+	"time"
+
+	"nswatcher/agent/builds"
 	"nswatcher/internal/fission"
 )
 
 // componentSpec holds what differs between the components.
 type componentSpec struct {
-	// kinds are those whose objects can give the component work.
+	// kinds are those whose objects can give the component work. Package builds watches those of the builder manager.
 	kinds []fission.NeedKind
 	// readyWatches names the resources that a shard watches once it has loaded its namespace.
 	readyWatches []string
-	// trim, if set, keeps unused data out of a shard's caches.
-	trim func(namespace string) apifilter.Rule
+	// linger, if set, is how long a shard runs after its last work.
+	linger time.Duration
 	// publishes is true if the shard itself calls functions, which it does through the relay.
 	publishes bool
 	// holdsEvents is true if a shard that is stopped would lose the events that it has taken.
@@ -23,7 +25,7 @@ type componentSpec struct {
 
 // componentSpecs lacks the timer, which has this role only where nswatcher serves no namespace itself.
 var componentSpecs = map[fission.Component]componentSpec{
-	fission.BuilderMgr:  {kinds: []fission.NeedKind{fission.EnvironmentNeeds, fission.PackageNeeds}, readyWatches: []string{"environments", "packages"}, trim: apifilter.TrimBuilderCaches},
+	fission.BuilderMgr:  {readyWatches: []string{"environments", "packages"}, linger: builds.Linger},
 	fission.KubeWatcher: {kinds: []fission.NeedKind{fission.WatchTriggerNeeds}, readyWatches: []string{"kuberneteswatchtriggers"}, publishes: true, holdsEvents: true},
 	fission.Kafka:       {kinds: []fission.NeedKind{fission.QueueTriggerNeeds}, readyWatches: []string{"messagequeuetriggers"}, publishes: true, holdsEvents: true, waitsForFunction: true},
 	fission.Canary:      {kinds: []fission.NeedKind{fission.CanaryNeeds}, readyWatches: []string{"canaryconfigs"}},

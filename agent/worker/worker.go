@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"nswatcher/agent/builds"
 	"nswatcher/agent/shard"
 	"nswatcher/agent/shard/apifilter"
 	"nswatcher/agent/sidecar"
@@ -52,6 +54,8 @@ type role struct {
 	warnings report.Warnings
 	// connectors is nil except in the pod of the KEDA component.
 	connectors *connectors
+	// builds is nil except where this role runs builder managers.
+	builds *builds.Keeper
 	// shards and filter are nil unless shards serve the managed namespaces.
 	shards *shard.Supervisor
 	filter *apifilter.Filter
@@ -80,10 +84,15 @@ func New(d Dependencies) (_ sidecar.Role, err error) {
 	if d.Serving != fission.ByShards {
 		return role, nil
 	}
+	if d.Component == fission.BuilderMgr {
+		if err := r.watchBuilds(); err != nil {
+			return role, err
+		}
+	}
 	if err := r.startRelay(); err != nil {
 		return role, err
 	}
-	r.shards, r.filter, err = d.StartShards(shard.Options{Prepare: r.prepare})
+	r.shards, r.filter, err = d.StartShards(shard.Options{Prepare: r.prepare, Linger: r.spec.linger})
 	return role, err
 }
 
@@ -93,17 +102,35 @@ func (r *role) watchNeeds() error {
 		if err != nil {
 			return err
 		}
-		watch.OnNamespaceChange(func(namespace string) {
-			if !r.Tasks.Dormant() {
-				r.Queue.Add(namespace)
-			} else if len(watch.Needs(namespace)) > 0 {
-				r.Tasks.Activate()
-			}
-		})
+		watch.OnNamespaceChange(r.wakeIf(func(namespace string) bool { return len(watch.Needs(namespace)) > 0 }))
 		r.Tasks.Watch(watch)
 		r.watches = append(r.watches, watch)
 	}
 	return nil
+}
+
+// watchBuilds leaves Environments out of the Needs, so that only a build that is waiting starts a shard.
+func (r *role) watchBuilds() (err error) {
+	r.builds, err = builds.New(builds.Dependencies{Client: r.Client, Config: r.Config, Reporter: r.Reporter, Queue: r.Queue, Metrics: prometheus.DefaultRegisterer})
+	if err != nil {
+		return err
+	}
+	r.builds.Packages.OnNamespaceChange(r.wakeIf(r.builds.HasWork))
+	r.builds.Environments.OnNamespaceChange(r.wakeIf(r.builds.HasWork))
+	r.Tasks.Watch(r.builds.Packages, r.builds.Environments)
+	r.watches = append(r.watches, r.builds.Packages)
+	return nil
+}
+
+// wakeIf returns a handler that has a namespace reconciled. A dormant sidecar wakes only if there is work.
+func (r *role) wakeIf(hasWork func(namespace string) bool) func(namespace string) {
+	return func(namespace string) {
+		if !r.Tasks.Dormant() {
+			r.Queue.Add(namespace)
+		} else if hasWork(namespace) {
+			r.Tasks.Activate()
+		}
+	}
 }
 
 func (r *role) startRelay() error {
@@ -122,8 +149,8 @@ func (r *role) startRelay() error {
 
 func (r *role) prepare(ctx context.Context, instance *shard.Instance) error {
 	rules := []apifilter.Rule{confine(instance.Namespace)}
-	if r.spec.trim != nil {
-		rules = append(rules, r.spec.trim(instance.Namespace))
+	if r.builds != nil {
+		rules = append(rules, apifilter.TrimBuilderCaches(instance.Namespace), r.builds.Rule(ctx, instance.Namespace))
 	}
 	session, err := r.filter.Open(ctx, r.spec.readyWatches, rules...)
 	if err != nil {
@@ -143,6 +170,9 @@ func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 		if r.shards != nil {
 			r.shards.Stop(item.Name)
 		}
+		if r.builds != nil {
+			r.builds.Release(ctx, item.Name, namespace == nil)
+		}
 		r.warnings.Set(ctx, item.Name)
 		return nil
 	}
@@ -161,6 +191,11 @@ func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 	var errs []error
 	if cannotDeliver && len(needs) > 0 {
 		errs = append(errs, r.connectors.remove(ctx, namespace, phase))
+	}
+	if r.builds != nil && phase == lifecycle.Managed {
+		errs = append(errs, r.builds.Reconcile(ctx, item.Name, r.shards.IsRunning(item.Name)))
+	} else if r.builds != nil {
+		r.builds.Release(ctx, item.Name, false)
 	}
 	changes, err := r.Conditions.Write(ctx, namespace, conditions...)
 	r.Reporter.Conditions(ctx, namespace, changes)

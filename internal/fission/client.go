@@ -42,9 +42,13 @@ func (k Kind[Spec]) Client(config *rest.Config) (*rest.RESTClient, error) {
 	return client, nil
 }
 
-// Mirror watches the kind in all namespaces, without labels, annotations and owners.
+// Mirror watches the kind in all namespaces, without labels, annotations, owners and build logs.
 func (k Kind[Spec]) Mirror(config *rest.Config) (*mirror.Mirror[*Object[Spec]], error) {
-	return k.MirrorWith(config, func(o *Object[Spec]) { o.Labels, o.Annotations, o.OwnerReferences = nil, nil, nil })
+	return k.MirrorWith(config, trimObject)
+}
+
+func trimObject[Spec any](o *Object[Spec]) {
+	o.Labels, o.Annotations, o.OwnerReferences, o.Status.BuildLog = nil, nil, nil, ""
 }
 
 // MirrorWith is Mirror with another choice of what to drop. trim may be nil.

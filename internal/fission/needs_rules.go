@@ -7,7 +7,7 @@ import (
 // The kinds that need a component other than the executor and the router.
 var (
 	EnvironmentNeeds  = kindOf(Environments, ofEnvironment)
-	PackageNeeds      = kindOf(Kind[packageSpec]{Name: "Package", Resource: "packages"}, ofPackage)
+	PackageNeeds      = kindOf(Packages, ofPackage)
 	TimeTriggerNeeds  = kindOf(Kind[struct{}]{Name: "TimeTrigger", Resource: "timetriggers"}, ofTimeTrigger)
 	WatchTriggerNeeds = kindOf(Kind[watchSpec]{Name: "KubernetesWatchTrigger", Resource: "kuberneteswatchtriggers"}, ofWatchTrigger)
 	QueueTriggerNeeds = kindOf(Kind[queueSpec]{Name: "MessageQueueTrigger", Resource: "messagequeuetriggers"}, ofQueueTrigger)
@@ -18,19 +18,8 @@ var (
 	NeedsWithoutPackages = []NeedKind{EnvironmentNeeds, TimeTriggerNeeds, WatchTriggerNeeds, QueueTriggerNeeds, CanaryNeeds}
 )
 
-// Values of a Package's and a CanaryConfig's status.
-const (
-	pending = "pending"
-	running = "running"
-	failed  = "failed"
-)
-
-type packageSpec struct {
-	Environment struct {
-		Namespace string `json:"namespace"`
-	} `json:"environment"`
-	Deployment archiveDigest `json:"deployment"`
-}
+// canaryPending is the status of a CanaryConfig that is in progress.
+const canaryPending = "pending"
 
 type watchSpec struct {
 	Namespace string `json:"namespace"`
@@ -44,22 +33,22 @@ type queueSpec struct {
 func servedBy(components ...Component) Need { return Need{ServedBy: components} }
 
 func ofEnvironment(environment *Environment) Need {
-	if environment.Spec.Version == 1 || environment.Spec.Builder.Image == "" {
+	if !environment.Spec.HasBuilder() {
 		return Need{}
 	}
 	return servedBy(BuilderMgr)
 }
 
-func ofPackage(p *Object[packageSpec]) Need {
+func ofPackage(p *Package) Need {
 	var need Need
 	switch p.Status.Build {
 	// Without Fission's webhook, the builder manager sets a Package's first status.
 	case "":
 		return servedBy(BuilderMgr)
-	case pending, running:
+	case BuildPending, BuildRunning:
 		need = servedBy(BuilderMgr)
-		need.Underway = p.Status.Build == running
-	case failed:
+		need.Underway = p.Status.Build == BuildRunning
+	case BuildFailed:
 	default:
 		return Need{}
 	}
@@ -99,7 +88,7 @@ func QueueComponents(kind, queueType string) []Component {
 }
 
 func ofCanaryConfig(config *Object[struct{}]) Need {
-	if config.Status.Canary != pending {
+	if config.Status.Canary != canaryPending {
 		return Need{}
 	}
 	return servedBy(Canary)

@@ -18,8 +18,9 @@ type Object[Spec any] struct {
 
 // Progress is the status of a Package or a CanaryConfig. Other kinds have none.
 type Progress struct {
-	Build  string `json:"buildstatus,omitempty"`
-	Canary string `json:"status,omitempty"`
+	Build    string `json:"buildstatus,omitempty"`
+	BuildLog string `json:"buildlog,omitempty"`
+	Canary   string `json:"status,omitempty"`
 }
 
 // DeepCopyObject does not copy the maps and slices inside Spec, so callers must not change them.

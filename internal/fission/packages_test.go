@@ -21,10 +21,10 @@ import (
 // codeOf reads a Package as a Function does that names it with the resourceVersion.
 func codeOf(t *testing.T, deployment, build, resourceVersion string) Code {
 	t.Helper()
-	list := &List[packageSpec]{}
+	list := &List[PackageSpec]{}
 	require.NoError(t, json.Unmarshal(fmt.Appendf(nil,
 		`{"items":[{"metadata":{"namespace":"team","name":"code"},"spec":{"deployment":%s},"status":{"buildstatus":%q}}]}`, deployment, build), list))
-	packages := PackageWatch{needWatch[packageSpec]{Mirror: mirror.New(&cache.ListWatch{
+	packages := PackageWatch{needWatch[PackageSpec]{Mirror: mirror.New(&cache.ListWatch{
 		ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) { return list, nil },
 		WatchFuncWithContext: func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			if options.SendInitialEvents != nil {
@@ -32,7 +32,7 @@ func codeOf(t *testing.T, deployment, build, resourceVersion string) Code {
 			}
 			return watch.NewFake(), nil
 		},
-	}, &Object[packageSpec]{}, nil)}}
+	}, &Object[PackageSpec]{}, nil)}}
 	go packages.Run(t.Context())
 	require.True(t, packages.AwaitSync(t.Context()))
 	_, found := packages.Code(PackageReference{Reference: Reference{Namespace: "other", Name: "code"}})

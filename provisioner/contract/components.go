@@ -63,6 +63,8 @@ var componentRules = map[fission.Component]Rules{
 		{Scope: Tenant, Verbs: "get", Resources: "environments.fission.io", Reason: "find a package's builder", Symptom: noBuilds},
 		{Scope: Tenant, Verbs: "update", Resources: "packages.fission.io functions.fission.io",
 			Reason: "record a build's result, and point functions at it", Symptom: noBuilds},
+		{Scope: Tenant, Verbs: "patch", Resources: "packages.fission.io", Only: fission.ByShards,
+			Reason: "have a changed source built, and restart an interrupted build", Symptom: "functions keep their old code, or a build stays running"},
 		{Scope: Tenant, Verbs: "list watch", Resources: "pods", Reason: "wait for the builder's pod", Symptom: noBuilds},
 		{Scope: Tenant, Verbs: "list create delete", Resources: "deployments.apps", Reason: "run builders", Symptom: noBuilders},
 		{Scope: Tenant, Verbs: "list create delete", Resources: "services", Reason: "give builders an address", Symptom: noBuilders},

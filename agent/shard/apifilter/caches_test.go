@@ -41,7 +41,7 @@ func TestAReducedObjectKeepsItsIdentityAndTheWatchItsOtherEvents(t *testing.T) {
 	list, err := pods.List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, metav1.ListMeta{ResourceVersion: "8", Continue: "more"}, list.ListMeta)
-	require.Len(t, list.Items, 2)
+	require.Len(t, list.Items, 3, "with the placeholder")
 	assert.Equal(t, identity, list.Items[1].ObjectMeta)
 
 	watcher, err := pods.Watch(t.Context(), metav1.ListOptions{})
@@ -95,13 +95,33 @@ func TestABuilderManagerGetsOnlyThePackagesThatAwaitIt(t *testing.T) {
 	assert.Equal(t, []string{"MODIFIED true", "MODIFIED true", "DELETED false", "DELETED false", "DELETED false", "DELETED false"}, seen)
 }
 
-func TestABuilderManagerGetsOnlyBuilderPodsWhole(t *testing.T) {
+func TestABuilderManagerGetsOnlyReadyBuilderPodsWhole(t *testing.T) {
+	const builder, ready = `"labels":{"envName":"go"}`, `"conditions":[{"type":"Ready","status":"True"}]`
 	client := clientThrough(t, func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"items":[{"metadata":{"name":"builder","labels":{"envName":"go"}},"spec":{"nodeName":"n"}},{"metadata":{"name":"other"},"spec":{"nodeName":"n"}}]}`)
+		const pod = `{"metadata":{%s},"spec":{"nodeName":"n"},"status":{%s}}`
+		fmt.Fprintf(w, `{"items":[`+strings.Repeat(pod+",", 3)+pod+`]}`,
+			builder, ready, "", ready, builder, "", builder+`,"deletionTimestamp":"2030-01-01T00:00:00Z"`, ready)
 	}, TrimBuilderCaches("a"))
 	pods, err := client.CoreV1().Pods("a").List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
-	require.Len(t, pods.Items, 2)
-	assert.Equal(t, "n", pods.Items[0].Spec.NodeName)
-	assert.Empty(t, pods.Items[1].Spec.NodeName)
+	var nodes []string
+	for _, pod := range pods.Items {
+		nodes = append(nodes, pod.Spec.NodeName)
+	}
+	assert.Equal(t, []string{"n", "", "", "", ""}, nodes)
+}
+
+func TestABuilderManagerGetsNoFunction(t *testing.T) {
+	_, server, _ := opened(t.Context(), t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"items":[{"metadata":{"name":"fn"}}],"metadata":{}}`)
+	}, TrimBuilderCaches("a"))
+	_, list := fetched(t, server+"/apis/fission.io/v1/namespaces/a/functions")
+	assert.JSONEq(t, `{"apiVersion":"fission.io/v1","kind":"FunctionList","metadata":{},"items":[]}`, list)
+}
+
+func TestABuilderManagerNeverSeesANamespaceWithoutPods(t *testing.T) {
+	client := clientThrough(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"items":[]}`) }, TrimBuilderCaches("a"))
+	pods, err := client.CoreV1().Pods("a").List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	assert.Len(t, pods.Items, 1)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -27,7 +28,8 @@ const (
 type summary struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Status   struct {
-		Build string `json:"buildstatus"`
+		Build      string                `json:"buildstatus"`
+		Conditions []corev1.PodCondition `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -36,6 +38,8 @@ type view struct {
 	path string
 	kind metav1.TypeMeta
 	show func(summary) visibility
+	// extra, if set, is an object that ends every list.
+	extra string
 }
 
 func (v view) rule(next http.Handler) http.Handler {
@@ -74,6 +78,11 @@ func (v view) copyList(to io.Writer, from io.Reader) error {
 	})
 	if err != nil {
 		return err
+	}
+	if v.extra != "" {
+		if _, err := io.WriteString(to, separator+v.extra); err != nil {
+			return err
+		}
 	}
 	encoded, err := json.Marshal(meta)
 	if err != nil {

@@ -537,6 +537,12 @@ components:
       verbs:
       - update
     - apiGroups:
+      - fission.io
+      resources:
+      - packages
+      verbs:
+      - patch
+    - apiGroups:
       - ""
       resources:
       - pods

@@ -90,6 +90,12 @@ const (
 	RuntimeExited     = "RuntimeExited"
 )
 
+// The builds of a Package.
+const (
+	BuildRequested = "BuildRequested"
+	BuildFailed    = "BuildFailed"
+)
+
 // What goes wrong with the ticks of a TimeTrigger.
 const (
 	TickFailed  = "TickFailed"
