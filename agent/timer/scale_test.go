@@ -44,9 +44,9 @@ func BenchmarkFiveThousandNamespaces(b *testing.B) {
 	var mu sync.Mutex
 	var delays []time.Duration
 	router := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var second time.Duration
+		var second int
 		_, _ = fmt.Sscanf(r.Header.Get("X-Fission-Timer-Name"), "at-%d", &second)
-		shifted := now().Add(-second * time.Second)
+		shifted := now().Add(-time.Duration(second) * time.Second)
 		mu.Lock()
 		delays = append(delays, shifted.Sub(shifted.Truncate(time.Minute)))
 		mu.Unlock()
