@@ -96,7 +96,7 @@ func (r *role) reconcile(ctx context.Context, item queue.Item) error {
 	}
 	_, invalid := r.read(item.Name)
 	r.warnings.Set(ctx, item.Name, invalid...)
-	// This removes FissionTimerShard, which the release d5dae35 writes.
+	// This removes FissionTimerShard, which earlier releases wrote.
 	_, err := r.Conditions.Write(ctx, namespace)
 	return err
 }

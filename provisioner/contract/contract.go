@@ -25,7 +25,7 @@ func TenantRoleName(c fission.Component) string { return RoleName(c) + "-tenant"
 // Some components do not, because their sidecar's cluster-wide permissions are enough for their shards.
 func IsBound(c fission.Component) bool { return len(componentRules[c].In(Tenant)) > 0 }
 
-// RetiredBinding is the RoleBinding that the release d5dae35 makes for the timer. The provisioner only removes it.
+// RetiredBinding is the RoleBinding that earlier releases made for the timer. The provisioner only removes it.
 var RetiredBinding = RoleName(fission.Timer)
 
 // Of lists everything that nswatcher grants to a component's ServiceAccount, for its sidecar and its shards.
