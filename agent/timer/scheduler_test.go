@@ -27,7 +27,7 @@ func TestRestartsChangeNoPhaseAndLoseNoTick(t *testing.T) {
 		w.start()
 		assert.Equal(t, []int{60, 120, 180, 240}, w.ticksOf("first"))
 		assert.Equal(t, []int{67, 127, 187, 247}, w.ticksOf("second"))
-		assert.Empty(t, w.events)
+		assert.Empty(t, w.seen().events)
 	})
 }
 
@@ -77,7 +77,7 @@ func TestNoTickIsMadeUpForThatWasNeverOwed(t *testing.T) {
 			w.start()
 			w.pass(time.Hour)
 			assert.Equal(t, []int{65 * 60}, w.ticksOf("tick"), name)
-			assert.Empty(t, w.events, name)
+			assert.Empty(t, w.seen().events, name)
 		})
 	}
 }
@@ -88,7 +88,7 @@ func TestRefusedTicksAreSentInOrderOnceTheRouterIsBack(t *testing.T) {
 		w.change(func(s *state) { s.routerDown = true })
 		w.start()
 		w.pass(70 * time.Second)
-		assert.Empty(t, w.events)
+		assert.Empty(t, w.seen().events)
 		w.pass(20 * time.Second)
 		assert.Len(t, w.messages("tick", reasons.TickFailed), 1)
 		w.change(func(s *state) { s.routerDown = false })
@@ -117,7 +117,7 @@ func TestASlowFunctionDelaysOnlyItsOwnTrigger(t *testing.T) {
 		w.put("a", "quick", "@every 10m")
 		w.start()
 		w.pass(2 * time.Hour)
-		assert.Equal(t, make([]time.Duration, 12), w.delays["quick"])
+		assert.Equal(t, make([]time.Duration, 12), w.seen().delays["quick"])
 		assert.Equal(t, []int{10 * 60, 20 * 60, 110 * 60}, w.ticksOf("slow"), "calls never overlap, and none is over an hour late")
 		assert.Equal(t, 8, w.missed("slow"))
 
@@ -136,10 +136,10 @@ func TestANamespaceWithManyRunningCallsDelaysNoOther(t *testing.T) {
 		w.put("modest", "tick", "@hourly")
 		w.start()
 		w.pass(time.Hour)
-		assert.Len(t, w.sent, maxCalls+1)
+		assert.Len(t, w.seen().sent, maxCalls+1)
 		assert.Len(t, w.ticksOf("tick"), 1)
 		w.pass(time.Minute)
-		assert.Len(t, w.sent, maxCalls+2)
+		assert.Len(t, w.seen().sent, maxCalls+2)
 	})
 }
 
@@ -149,7 +149,7 @@ func TestTicksGoOnWhileTheAPIServerIsDown(t *testing.T) {
 		w.start()
 		w.change(func(s *state) { s.storeDown = true })
 		w.pass(35 * time.Second)
-		assert.Equal(t, []time.Duration{patience, patience, patience}, w.delays["tick"])
+		assert.Equal(t, []time.Duration{patience, patience, patience}, w.seen().delays["tick"])
 		w.change(func(s *state) { s.storeDown = false })
 		w.pass(2 * time.Second)
 		w.crash()
@@ -164,12 +164,12 @@ func TestWritesDependOnTimeAndNotOnTriggers(t *testing.T) {
 			w.put(fmt.Sprint(i), fmt.Sprint(i), fmt.Sprintf("%d 30 * * * *", i%60))
 		}
 		w.start()
-		before := w.writes
+		before := w.seen().writes
 		w.pass(29 * time.Minute)
-		assert.Equal(t, before, w.writes, "nothing was due")
+		assert.Equal(t, before, w.seen().writes, "nothing was due")
 		w.pass(3 * time.Minute)
-		assert.Len(t, w.sent, 600)
-		assert.Equal(t, before+60, w.writes)
+		assert.Len(t, w.seen().sent, 600)
+		assert.Equal(t, before+60, w.seen().writes)
 	})
 }
 

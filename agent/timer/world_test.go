@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -46,6 +47,11 @@ type world struct {
 	mu     sync.Mutex
 	state  state
 	stored record
+	history
+}
+
+// history is what the timers have done.
+type history struct {
 	writes int
 	// sent has the seconds since began of each trigger's delivered ticks, and delays how late each was.
 	sent   map[string][]int
@@ -65,7 +71,7 @@ type event struct{ trigger, reason, message string }
 
 func newWorld(t require.TestingT) *world {
 	return &world{
-		t: t, began: now(), sent: map[string][]int{}, delays: map[string][]time.Duration{},
+		t: t, began: now(), history: history{sent: map[string][]int{}, delays: map[string][]time.Duration{}},
 		state: state{triggers: map[string][]trigger{}, takes: map[string]time.Duration{}},
 	}
 }
@@ -128,9 +134,7 @@ func (w *world) missed(name string) (total int) {
 }
 
 func (w *world) messages(name, reason string) (messages []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, e := range w.events {
+	for _, e := range w.seen().events {
 		if e.trigger == name && e.reason == reason {
 			messages = append(messages, e.message)
 		}
@@ -138,11 +142,13 @@ func (w *world) messages(name, reason string) (messages []string) {
 	return messages
 }
 
-func (w *world) ticksOf(name string) []int {
+func (w *world) seen() history {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Clone(w.sent[name])
+	return history{writes: w.writes, sent: maps.Clone(w.sent), delays: maps.Clone(w.delays), events: w.events}
 }
+
+func (w *world) ticksOf(name string) []int { return w.seen().sent[name] }
 
 // process is one timer. Once it is dead, nothing that it does has an effect.
 type process struct {
