@@ -1,6 +1,9 @@
 package contract
 
-import "nswatcher/internal/fission"
+import (
+	"nswatcher/internal/api/names"
+	"nswatcher/internal/fission"
+)
 
 // componentRules is based on the API calls in Fission's source, which need less than Fission's chart grants.
 // A shard uses its sidecar's ServiceAccount, so cluster-wide permissions are not repeated for the scope Tenant.
@@ -60,13 +63,16 @@ var componentRules = map[fission.Component]Rules{
 		{Scope: Tenant, Verbs: "get", Resources: "environments.fission.io", Reason: "find a package's builder", Symptom: noBuilds},
 		{Scope: Tenant, Verbs: "update", Resources: "packages.fission.io functions.fission.io",
 			Reason: "record a build's result, and point functions at it", Symptom: noBuilds},
+		{Scope: Tenant, Verbs: "patch", Resources: "packages.fission.io", Only: fission.ByShards,
+			Reason: "have a changed source built, and restart an interrupted build", Symptom: "functions keep their old code, or a build stays running"},
 		{Scope: Tenant, Verbs: "list watch", Resources: "pods", Reason: "wait for the builder's pod", Symptom: noBuilds},
 		{Scope: Tenant, Verbs: "list create delete", Resources: "deployments.apps", Reason: "run builders", Symptom: noBuilders},
 		{Scope: Tenant, Verbs: "list create delete", Resources: "services", Reason: "give builders an address", Symptom: noBuilders},
 	},
 	fission.Timer: {
 		watches("timetriggers.fission.io", "time triggers never fire"),
-		listsFunctionsAtStart,
+		{Scope: FissionNamespace, Verbs: "get create patch", Resources: "leases.coordination.k8s.io", Names: []string{names.TicksLease}, Only: fission.ByShards,
+			Reason: "record which ticks it has sent", Symptom: "a restart of the timer loses or repeats ticks"},
 	},
 	fission.KubeWatcher: {
 		watches("kuberneteswatchtriggers.fission.io", "watch triggers never fire"),

@@ -90,6 +90,18 @@ const (
 	RuntimeExited     = "RuntimeExited"
 )
 
+// The builds of a Package.
+const (
+	BuildRequested = "BuildRequested"
+	BuildFailed    = "BuildFailed"
+)
+
+// What goes wrong with the ticks of a TimeTrigger.
+const (
+	TickFailed  = "TickFailed"
+	TicksMissed = "TicksMissed"
+)
+
 // Mistakes in a namespace's labels, annotations or objects.
 const (
 	LabelIgnored      = "LabelIgnored"
