@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/fake"
 	metadatafake "k8s.io/client-go/metadata/fake"
@@ -76,7 +77,7 @@ func (w world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 				http.Error(out, err.Error(), http.StatusBadRequest)
 				return
 			}
-			list.Items = append(list.Items, fission.Object[json.RawMessage]{ObjectMeta: metav1.ObjectMeta{Namespace: at[0], Name: at[2]}, Spec: encoded})
+			list.Items = append(list.Items, fission.Object[json.RawMessage]{ObjectMeta: metav1.ObjectMeta{Namespace: at[0], Name: at[2], UID: types.UID(at[2])}, Spec: encoded})
 		}
 	}
 	_ = json.NewEncoder(out).Encode(list)

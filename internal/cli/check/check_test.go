@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/cli/kubeflags"
 	"nswatcher/internal/fission"
 	"nswatcher/provisioner/contract"
@@ -122,7 +124,7 @@ func TestUnknownIsNeverAPass(t *testing.T) {
 func TestATenantsTextCannotSteerTheTerminal(t *testing.T) {
 	f := check("sample").fail("%s", "a\x1b[2Jb\n  ok      forged")
 	var out bytes.Buffer
-	require.NoError(t, newReport([]section{{Title: "T", Findings: []finding{f}}}).printText(&out))
+	require.NoError(t, newReport([]section{{Title: "T", Findings: []finding{f}}}).printText(&out, true))
 	assert.Equal(t, "T\n  FAIL    a [2Jb   ok      forged\n\n0 passed, 0 warned, 1 failed, 0 unknown\n", out.String())
 	assert.Contains(t, f.text(true), "\x1b[31mFAIL")
 }
@@ -157,4 +159,34 @@ func TestIngressRules(t *testing.T) {
 		require.NoError(t, yaml.UnmarshalStrict([]byte("spec: {ingress: ["+rule+"]}"), &policy))
 		assert.Equal(t, want, allowsIngress([]networkingv1.NetworkPolicy{policy}, executor, fetcherPort), rule)
 	}
+}
+
+func TestProblemsComeFirstAndWhatPassedIsSummarised(t *testing.T) {
+	const one, two, three check = "one", "two", "three"
+	function := functionFinding(health.Function{Name: "f", State: health.Idle}, time.Now())
+	r := newReport([]section{
+		{"Install", []finding{one.pass("fine"), two.warn("odd"), three.fail("wrong"), three.pass("partly right")}},
+		{"Rights", []finding{one.skip("not yours")}},
+		{"Namespace a", []finding{one.pass("fine"), one.pass("also fine"), two.pass("fine"), function, three.fail("broken")}},
+	})
+	var out bytes.Buffer
+	require.NoError(t, r.printText(&out, false))
+
+	assert.Equal(t, `Namespace a
+  FAIL    broken
+
+Install
+  FAIL    wrong
+
+Install
+  WARN    odd
+
+Summary
+  ok      Namespace a: one, two
+  ok      Function f is Idle, with 0 of 0 pods ready
+  ok      Install: one
+  skipped not yours
+
+6 passed, 1 warned, 2 failed, 0 unknown, 1 skipped
+`, out.String())
 }

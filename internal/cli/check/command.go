@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +28,7 @@ const (
 type options struct {
 	format         string
 	pre, fix       bool
+	verbose        bool
 	fissionVersion string
 	valuesPath     string
 	// planned is the injection configuration to assume if the chart is not installed.
@@ -48,6 +50,7 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 It checks the versions, the settings, the injection, the sidecars, the capacity, RBAC permissions and the isolation.
 For each NAMESPACE, it checks the label, objects, permissions, shards, pods, functions and triggers. It changes nothing.
 If you have permissions in that NAMESPACE only, it skips the checks that you are not allowed to run.
+Problems come first, and then a summary of what passed.
 The exit status is 1 if a check fails or could not be run. It is 0 if there are only warnings.`,
 		Example: `  nswatcher check
   nswatcher check team-a -o json
@@ -78,6 +81,7 @@ The exit status is 1 if a check fails or could not be run. It is 0 if there are 
 		},
 	}
 	cmd.Flags().StringVarP(&o.format, "output", "o", formatText, "Output format: text or json")
+	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false, "Print each check that passes, instead of a summary")
 	cmd.Flags().BoolVar(&o.fix, "fix", false, "Print a manifest that restores missing RBAC permissions, instead of the report")
 	cmd.Flags().BoolVar(&o.pre, "pre", false, "Check only the prerequisites for installing nswatcher or upgrading Fission")
 	cmd.Flags().StringVar(&o.fissionVersion, "fission-version", "", "With --pre, the version of Fission to check instead of the installed one")
@@ -119,7 +123,7 @@ func (c *cluster) run(ctx context.Context, cmd *cobra.Command) error {
 	if c.fix {
 		return c.printFix(r, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
-	show := r.printText
+	show := func(out io.Writer) error { return r.printText(out, c.verbose) }
 	if c.format == formatJSON {
 		show = r.printJSON
 	}
@@ -159,7 +163,7 @@ func (c *cluster) plans() []sectionPlan {
 			sectionPlan{"Isolation", []checkFunc{c.isolation}})
 	}
 	for _, name := range c.namedTenants() {
-		plans = append(plans, sectionPlan{"Namespace " + name, []checkFunc{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
+		plans = append(plans, sectionPlan{namespaceTitle + name, []checkFunc{func(ctx context.Context) []finding { return c.checkTenant(ctx, name) }}})
 	}
 	return plans
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"nswatcher/internal/api/condition"
 )
@@ -29,7 +30,7 @@ func TestADeveloperIsNotFailedForWhatTheyMayNotRead(t *testing.T) {
 	for _, o := range []options{{tenants: []string{"a"}}, {hint: "a"}} {
 		r := w.load(t, o).report(t.Context())
 		var text strings.Builder
-		require.NoError(t, r.printText(&text))
+		require.NoError(t, r.printText(&text, true))
 
 		assert.Equal(t, passed, r.Status, text.String())
 		assert.Contains(t, text.String(), "  skipped you may not read Fission's namespace")
@@ -56,7 +57,7 @@ func TestAForbiddenPartOfTheirOwnNamespaceIsSkipped(t *testing.T) {
 func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
 	warning := func(trigger, reason string) *corev1.Event {
 		return &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: trigger}, InvolvedObject: corev1.ObjectReference{Name: trigger}, Reason: reason, Message: "Move " + trigger + ".",
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: trigger}, InvolvedObject: corev1.ObjectReference{Name: trigger, UID: types.UID(trigger)}, Reason: reason, Message: "Move " + trigger + ".",
 		}
 	}
 	first := []condition.Refusal{{Name: "b", Reason: "RouteConflict"}, {Name: "c", Reason: "FunctionNotFound"}, {Name: "d", Reason: "RouteOutsideConfinement"}}
@@ -78,9 +79,27 @@ func TestADeveloperSeesTheirRefusedTriggers(t *testing.T) {
 
 		assert.Equal(t, append(known, rest...), reported(t, c, triggerCheck))
 		var text strings.Builder
-		require.NoError(t, c.report(t.Context()).printText(&text))
+		require.NoError(t, c.report(t.Context()).printText(&text, true))
 		for _, fix := range []string{"Move b.", `The function "absent" does not exist`, "see RouteOutsideConfinement in docs/reference/routing.md"} {
 			assert.Contains(t, text.String(), "fix:     "+fix)
 		}
 	}
+}
+
+func TestATriggersWarningIsShownButFailsNothing(t *testing.T) {
+	w := developerOf()
+	w.fission["a/timetriggers/tick"] = trigger("", "f")
+	w.objects = append(w.objects, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "e"}, InvolvedObject: corev1.ObjectReference{UID: "tick"},
+		Type: corev1.EventTypeWarning, Reason: "Late", Message: "It got 500.", LastTimestamp: metav1.Now(),
+	})
+
+	requireOne(t, "^warn: TimeTrigger tick had the Warning Late, .* ago: It got 500", reported(t, w.load(t, options{hint: "a"}), triggerCheck))
+}
+
+func TestANamespaceThatWasMadeStaticPassesForItsDeveloper(t *testing.T) {
+	w := world{only: "a", objects: installedWith(someSettings, managed("a", condition.False(condition.Provisioned, "Offboarding", ""),
+		condition.True(condition.Routed, "", ""), condition.ForRecord(condition.Record{ServedByFission: true})))}
+
+	requireOne(t, "^pass: .*Fission itself serves a", reported(t, w.load(t, options{hint: "a"}), "conditions"))
 }

@@ -31,6 +31,8 @@ type finding struct {
 
 	// forbidden describes what could not be checked, if the cause was that the user lacks a permission.
 	forbidden string
+	// isListed keeps a finding that has passed out of the summary, so that it is printed in full.
+	isListed bool
 }
 
 // missingPermission is an RBAC permission that a ServiceAccount lacks.
@@ -89,6 +91,9 @@ func orPass(findings []finding, pass finding) []finding {
 	}
 	return findings
 }
+
+// namespaceTitle starts the title of the section for a namespace that the user has named.
+const namespaceTitle = "Namespace "
 
 type section struct {
 	Title    string    `json:"title"`

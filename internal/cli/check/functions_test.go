@@ -2,9 +2,13 @@ package check
 
 import (
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatcher/internal/cli/health"
 )
 
 func TestAFunctionThatCannotRunFailsTheCheck(t *testing.T) {
@@ -35,4 +39,26 @@ func TestAStaticNamespaceIsCheckedBeforeItIsMigrated(t *testing.T) {
 
 	w.objects = w.objects[1:] // nswatcher is not installed yet.
 	requireOne(t, "^fail: "+willStop, reported(t, w.load(t, options{tenants: named, pre: true}), functionsCheck))
+}
+
+func TestAFailureFailsTheCheckUntilItIsCleared(t *testing.T) {
+	event := func(kind, reason string, age time.Duration) *corev1.Event {
+		return &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: reason}, InvolvedObject: corev1.ObjectReference{UID: "f"},
+			Type: kind, Reason: reason, Message: "It is broken.", LastTimestamp: metav1.NewTime(time.Now().Add(-age)),
+		}
+	}
+	w := developerOf()
+	w.objects = append(w.objects, event(corev1.EventTypeWarning, "FunctionNotLoaded", 20*time.Minute))
+	requireOne(t, `^fail: It is broken. \(FunctionNotLoaded, 20m ago\)`, reported(t, w.load(t, options{hint: "a"}), functionsCheck))
+
+	w.objects = append(w.objects, event(corev1.EventTypeNormal, "FailureCleared", time.Minute))
+	requireOne(t, "^pass: Function f is Idle.* FunctionNotLoaded, 20m ago", reported(t, w.load(t, options{hint: "a"}), functionsCheck))
+}
+
+func TestARebuildFailsTheCheckOnlyIfNoPodAnswers(t *testing.T) {
+	for readyPods, want := range []status{failed, warned} {
+		f := health.Function{State: health.Building, ReadyPods: readyPods, LastFailure: &health.Failure{}}
+		assert.Equal(t, want, functionFinding(f, time.Now()).Status)
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"nswatcher/internal/api/heartbeat"
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/cli/install"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
@@ -126,15 +127,11 @@ func symptomWithoutSidecar(component fission.Component) string {
 
 func sidecarWaitReason(pod *corev1.Pod) string {
 	for _, container := range pod.Status.InitContainerStatuses {
-		if waiting := container.State.Waiting; waiting != nil && isStuck(waiting) && strings.HasPrefix(container.Name, names.Product) {
+		if waiting := container.State.Waiting; waiting != nil && health.IsStuck(waiting) && strings.HasPrefix(container.Name, names.Product) {
 			return waiting.Reason + ": " + waiting.Message
 		}
 	}
 	return ""
-}
-
-func isStuck(waiting *corev1.ContainerStateWaiting) bool {
-	return waiting.Reason != "" && waiting.Reason != "PodInitializing" && waiting.Reason != "ContainerCreating"
 }
 
 func isExpired(lease *coordinationv1.Lease) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -24,22 +25,67 @@ func wantsColour(out io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-func (r report) printText(out io.Writer) error {
+// printText prints the problems, worst first, and then the rest. Namespaces that the user has named precede the install.
+func (r report) printText(out io.Writer, verbose bool) error {
 	var text strings.Builder
 	colour := wantsColour(out)
-	for _, s := range r.Sections {
-		text.WriteString(printable(s.Title) + "\n")
-		for _, f := range s.Findings {
+	isInstall := func(s section) bool { return !strings.HasPrefix(s.Title, namespaceTitle) }
+	sections := slices.Concat(slices.DeleteFunc(slices.Clone(r.Sections), isInstall),
+		slices.DeleteFunc(slices.Clone(r.Sections), func(s section) bool { return !isInstall(s) }))
+	write := func(title string, findings []finding) {
+		if len(findings) == 0 {
+			return
+		}
+		text.WriteString(printable(title) + "\n")
+		for _, f := range findings {
 			text.WriteString(f.text(colour))
 		}
 		text.WriteString("\n")
 	}
+
+	for _, level := range []status{failed, unknown, warned} {
+		for _, s := range sections {
+			write(s.Title, s.with(level))
+		}
+	}
+	var rest []finding
+	for _, s := range sections {
+		if verbose {
+			write(s.Title, slices.Concat(s.with(passed), s.with(skipped)))
+		} else {
+			rest = slices.Concat(rest, s.summary(), s.with(skipped))
+		}
+	}
+	write("Summary", rest)
+
 	fmt.Fprintf(&text, "%d passed, %d warned, %d failed, %d unknown", r.Counts[passed], r.Counts[warned], r.Counts[failed], r.Counts[unknown])
 	if r.Counts[skipped] > 0 {
 		fmt.Fprintf(&text, ", %d skipped", r.Counts[skipped])
 	}
 	_, err := io.WriteString(out, text.String()+"\n")
 	return err
+}
+
+func (s section) with(wanted status) []finding {
+	return slices.DeleteFunc(slices.Clone(s.Findings), func(f finding) bool { return f.Status != wanted })
+}
+
+// summary names on one line the checks that found no problem at all.
+func (s section) summary() []finding {
+	var checks []string
+	var listed []finding
+	for _, f := range s.with(passed) {
+		hasProblem := slices.ContainsFunc(s.Findings, func(other finding) bool { return other.Check == f.Check && other.Status != passed })
+		if f.isListed {
+			listed = append(listed, f)
+		} else if !hasProblem && !slices.Contains(checks, f.Check) {
+			checks = append(checks, f.Check)
+		}
+	}
+	if len(checks) == 0 {
+		return listed
+	}
+	return slices.Insert(listed, 0, finding{Status: passed, Message: s.Title + ": " + strings.Join(checks, ", ")})
 }
 
 func (f finding) text(colour bool) string {

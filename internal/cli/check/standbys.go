@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"nswatcher/internal/api/names"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/fission"
 )
 
@@ -32,8 +33,8 @@ func (c *cluster) standbys(ctx context.Context) []finding {
 
 func standbysFinding(id check, deployment *appsv1.Deployment, wanted int32) finding {
 	const symptom = "cold starts may wait for a new pod when the executor's is lost"
-	if why := cannotCreate(deployment); why != "" {
-		return id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).withSymptom(symptom).withFix("relax that quota or policy, or change standbys.resources")
+	if why := health.CannotCreate(deployment); why != nil {
+		return id.fail("%s", why.Message).withSymptom(symptom).withFix("relax that quota or policy, or change standbys.resources")
 	}
 	if ready := deployment.Status.ReadyReplicas; ready < wanted {
 		return id.warn("%d of %d standbys are ready", ready, wanted).withSymptom(symptom).

@@ -128,6 +128,9 @@ func (t tenant) isSelected() bool {
 
 func (t tenant) conditions(context.Context) []finding {
 	const id check = "conditions"
+	if condition.IsHandedOver(t.Namespace) {
+		return []finding{id.pass("the label is gone, and Fission itself serves %s", t.Name)}
+	}
 	var findings []finding
 	for _, c := range t.Status.Conditions {
 		if condition.IsOurs(c) && c.Type != condition.Ready && c.Status != corev1.ConditionTrue {

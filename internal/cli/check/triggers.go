@@ -4,8 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"nswatcher/internal/api/reasons"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/fission"
 	"nswatcher/routerbridge/routes"
 )
@@ -97,8 +99,13 @@ func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec]
 	if err != nil {
 		return []finding{triggerCheck.unknown("the state of its "+kind.Name+"s", err)}
 	}
+	var events health.Events
+	if len(triggers) > 0 && kind.Name != fission.HTTPTriggers.Name {
+		events, _ = health.ReadEvents(ctx, t.client, t.Name) // They only add a warning.
+	}
 	var findings []finding
 	for _, trigger := range triggers {
+		warning, _ := events.LastWarning(trigger)
 		candidates := servedBy(trigger.Spec)
 		component := candidates[max(0, slices.IndexFunc(candidates, func(c fission.Component) bool { return slices.Contains(t.installed(), c) }))]
 		called := []string{trigger.Spec.Function.Name}
@@ -115,6 +122,8 @@ func checkTriggers(ctx context.Context, t tenant, kind fission.Kind[triggerSpec]
 		case len(absent) > 0:
 			findings = append(findings, triggerCheck.fail("%s %s calls the function %q, which does not exist", kind.Name, trigger.Name, absent[0]).
 				withSymptom("its calls get HTTP 404").withFix("create the function, or correct the trigger"))
+		case warning != nil && warning.Reason != reasons.NotServed:
+			findings = append(findings, triggerCheck.warn("%s %s had the Warning %s, %s ago: %s", kind.Name, trigger.Name, warning.Reason, ago(warning.Time, time.Now()), warning.Message))
 		case t.developer:
 			findings = append(findings, triggerCheck.pass("%s %s has its function", kind.Name, trigger.Name))
 		default:

@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/api/usage"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/cli/podhttp"
 	"nswatcher/internal/fission"
 	"nswatcher/internal/injection"
@@ -78,8 +78,8 @@ func (t tenant) pods(ctx context.Context) []finding {
 			return append(findings, id.unknown("whether function pods can be created", err))
 		}
 		for _, deployment := range deployments.Items {
-			if why := cannotCreate(&deployment); why != "" {
-				findings = append(findings, id.fail("Deployment %s cannot create a pod: %s", deployment.Name, why).withSymptom(symptom).
+			if why := health.CannotCreate(&deployment); why != nil {
+				findings = append(findings, id.fail("%s", why.Message).withSymptom(symptom).
 					withFix("relax the quota or policy that this message names; docs/troubleshooting.md has examples"))
 			}
 		}
@@ -88,39 +88,13 @@ func (t tenant) pods(ctx context.Context) []finding {
 			return append(findings, id.unknown("whether function pods can start", err))
 		}
 		for _, pod := range pods.Items {
-			if why := cannotStart(&pod); why != "" {
-				findings = append(findings, id.fail("pod %s cannot start: %s", pod.Name, why).withSymptom(symptom).
+			if why := health.CannotStart(&pod); why != nil {
+				findings = append(findings, id.fail("%s", why.Message).withSymptom(symptom).
 					withFix("see `kubectl -n %s describe pod %s`; a private image needs accounts.imagePullSecrets in nswatcher's Helm values", t.Name, pod.Name))
 			}
 		}
 	}
 	return orPass(findings, id.pass("no function or builder pod is blocked from starting"))
-}
-
-func cannotCreate(deployment *appsv1.Deployment) string {
-	for _, c := range deployment.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-			return c.Message
-		}
-	}
-	return ""
-}
-
-func cannotStart(pod *corev1.Pod) string {
-	if pod.DeletionTimestamp != nil {
-		return ""
-	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
-			return c.Reason + ": " + c.Message
-		}
-	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil && isStuck(waiting) {
-			return waiting.Reason + ": " + waiting.Message
-		}
-	}
-	return ""
 }
 
 func (t tenant) podSecurity(context.Context) []finding {

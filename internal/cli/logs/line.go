@@ -13,16 +13,16 @@ import (
 // line is one line of a container's log.
 type line struct {
 	// time is the container runtime's timestamp, because Fission and nswatcher format their own timestamps differently.
-	time time.Time
-	pod  string
-	text string
+	time   time.Time
+	origin string
+	text   string
 }
 
 // parseLine parses a line that the kubelet has prefixed with a timestamp.
-func parseLine(pod, raw string) (line, bool) {
+func parseLine(origin, raw string) (line, bool) {
 	stamp, text, _ := strings.Cut(raw, " ")
 	logged, err := time.Parse(time.RFC3339Nano, stamp)
-	return line{time: logged, pod: pod, text: strings.TrimSpace(text)}, err == nil
+	return line{time: logged, origin: origin, text: strings.TrimRightFunc(text, unicode.IsSpace)}, err == nil
 }
 
 // isAbout reports whether the line comes from the tenant's shard, or is a sidecar's line about the tenant.
@@ -54,7 +54,7 @@ func (o options) format(l line) string {
 		text.WriteString(l.time.UTC().Format("2006-01-02T15:04:05.000000000Z") + " ")
 	}
 	if o.prefix {
-		text.WriteString("[" + l.pod + "] ")
+		l.text = "[" + l.origin + "] " + l.text
 	}
 	// A line may contain text from a tenant. JSON escapes stop it from controlling the terminal, and keep the line valid JSON.
 	for _, r := range l.text {

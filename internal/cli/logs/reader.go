@@ -53,6 +53,9 @@ func (r *reader) run(ctx context.Context) error {
 		return nil
 	case r.isAbsent(ctx):
 		return fmt.Errorf("namespace %q does not exist, and no line is about it", r.tenant)
+	case r.functions:
+		r.notice("Namespace " + r.tenant + " has no such lines. A pod's lines are lost when the pod is deleted, and Events expire.")
+		return nil
 	default:
 		r.notice("No line is about namespace " + r.tenant + ". Only managed namespaces have log lines, and a pod's lines are lost when the pod is deleted.")
 		return nil
@@ -61,7 +64,7 @@ func (r *reader) run(ctx context.Context) error {
 
 // history reads what has been logged so far. One pod's failure does not hide the others' lines.
 func (r *reader) history(ctx context.Context, sources map[types.UID]*source) ([]line, error) {
-	ordered := slices.SortedFunc(maps.Values(sources), func(a, b *source) int { return strings.Compare(a.pod, b.pod) })
+	ordered := slices.SortedFunc(maps.Values(sources), func(a, b *source) int { return strings.Compare(a.origin, b.origin) })
 	lines, errs := make([][]line, len(ordered)), make([]error, len(ordered))
 	var reading sync.WaitGroup
 	for i, s := range ordered {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"nswatcher/internal/cli/install"
@@ -28,6 +29,7 @@ const detailsTimeout = 10 * time.Second
 // cluster reads what the table shows.
 type cluster struct {
 	client   kubernetes.Interface
+	metadata metadata.Interface
 	config   *rest.Config
 	selector labels.Set
 	// fissionNamespace is empty if the user lacks the permission to find it.
@@ -46,14 +48,16 @@ func connect(ctx context.Context, flags *kubeflags.Flags, notices io.Writer) (*c
 	if c.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, fmt.Errorf("creating the Kubernetes client: %w", err)
 	}
+	if c.metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, fmt.Errorf("creating the metadata client: %w", err)
+	}
 	return c, c.findInstall(ctx, flags.Namespace())
 }
 
 func (c *cluster) findInstall(ctx context.Context, hint string) error {
 	configMap, err := install.Find(ctx, c.client, hint)
 	if apierrors.IsForbidden(err) {
-		c.notice("You may not read nswatcher's settings, so shards, calls and memory are unknown, and the label is assumed to be " + c.selector.String() + ".")
-		return nil
+		return nil // A developer sees only what their own namespace holds.
 	}
 	if err != nil {
 		return install.Explain(err)
@@ -126,11 +130,15 @@ func (c *cluster) details(ctx context.Context, only []string) details {
 	if more.triggers, err = c.countTriggers(bounded, only); err != nil && ctx.Err() == nil {
 		c.notice("Triggers are unknown: " + err.Error())
 	}
+	if more.functions, err = c.readFunctions(bounded, only); err != nil && ctx.Err() == nil {
+		c.notice("Functions are unknown: " + err.Error())
+	}
 	if c.fissionNamespace == "" {
-		return more // findInstall has already printed why the rest is unknown.
+		return more
 	}
 	if reports, err := c.askSidecars(bounded); err == nil {
 		more.shards, more.calls, more.capacity = shardsOf(reports), callsOf(reports), capacityOf(reports)
+		more.callsSince = lastRouterStart(reports)
 	} else if ctx.Err() == nil {
 		c.notice("Shards are unknown, and so are calls and memory: " + err.Error())
 	}

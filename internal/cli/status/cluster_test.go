@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -83,10 +84,12 @@ func proxied(pod, path string) string {
 func operatorsView(t *testing.T) apiServer {
 	t.Helper()
 	var pods corev1.PodList
-	for _, name := range []string{"executor-1", "router-1", "router-2"} {
+	for i, name := range []string{"executor-1", "router-1", "router-2"} {
 		pods.Items = append(pods.Items, corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"svc": name[:len(name)-2]}},
-			Status:     corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{Name: names.Product, Started: new(true)}}},
+			Status: corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{Name: names.Product, Started: new(true), State: corev1.ContainerState{
+				Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-time.Duration(10+10*i) * time.Minute))},
+			}}}},
 		})
 	}
 	return apiServer{
@@ -96,6 +99,7 @@ func operatorsView(t *testing.T) apiServer {
 		}}}),
 		"/api/v1/namespaces":               encoded(t, corev1.NamespaceList{Items: []corev1.Namespace{*served("a"), *namespace("b", selector)}}),
 		"/apis/fission.io/v1/httptriggers": `{"items": [{"metadata": {"namespace": "a"}}]}`,
+		"/apis/fission.io/v1/functions":    "{}",
 		"/api/v1/namespaces/fission/pods":  encoded(t, pods),
 		proxied("executor-1", names.ShardsPath): encoded(t, []usage.Shard{
 			{Namespace: "a", Component: "executor", State: usage.Serving, MemoryBytes: 20 << 20},
@@ -113,9 +117,9 @@ func TestCallsAreSummedOverTheRouters(t *testing.T) {
 	out, notices, err := operatorsView(t).status(t, "-o", "wide")
 	require.NoError(t, err)
 	assert.Empty(t, notices)
-	assert.Regexp(t, `\na +True +Ready +\w+ +1 +executor +150 +4 +5 +20Mi +<none> +7 `, out)
-	assert.Regexp(t, `\nb +Unknown +Pending +\w+ +0 +executor\(refused\) +0 +0 +0 +0Mi +<none> +0 `, out)
-	assert.Contains(t, out, "\n\nCapacity: executor 20Mi used, 12Mi free. Waiting: b.\n")
+	assert.Regexp(t, `\na +True +Ready +\w+ +1 +executor +150 +4 +5 +20Mi +<none> +<none> +7 `, out)
+	assert.Regexp(t, `\nb +Unknown +Pending +\w+ +0 +executor\(refused\) +0 +0 +0 +0Mi +<none> +<none> +0 `, out)
+	assert.Contains(t, out, "\n\nCALLS and ERRORS start again with each router pod. The newest started 20m ago.\nCapacity: executor 20Mi used, 12Mi free. Waiting: b.\n")
 
 	out, _, err = operatorsView(t).status(t, "-o", "json")
 	require.NoError(t, err)
@@ -133,14 +137,14 @@ func TestAnOldRouterMakesTheCallsUnknownAndNothingElse(t *testing.T) {
 	server[proxied("router-2", names.UsagePath)] = ""
 	out, notices, err := server.status(t)
 	require.NoError(t, err)
-	assert.Regexp(t, `\na +True +Ready +\w+ +1 +executor +<unknown> +<unknown> +<unknown> +20Mi +<none>\n`, out)
+	assert.Regexp(t, `\na +True +Ready +\w+ +1 +executor +<unknown> +<unknown> +<unknown> +20Mi +<none> +<none>\n`, out)
 	assert.Contains(t, notices, "too old")
 }
 
 func TestAUserWhoMayOnlyListNamespacesCanNameOne(t *testing.T) {
 	out, notices, err := apiServer{"/api/v1/namespaces": operatorsView(t)["/api/v1/namespaces"]}.status(t, "a")
 	require.NoError(t, err)
-	assert.Regexp(t, `\na +True +Ready +\w+ +<unknown> +<unknown> .*\n$`, out)
+	assert.Regexp(t, `\na +True +Ready +\w+ +<unknown> +<none> +<unknown>\n$`, out)
 	assert.Contains(t, notices, "Triggers are unknown")
 }
 
@@ -154,10 +158,38 @@ func TestADeveloperSeesTheirNamespaceAndItsRefusedTriggers(t *testing.T) {
 	for _, args := range [][]string{{"a"}, {"a", "-n", "a"}, {"a", "--watch"}} {
 		out, _, err := server.status(t, args...)
 		require.NoError(t, err)
-		assert.Regexp(t, `TRIGGERS\na +True +Ready +\w+ +1 +(<unknown> +){5}x\(RouteConflict\),y\(InvalidRoute\),z\(InvalidRoute\),\+2\n$`, out)
+		assert.Regexp(t, `FUNCTIONS\na +True +Ready +\w+ +1 +x\(RouteConflict\),y\(InvalidRoute\),z\(InvalidRoute\),\+2 +<unknown>\n$`, out)
 	}
 	for _, args := range [][]string{{}, {"--watch"}, {"b"}, {"b", "--watch"}} {
 		_, _, err := server.status(t, args...)
 		assert.ErrorContains(t, err, "forbidden", args)
 	}
+}
+
+func TestADeveloperSeesEachFunctionAndNothingUnknown(t *testing.T) {
+	function := func(name string) string {
+		return fmt.Sprintf(`{"metadata": {"namespace": "a", "name": %q},
+			"spec": {"environment": {"namespace": "a", "name": "node"}, "package": {"packageref": {"namespace": "a", "name": %[1]q}}}}`, name)
+	}
+	const fissions, core = "/apis/fission.io/v1/namespaces/a/", "/api/v1/namespaces/a"
+	server := apiServer{
+		core: encoded(t, served("a")), core + "/events": "{}", core + "/pods": "{}", core + "/services": "{}", "/apis/apps/v1/namespaces/a/deployments": "{}",
+		fissions + "httptriggers": "{}",
+		fissions + "functions":    `{"items": [` + function("good") + "," + function("unbuilt") + "]}",
+		fissions + "environments": `{"items": [{"metadata": {"namespace": "a", "name": "node"}}]}`,
+		fissions + "packages": `{"items": [{"metadata": {"namespace": "a", "name": "good"}},
+			{"metadata": {"namespace": "a", "name": "unbuilt"}, "status": {"buildstatus": "failed"}}]}`,
+	}
+
+	out, notices, err := server.status(t, "a")
+
+	require.NoError(t, err)
+	assert.Empty(t, notices)
+	assert.Regexp(t, `^NAMESPACE +READY +REASON +AGE +TRIGGERS +REFUSED-TRIGGERS +FAILING-FUNCTIONS
+a +True +Ready +\w+ +0 +<none> +unbuilt\(PackageNotBuilt\)
+
+FUNCTION +STATE +PODS +LAST-FAILURE
+unbuilt +Failing +0/0 +PackageNotBuilt: .* fission -n a package info --name unbuilt
+good +Idle +0/0 +<none>
+$`, out)
 }

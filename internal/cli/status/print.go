@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
@@ -35,7 +37,11 @@ type printer struct {
 	out    io.Writer
 	format string
 	now    func() time.Time
-	widths []int
+	// omitsSidecars leaves out the columns that only an administrator can read.
+	omitsSidecars bool
+	// listsFunctions adds a table of the functions.
+	listsFunctions bool
+	widths         []int
 }
 
 // list prints rows as one document.
@@ -46,17 +52,30 @@ func (p *printer) list(rows []row, budgets []capacity) error {
 			Capacity []capacity `json:"capacity,omitempty"`
 		}{append([]row{}, rows...), budgets})
 	}
-	err := p.table(rows)
-	if line := capacityLine(budgets); err == nil && line != "" && len(rows) > 0 {
-		_, err = fmt.Fprintf(p.out, "\n%s\n", printable(line))
+	if len(rows) == 0 {
+		return nil
 	}
+	parts := []string{p.table(rows)}
+	if p.listsFunctions {
+		parts = append(parts, p.functionTable(rows))
+	}
+	var notes string
+	if i := slices.IndexFunc(rows, func(r row) bool { return !r.CallsSince.IsZero() }); i >= 0 {
+		notes = "CALLS and ERRORS start again with each router pod. The newest started " + p.ago(rows[i].CallsSince) + " ago.\n"
+	}
+	if line := capacityLine(budgets); line != "" {
+		notes += printable(line) + "\n"
+	}
+	parts = slices.DeleteFunc(append(parts, notes), func(part string) bool { return part == "" })
+	_, err := io.WriteString(p.out, strings.Join(parts, "\n"))
 	return err
 }
 
 // stream prints a document for each row, as "kubectl get --watch" does.
 func (p *printer) stream(rows []row) error {
 	if p.isTable() {
-		return p.table(rows)
+		_, err := io.WriteString(p.out, p.table(rows))
+		return err
 	}
 	for _, r := range rows {
 		if p.format == formatYAML {
@@ -88,53 +107,91 @@ func document[T any](p *printer, value T) error {
 	return err
 }
 
-func (p *printer) table(rows []row) error {
-	var lines [][]string
-	if p.widths == nil && len(rows) > 0 {
-		header := []string{"NAMESPACE", "READY", "REASON", "AGE", "TRIGGERS", "SHARDS", "CALLS", "ERRORS", "IN-FLIGHT", "MEMORY", "REFUSED-TRIGGERS"}
-		if p.format == formatWide {
-			header = append(header, "REFUSED-CALLS", "TRACE", "MESSAGE")
+// column is one column of the table of namespaces.
+type column struct {
+	title string
+	cell  func(row) string
+}
+
+func (p *printer) columns() []column {
+	calls := func(count func(usage.Calls) int64) func(row) string {
+		return func(r row) string {
+			return ifKnown(r.Calls, func(c usage.Calls) string { return strconv.FormatInt(count(c), 10) })
 		}
-		lines, p.widths = append(lines, header), make([]int, len(header))
 	}
-	for _, r := range rows {
-		lines = append(lines, p.cells(r)[:len(p.widths)])
+	var columns []column
+	add := func(isShown bool, more ...column) {
+		if isShown {
+			columns = append(columns, more...)
+		}
 	}
+	add(true,
+		column{"NAMESPACE", func(r row) string { return r.Name }},
+		column{"READY", func(r row) string { return string(r.Ready) }},
+		column{"REASON", reasonCell},
+		column{"AGE", func(r row) string { return p.ago(r.ManagedSince) }},
+		column{"TRIGGERS", func(r row) string { return ifKnown(r.Triggers, strconv.Itoa) }})
+	add(!p.omitsSidecars,
+		column{"SHARDS", func(r row) string { return shardsCell(r.Shards) }},
+		column{"CALLS", calls(func(c usage.Calls) int64 { return c.Total })},
+		column{"ERRORS", calls(func(c usage.Calls) int64 { return c.Errors })},
+		column{"IN-FLIGHT", calls(func(c usage.Calls) int64 { return c.InFlight })},
+		column{"MEMORY", func(r row) string { return ifKnown(r.MemoryBytes, mebibytes) }})
+	add(true,
+		column{"REFUSED-TRIGGERS", func(r row) string { return ifKnown(r.RefusedTriggers, refusalsCell) }},
+		column{"FAILING-FUNCTIONS", func(r row) string { return failingCell(r.Functions) }})
+	add(p.format == formatWide && !p.omitsSidecars,
+		column{"REFUSED-CALLS", calls(func(c usage.Calls) int64 { return c.Refused })})
+	add(p.format == formatWide,
+		column{"SINCE", func(r row) string { return p.ago(r.Since) }},
+		column{"TRACE", func(r row) string { return cmp.Or(r.Trace, "<none>") }},
+		column{"MESSAGE", func(r row) string { return printable(r.Message) }})
+	return columns
+}
+
+// table starts with the header the first time that it has rows.
+func (p *printer) table(rows []row) string {
+	columns, lines := p.columns(), make([][]string, 1+len(rows))
+	for _, c := range columns {
+		lines[0] = append(lines[0], c.title)
+		for i, r := range rows {
+			lines[1+i] = append(lines[1+i], c.cell(r))
+		}
+	}
+	if p.widths == nil && len(rows) > 0 {
+		p.widths = make([]int, len(columns))
+		return aligned(lines, p.widths)
+	}
+	return aligned(lines[1:], p.widths)
+}
+
+// aligned first widens the columns that are too narrow for the lines.
+func aligned(lines [][]string, widths []int) string {
 	for _, cells := range lines {
 		for i, cell := range cells {
-			p.widths[i] = max(p.widths[i], len(cell))
+			widths[i] = max(widths[i], len(cell))
 		}
 	}
 	var text strings.Builder
 	for _, cells := range lines {
 		last := len(cells) - 1
 		for i, cell := range cells[:last] {
-			fmt.Fprintf(&text, "%-*s", p.widths[i]+columnGap, cell)
+			fmt.Fprintf(&text, "%-*s", widths[i]+columnGap, cell)
 		}
 		text.WriteString(cells[last] + "\n")
 	}
-	_, err := io.WriteString(p.out, text.String())
-	return err
+	return text.String()
 }
 
-func (p *printer) cells(r row) []string {
-	reason := r.Reason
-	if r.Suspended && reason != reasons.Suspended {
-		reason += "," + reasons.Suspended
+func (p *printer) ago(then metav1.Time) string {
+	return duration.HumanDuration(max(0, p.now().Sub(then.Time)))
+}
+
+func reasonCell(r row) string {
+	if r.Suspended && r.Reason != reasons.Suspended {
+		return printable(r.Reason + "," + reasons.Suspended)
 	}
-	calls := func(count func(usage.Calls) int64) string {
-		return ifKnown(r.Calls, func(c usage.Calls) string { return strconv.FormatInt(count(c), 10) })
-	}
-	return []string{
-		r.Name, string(r.Ready), printable(reason), duration.HumanDuration(max(0, p.now().Sub(r.Since.Time))),
-		ifKnown(r.Triggers, strconv.Itoa), shardsCell(r.Shards),
-		calls(func(c usage.Calls) int64 { return c.Total }),
-		calls(func(c usage.Calls) int64 { return c.Errors }),
-		calls(func(c usage.Calls) int64 { return c.InFlight }),
-		ifKnown(r.MemoryBytes, mebibytes), ifKnown(r.RefusedTriggers, refusalsCell),
-		calls(func(c usage.Calls) int64 { return c.Refused }),
-		cmp.Or(r.Trace, "<none>"), printable(r.Message),
-	}
+	return printable(r.Reason)
 }
 
 func ifKnown[T any](value *T, format func(T) string) string {

@@ -12,6 +12,7 @@ import (
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/reasons"
 	"nswatcher/internal/api/usage"
+	"nswatcher/internal/cli/health"
 )
 
 // row is the status of one namespace. Its JSON form is a public API. A value that the user may not read is null, never zero.
@@ -21,18 +22,23 @@ type row struct {
 	Reason  string                 `json:"reason"`
 	Message string                 `json:"message"`
 	// Since is when the namespace came into this state.
-	Since      metav1.Time           `json:"since"`
-	Trace      string                `json:"trace,omitempty"`
-	Triggers   *int                  `json:"triggers"`
-	Shards     []shardRow            `json:"shards"`
-	Conditions []condition.Condition `json:"conditions"`
+	Since metav1.Time `json:"since"`
+	// ManagedSince is when nswatcher first reported on the namespace. Until then, it is when the namespace was created.
+	ManagedSince metav1.Time           `json:"managedSince"`
+	Trace        string                `json:"trace,omitempty"`
+	Triggers     *int                  `json:"triggers"`
+	Shards       []shardRow            `json:"shards"`
+	Conditions   []condition.Condition `json:"conditions"`
 
 	Suspended bool `json:"suspended"`
 	// Calls counts the calls since each router pod started.
 	Calls *usage.Calls `json:"calls"`
+	// CallsSince is when the newest of them started. The calls of the pods that it replaced are not counted.
+	CallsSince metav1.Time `json:"callsSince,omitzero"`
 	// MemoryBytes is the memory of the namespace's shards, not of its function pods.
 	MemoryBytes     *int64              `json:"memoryBytes"`
 	RefusedTriggers *condition.Refusals `json:"refusedTriggers"`
+	Functions       []health.Function   `json:"functions"`
 }
 
 type shardRow struct {
@@ -44,10 +50,12 @@ type shardRow struct {
 
 // details holds the data that is not on the Namespace objects, keyed by namespace. A nil field is unknown.
 type details struct {
-	triggers map[string]int
-	shards   map[string][]shardRow
-	calls    map[string]usage.Calls
-	capacity []capacity
+	triggers   map[string]int
+	shards     map[string][]shardRow
+	calls      map[string]usage.Calls
+	callsSince metav1.Time
+	capacity   []capacity
+	functions  snapshots
 }
 
 // isListed reports whether the namespace has the label, or has lost it and is not yet offboarded.
@@ -56,7 +64,7 @@ func isListed(namespace *corev1.Namespace, selector labels.Set) bool {
 }
 
 func rowOf(namespace *corev1.Namespace, more details) row {
-	r := row{Name: namespace.Name, Conditions: []condition.Condition{}}
+	r := row{Name: namespace.Name, Conditions: []condition.Condition{}, ManagedSince: managedSince(namespace), Functions: more.functions.in(namespace)}
 	for _, c := range namespace.Status.Conditions {
 		if condition.IsOurs(c) {
 			r.Conditions = append(r.Conditions, c)
@@ -83,7 +91,7 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 		}
 	}
 	if more.calls != nil && !condition.RecordOf(namespace).ServedByFission {
-		r.Calls = new(more.calls[namespace.Name])
+		r.Calls, r.CallsSince = new(more.calls[namespace.Name]), more.callsSince
 	}
 	// The condition of a suspended namespace does not list the refused triggers.
 	if r.Suspended = condition.Find(namespace, condition.Routed).Reason == reasons.Suspended; !r.Suspended {
@@ -92,11 +100,25 @@ func rowOf(namespace *corev1.Namespace, more details) row {
 	return r
 }
 
-// stateOf returns the Ready condition, or a substitute if the namespace is terminating or has no such condition.
+// managedSince uses the oldest of our conditions, because some of them never change while the namespace is managed.
+func managedSince(namespace *corev1.Namespace) metav1.Time {
+	ours := slices.DeleteFunc(slices.Clone(namespace.Status.Conditions), func(c condition.Condition) bool { return !condition.IsOurs(c) || c.LastTransitionTime.IsZero() })
+	if len(ours) == 0 {
+		return namespace.CreationTimestamp
+	}
+	return slices.MinFunc(ours, func(a, b condition.Condition) int { return a.LastTransitionTime.Compare(b.LastTransitionTime.Time) }).LastTransitionTime
+}
+
+// stateOf returns the Ready condition, or a substitute if the namespace is terminating, is handed over or has no such condition.
 func stateOf(namespace *corev1.Namespace) condition.Condition {
 	if namespace.DeletionTimestamp != nil {
 		state := condition.False(condition.Ready, "Terminating", "The namespace is being deleted.")
 		state.LastTransitionTime = *namespace.DeletionTimestamp
+		return state
+	}
+	if condition.IsHandedOver(namespace) {
+		state := condition.True(condition.Ready, reasons.ServedByHost, "The label is gone, and Fission itself serves the namespace. It leaves this list once nswatcher has removed its own objects.")
+		state.LastTransitionTime = condition.Find(namespace, condition.Provisioned).LastTransitionTime
 		return state
 	}
 	if ready := condition.Find(namespace, condition.Ready); ready.Type != "" {

@@ -21,6 +21,7 @@ import (
 type sidecarReport struct {
 	pod       string
 	component fission.Component
+	started   metav1.Time
 	shards    []usage.Shard
 	// usage is nil for a sidecar that is too old to report it.
 	usage *usage.Report
@@ -36,7 +37,7 @@ func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
 	var asking errgroup.Group
 	for i := range running {
 		r := &reports[i]
-		r.pod = running[i].Name
+		r.pod, r.started = running[i].Name, sidecarStart(&running[i])
 		r.component, _ = fission.ComponentLabelled(running[i].Labels)
 		asking.Go(func() error { return ask(ctx, c, r.pod, names.ShardsPath, &r.shards) })
 		asking.Go(func() error {
@@ -107,4 +108,23 @@ func callsOf(reports []sidecarReport) map[string]usage.Calls {
 		}
 	}
 	return calls
+}
+
+func sidecarStart(pod *corev1.Pod) metav1.Time {
+	for _, s := range pod.Status.InitContainerStatuses {
+		if s.Name == names.Product && s.State.Running != nil {
+			return s.State.Running.StartedAt
+		}
+	}
+	return metav1.Time{}
+}
+
+// lastRouterStart is the time from which the calls are counted.
+func lastRouterStart(reports []sidecarReport) (last metav1.Time) {
+	for _, r := range reports {
+		if r.component == fission.Router && last.Before(&r.started) {
+			last = r.started
+		}
+	}
+	return last
 }

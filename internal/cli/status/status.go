@@ -27,10 +27,12 @@ func Command(flags *kubeflags.Flags) *cobra.Command {
 		Short: "List the managed namespaces and whether they are served",
 		Long: `List the managed namespaces and whether they are served.
 
-AGE is the time since a namespace came into its present state. TRIGGERS counts its HTTPTriggers.
+AGE is how long a namespace has been managed, and SINCE how long it has been in its state. TRIGGERS counts its HTTPTriggers.
 CALLS and ERRORS count since the routers started, and MEMORY is the memory of the namespace's shards.
-If you have permissions in only one namespace, you must name it.
-What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
+
+If you name namespaces, it also lists each function's state, pods and last failure.
+If you have permissions in only one namespace, you must name it, and the columns about shards and calls are left out.
+Anything else that you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 		Example: `  nswatcher status
   nswatcher status team-a -o wide
   kubectl nswatcher status --watch`,
@@ -48,7 +50,8 @@ What you may not read is shown as <unknown>, and as null in JSON and YAML.`,
 				only = append(only, name)
 			}
 			slices.Sort(only)
-			return c.show(cmd.Context(), slices.Compact(only), watch, &printer{out: cmd.OutOrStdout(), format: format, now: time.Now})
+			out := &printer{out: cmd.OutOrStdout(), format: format, now: time.Now, omitsSidecars: c.fissionNamespace == "", listsFunctions: len(only) > 0}
+			return c.show(cmd.Context(), slices.Compact(only), watch, out)
 		},
 	}
 	cmd.Flags().StringVarP(&format, "output", "o", formatTable, "Output format: "+strings.Join(formats, ", "))
@@ -70,13 +73,20 @@ func (c *cluster) show(ctx context.Context, only []string, watch bool, out *prin
 	rows := c.rows(namespaces, only, more)
 	for _, name := range only {
 		if !slices.ContainsFunc(rows, func(r row) bool { return r.Name == name }) {
-			return fmt.Errorf("namespace %q is not managed: it must exist and carry the label %s", name, c.selector)
+			return fmt.Errorf("namespace %q is not managed: it must exist and carry %s", name, c.label())
 		}
 	}
 	if len(rows) == 0 {
-		c.notice("No namespace is managed. To add one, give it the label " + c.selector.String() + ".")
+		c.notice("No namespace is managed. To add one, give it " + c.label() + ".")
 	}
 	return out.list(rows, more.capacity)
+}
+
+func (c *cluster) label() string {
+	if c.fissionNamespace == "" {
+		return "the label that nswatcher looks for, which by default is " + c.selector.String()
+	}
+	return "the label " + c.selector.String()
 }
 
 func completeNamespaces(flags *kubeflags.Flags) cobra.CompletionFunc {

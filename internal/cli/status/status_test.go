@@ -13,6 +13,7 @@ import (
 
 	"nswatcher/internal/api/condition"
 	"nswatcher/internal/api/usage"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/cli/kubeflags"
 )
 
@@ -64,21 +65,21 @@ func TestTableTellsEachState(t *testing.T) {
 		}},
 	})
 
-	assert.Equal(t, `NAMESPACE    READY     REASON             AGE   TRIGGERS   SHARDS                     CALLS       ERRORS      IN-FLIGHT   MEMORY   REFUSED-TRIGGERS
-dying        False     Terminating        1s    0          <none>                     0           0           0           0Mi      <none>
-fresh        Unknown   Pending            5h    0          <none>                     0           0           0           0Mi      <none>
-leaving      False     Offboarding        90s   0          <none>                     0           0           0           0Mi      <none>
-paused       False     Suspended          90s   0          <none>                     0           0           0           0Mi      <unknown>
-paused-too   False     Denied,Suspended   90s   0          <none>                     0           0           0           0Mi      <unknown>
-served       True      Ready              90s   12         executor(failing),router   900         8           7           41Mi     <none>
-static       True      Ready              90s   0          <none>                     <unknown>   <unknown>   <unknown>   0Mi      <none>
+	assert.Equal(t, `NAMESPACE    READY     REASON             AGE   TRIGGERS   SHARDS                     CALLS       ERRORS      IN-FLIGHT   MEMORY   REFUSED-TRIGGERS   FAILING-FUNCTIONS
+dying        False     Terminating        90s   0          <none>                     0           0           0           0Mi      <none>             <unknown>
+fresh        Unknown   Pending            5h    0          <none>                     0           0           0           0Mi      <none>             <unknown>
+leaving      False     Offboarding        90s   0          <none>                     0           0           0           0Mi      <none>             <unknown>
+paused       False     Suspended          90s   0          <none>                     0           0           0           0Mi      <unknown>          <unknown>
+paused-too   False     Denied,Suspended   90s   0          <none>                     0           0           0           0Mi      <unknown>          <unknown>
+served       True      Ready              90s   12         executor(failing),router   900         8           7           41Mi     <none>             <unknown>
+static       True      Ready              90s   0          <none>                     <unknown>   <unknown>   <unknown>   0Mi      <none>             <unknown>
 `, printed(t, formatTable, rows))
 }
 
 func TestWhatWasNotReadIsUnknownAndNotZero(t *testing.T) {
 	rows := reader.rows([]*corev1.Namespace{served("a")}, nil, details{})
 
-	assert.Regexp(t, `a +True +Ready +90s +(<unknown> +){6}<none> +<unknown> +`+traceID+` +Served\.\n$`, printed(t, formatWide, rows))
+	assert.Regexp(t, `a +True +Ready +90s +(<unknown> +){6}<none> +(<unknown> +){2}90s +`+traceID+` +Served\.\n$`, printed(t, formatWide, rows))
 	assert.Contains(t, printed(t, formatJSON, rows), `"triggers": null`)
 	assert.Contains(t, printed(t, formatYAML, rows), "shards: null")
 }
@@ -107,11 +108,11 @@ func TestAWatchPrintsOnlyChanges(t *testing.T) {
 		require.NoError(t, table.stream(shown.changes(reader.rows(namespaces, []string{"a", "b"}, details{}), now)))
 	}
 
-	assert.Equal(t, `NAMESPACE   READY     REASON    AGE   TRIGGERS    SHARDS      CALLS       ERRORS      IN-FLIGHT   MEMORY      REFUSED-TRIGGERS
-a           Unknown   Pending   5h    <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
-b           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
-a           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>
-b           False     Gone      0s    0           <none>      <unknown>   <unknown>   <unknown>   0Mi         <none>
+	assert.Equal(t, `NAMESPACE   READY     REASON    AGE   TRIGGERS    SHARDS      CALLS       ERRORS      IN-FLIGHT   MEMORY      REFUSED-TRIGGERS   FAILING-FUNCTIONS
+a           Unknown   Pending   5h    <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>             <unknown>
+b           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>             <unknown>
+a           True      Ready     90s   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <unknown>   <none>             <unknown>
+b           False     Gone      90s   0           <none>      <unknown>   <unknown>   <unknown>   0Mi         <none>             <none>
 `, out.String())
 }
 
@@ -132,4 +133,39 @@ func TestAnUnknownFormatIsRefusedBeforeConnecting(t *testing.T) {
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 
 	assert.EqualError(t, cmd.ExecuteContext(t.Context()), `unknown output format "xml": use one of table, wide, json, yaml`)
+}
+
+func TestAgeOutlastsASuspension(t *testing.T) {
+	paused := namespace("a", selector, condition.ForRecord(condition.Record{}), condition.False(condition.Ready, "Suspended", ""))
+	paused.Status.Conditions[1].LastTransitionTime = metav1.NewTime(now.Add(-time.Second))
+
+	assert.Regexp(t, `\na +False +Suspended +90s .* 1s `, printed(t, formatWide, reader.rows([]*corev1.Namespace{paused}, nil, details{})))
+}
+
+func TestANamespaceThatWasMadeStaticIsStillServed(t *testing.T) {
+	for routed, want := range map[condition.Condition]string{
+		condition.True(condition.Routed, "", ""):                 "True +ServedByHost",
+		condition.False(condition.Routed, "RoutesWithdrawn", ""): "False +Offboarding", // It is leaving Fission 1.27.
+	} {
+		leaving := namespace("a", nil, routed, condition.False(condition.Provisioned, "Offboarding", ""), condition.False(condition.Ready, "Offboarding", ""),
+			condition.ForRecord(condition.Record{ServedByFission: true}))
+
+		assert.Regexp(t, `\na +`+want, printed(t, formatTable, reader.rows([]*corev1.Namespace{leaving}, nil, details{})))
+	}
+}
+
+func TestAWatchPrintsARowWhenAFunctionFailsAndNotWhenItScales(t *testing.T) {
+	shown, failure := history{}, &health.Failure{Reason: "FetchFailed"}
+	for _, step := range []struct {
+		function health.Function
+		rows     int
+	}{
+		{health.Function{State: health.Idle}, 1},
+		{health.Function{State: health.Running, Pods: 2}, 0},
+		{health.Function{State: health.Failing, LastFailure: failure}, 1},
+		{health.Function{State: health.Failing, LastFailure: failure, Pods: 1}, 0},
+		{health.Function{State: health.Running, LastFailure: failure}, 1},
+	} {
+		assert.Len(t, shown.changes([]row{{Name: "a", Functions: []health.Function{step.function}}}, now), step.rows, step.function)
+	}
 }

@@ -14,11 +14,17 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatcher/internal/api/condition"
+	"nswatcher/internal/cli/health"
 	"nswatcher/internal/mirror"
 )
 
-// detailsInterval is how often a watch refreshes the triggers and the shards. Changes to conditions appear at once.
-const detailsInterval = 3 * time.Second
+// detailsInterval is how often a watch refreshes the triggers, functions and shards. Changes to conditions appear at once.
+func detailsInterval(only []string) time.Duration {
+	if len(only) == 0 {
+		return 15 * time.Second // It lists every Package and function pod in the cluster.
+	}
+	return 3 * time.Second
+}
 
 // watch prints each row, and again whenever it changes, until ctx ends.
 func (c *cluster) watch(ctx context.Context, only []string, out *printer) error {
@@ -52,6 +58,9 @@ func (c *cluster) watch(ctx context.Context, only []string, out *printer) error 
 
 	shown := history{}
 	for {
+		if !more.callsSince.IsZero() {
+			c.notice("CALLS and ERRORS start again with each router pod. The newest started at " + more.callsSince.UTC().Format(time.RFC3339) + ".")
+		}
 		if err := out.stream(shown.changes(c.rows(namespaces.All(), only, more), out.now())); err != nil {
 			return err
 		}
@@ -81,7 +90,7 @@ func (c *cluster) poll(ctx context.Context, only []string, out *printer) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(detailsInterval):
+		case <-time.After(detailsInterval(only)):
 		}
 	}
 }
@@ -91,7 +100,7 @@ func (c *cluster) pollDetails(ctx context.Context, only []string, fresh chan<- d
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(detailsInterval):
+		case <-time.After(detailsInterval(only)):
 		}
 		more := c.details(ctx, only)
 		if ctx.Err() != nil {
@@ -106,7 +115,11 @@ func (c *cluster) pollDetails(ctx context.Context, only []string, fresh chan<- d
 
 // withoutUsage clears the counters that change constantly, so that a watch prints only changes of state.
 func (r row) withoutUsage() row {
-	r.Calls, r.MemoryBytes, r.Shards = nil, nil, slices.Clone(r.Shards)
+	r.Calls, r.CallsSince, r.MemoryBytes, r.Shards = nil, metav1.Time{}, nil, slices.Clone(r.Shards)
+	r.Functions = slices.DeleteFunc(slices.Clone(r.Functions), func(f health.Function) bool { return !f.IsStopped() })
+	for i, f := range r.Functions {
+		r.Functions[i] = health.Function{Name: f.Name, LastFailure: &health.Failure{Reason: f.LastFailure.Reason}}
+	}
 	for i := range r.Shards {
 		r.Shards[i].MemoryBytes = 0
 	}
@@ -130,7 +143,7 @@ func (h history) changes(rows []row, now time.Time) []row {
 		delete(h, name)
 		changes = append(changes, row{
 			Name: name, Ready: corev1.ConditionFalse, Reason: "Gone", Message: "The namespace is offboarded or deleted.",
-			Since: metav1.NewTime(now), Triggers: new(0), Shards: []shardRow{},
+			Since: metav1.NewTime(now), ManagedSince: left[name].ManagedSince, Triggers: new(0), Shards: []shardRow{}, Functions: []health.Function{},
 			MemoryBytes: new(int64), RefusedTriggers: &condition.Refusals{First: []condition.Refusal{}},
 		})
 	}
