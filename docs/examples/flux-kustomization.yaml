@@ -1,4 +1,5 @@
 # Makes Flux 2.5 or later wait for FissionReady on each labelled Namespace. Replace the source and the path with yours.
+# If you changed the chart's selector, change the label below.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:

@@ -19,7 +19,8 @@ spec:
     pods: "20"
     requests.cpu: "2"
     requests.memory: 4Gi
-    limits.memory: 8Gi
+    # A function or builder pod has two containers, and each gets the default limit below.
+    limits.memory: 10Gi
 ---
 # Without these defaults the quota would refuse Fission's containers, which set no memory limit.
 apiVersion: v1
@@ -46,14 +47,3 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: team-a-developers
----
-apiVersion: fission.io/v1
-kind: Environment
-metadata:
-  name: nodejs
-  namespace: team-a
-spec:
-  version: 3
-  poolsize: 1
-  runtime:
-    image: ghcr.io/fission/node-env-22

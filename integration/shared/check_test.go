@@ -2,9 +2,7 @@ package shared
 
 import (
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
@@ -17,18 +15,10 @@ import (
 	"nswatcher/integration/lab/check"
 )
 
-// checkExample is the YAML block of docs/troubleshooting.md that holds the text, so that the docs are what is tested.
-func checkExample(t *testing.T, text string) string {
+// docsExample reads a file of docs/examples, so that the docs are what is tested.
+func docsExample(t *testing.T, name string) string {
 	t.Helper()
-	page, err := os.ReadFile(lab.Path("docs/troubleshooting.md"))
-	require.NoError(t, err)
-	for _, rest := range strings.Split(string(page), "```yaml\n")[1:] {
-		if block, _, _ := strings.Cut(rest, "```"); strings.Contains(block, text) {
-			return block
-		}
-	}
-	require.FailNow(t, "no example holds "+text)
-	return ""
+	return lab.ReadFile(t, lab.Path("docs/examples/"+name))
 }
 
 func TestCheckFollowsANamespace(t *testing.T) {
@@ -79,7 +69,7 @@ func TestCheckPodSecurityExample(t *testing.T) {
 	require.NoError(t, lab.Fission.CoreV1().Environments(ns.Name).Delete(t.Context(), plain.Name, metav1.DeleteOptions{}))
 
 	var example fv1.Environment
-	require.NoError(t, yaml.UnmarshalStrict([]byte(checkExample(t, "kind: Environment")), &example))
+	require.NoError(t, yaml.UnmarshalStrict([]byte(docsExample(t, "restricted-environment.yaml")), &example))
 	ns.Environment(example.Name, func(e *fv1.Environment) { e.Spec.Runtime.PodSpec = example.Spec.Runtime.PodSpec })
 	ns.Serve(lab.Function{Environment: example.Name})
 	check.Await(t, "pods", "pass", "", ns.Name)
@@ -89,15 +79,16 @@ func TestCheckPodSecurityExample(t *testing.T) {
 func TestCheckNetworkPolicyExample(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
-	apply := func(example string) {
-		lab.Command{Args: []string{"kubectl", "-n", ns.Name, "apply", "-f", "-"}, Stdin: checkExample(t, example)}.Run(t)
+	apply := func(manifest string) {
+		lab.Command{Args: []string{"kubectl", "-n", ns.Name, "apply", "-f", "-"}, Stdin: manifest}.Run(t)
 	}
-	apply("name: default-deny")
+	apply(`{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "default-deny"},
+		"spec": {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}}`)
 	report := check.Run(t, ns.Name)
 	assert.Contains(t, report.One(t, "network-policy", "warn", "default-deny does not let the executor reach").Symptom, "specialization")
 	assert.Len(t, report.Find("network-policy", "warn"), 4)
 
-	apply("name: allow-fission")
+	apply(docsExample(t, "allow-fission.yaml"))
 	check.Run(t, ns.Name).One(t, "network-policy", "pass", "")
 }
 

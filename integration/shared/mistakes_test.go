@@ -1,10 +1,14 @@
 package shared
 
 import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
 	"testing"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/integration/lab"
@@ -71,12 +75,52 @@ func TestADeveloperSeesTheirOwnNamespace(t *testing.T) {
 
 	tenant.Trigger("late", routing.To(own, theirs.Path))
 	lab.Eventually(t, "the refused trigger", func() error {
-		return statusMatches(lab.Run(t, "nswatcher", "status", tenant.Name, "--as", user), `^`+tenant.Name+` +True +Ready +\w+ +2 +<unknown> .* late\(RouteConflict\)$`)
+		return statusMatches(lab.Run(t, "nswatcher", "status", tenant.Name, "--as", user), `^`+tenant.Name+` +True +Ready +\w+ +2 +late\(RouteConflict\) +<none>$`)
 	})
 	report = check.Run(t, tenant.Name, "--as", user)
 	assert.Equal(t, 1, report.ExitCode)
 	report.One(t, "trigger", "fail", "late is refused: RouteConflict")
 
 	assert.Equal(t, 1, lab.Try(t, "nswatcher", "status", neighbour.Name, "--as", user).ExitCode)
-	assert.Contains(t, lab.Try(t, "nswatcher", "logs", tenant.Name, "--as", user).Stderr, "A developer can run: nswatcher check")
+	lab.Eventually(t, "the trigger's Warning", func() error {
+		return statusMatches(lab.Run(t, "nswatcher", "logs", tenant.Name, "--as", user), `^\[HTTPTrigger/late\] Warning RouteConflict: `)
+	})
+	assert.Equal(t, 1, lab.Try(t, "nswatcher", "logs", neighbour.Name, "--as", user).ExitCode)
+}
+
+func TestADeveloperSeesAFailureUntilItIsCured(t *testing.T) {
+	lab.Parallel(t)
+	tenant := cli.New(t, lab.Managed(t))
+	_, user := tenant.WithRole("edit")
+	asDeveloper := []string{tenant.Name, "--as", user}
+	broken := tenant.Deploy(lab.Function{Name: "broken", Code: lab.Broken})
+	tenant.Function(lab.Function{Name: "keyless", Edit: func(f *fv1.Function) {
+		f.Spec.Secrets = []fv1.SecretReference{{Namespace: tenant.Name, Name: "key"}}
+	}})
+	tenant.Function(lab.Function{Name: "unbuilt"})
+	patchPackage := func(name, patch string) {
+		tenant.Kubectl("patch", "packages.fission.io", name, "--type=merge", "-p", patch)
+	}
+	patchPackage("unbuilt", `{"status": {"buildstatus": "failed"}}`)
+	lab.WaitStatus(t, broken.Path, http.StatusInternalServerError)
+
+	check.Await(t, "functions", "fail", lab.BrokenError, asDeveloper...)
+	report := check.Run(t, asDeveloper...)
+	assert.Equal(t, 1, report.ExitCode)
+	report.One(t, "functions", "fail", "its Secret key does not exist")
+	report.One(t, "functions", "fail", "the build of its Package failed")
+	status := lab.Try(t, append([]string{"nswatcher", "status"}, asDeveloper...)...)
+	assert.Empty(t, status.Stderr)
+	assert.NotContains(t, status.Stdout, "<unknown>")
+	require.NoError(t, statusMatches(status.Stdout,
+		` broken\(FunctionNotLoaded\),keyless\(InputMissing\),unbuilt\(PackageNotBuilt\)$`, `^broken +Failing +0/\d +FunctionNotLoaded, \w+ ago: .*`+lab.BrokenError))
+	assert.Regexp(t, "^Namespace "+tenant.Name+"\n  FAIL ", lab.Try(t, "nswatcher", "check", tenant.Name).Stdout, "the administrator sees them first")
+
+	tenant.PutSecret("key", "value")
+	patchPackage("unbuilt", `{"status": {"buildstatus": "succeeded"}}`)
+	patchPackage("broken", fmt.Sprintf(`{"spec": {"deployment": {"literal": %q}}}`, base64.StdEncoding.EncodeToString([]byte("mended"))))
+	lab.WaitServed(t, broken.Path, "mended")
+	assert.Contains(t, check.Await(t, "functions", "pass", "broken is Running", asDeveloper...).Message, "its last failure was FunctionNotLoaded")
+	report = check.Run(t, asDeveloper...)
+	assert.Zero(t, report.ExitCode, "%+v", report)
 }

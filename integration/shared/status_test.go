@@ -68,9 +68,11 @@ func TestStatus(t *testing.T) {
 	t.Run("table", func(t *testing.T) {
 		lab.Eventually(t, "both rows", func() error {
 			return statusMatches(lab.Run(t, "nswatcher", "status", served.Name, blocked.Name),
-				`^NAMESPACE +READY +REASON +AGE +TRIGGERS +SHARDS +CALLS +ERRORS +IN-FLIGHT +MEMORY +REFUSED-TRIGGERS$`,
-				`^`+served.Name+` +True +Ready +\w+ +2 +timer +[1-9]\d* +0 +\d+ +[1-9]\d*Mi +<none>$`,
-				`^`+blocked.Name+` +False +QuotaExceeded +\w+ +0 +<none> +0 +0 +0 +0Mi +<none>$`,
+				`^NAMESPACE +READY +REASON +AGE +TRIGGERS +SHARDS +CALLS +ERRORS +IN-FLIGHT +MEMORY +REFUSED-TRIGGERS +FAILING-FUNCTIONS$`,
+				`^`+served.Name+` +True +Ready +\w+ +2 +timer +[1-9]\d* +0 +\d+ +[1-9]\d*Mi +<none> +<none>$`,
+				`^`+blocked.Name+` +False +QuotaExceeded +\w+ +0 +<none> +0 +0 +0 +0Mi +<none> +<none>$`,
+				`^`+served.Name+`/\w+ +Running +1/1 +<none>$`,
+				`^CALLS and ERRORS .* The newest started \w+ ago\.$`,
 				`^Capacity: .*timer [1-9]\d*Mi used, [1-9]\d*Mi free.* No namespace is waiting\.$`)
 		})
 		all := lab.Try(t, "nswatcher", "status")
@@ -103,7 +105,7 @@ func TestStatus(t *testing.T) {
 			"---\n"+lab.Run(t, "kubectl", "create", "clusterrolebinding", user, "--clusterrole", user, "--user", user, "--dry-run=client", "-o", "yaml"))
 		lab.Eventually(t, "unknown counts", func() error {
 			return statusMatches(lab.Try(t, "nswatcher", "status", served.Name, "--as", user).String(),
-				`^`+served.Name+` +True +Ready +\w+ +(<unknown> +){6}<none>$`, `^Triggers are unknown: .*forbidden`)
+				`^`+served.Name+` +True +Ready +\w+ +<unknown> +<none> +<unknown>$`, `^Triggers are unknown: .*forbidden`)
 		})
 	})
 

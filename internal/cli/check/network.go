@@ -81,7 +81,7 @@ func (t tenant) fissionConnectivity(ctx context.Context, policies []networkingv1
 	var findings []finding
 	blocked := func(policies []networkingv1.NetworkPolicy, what, symptom string) {
 		findings = append(findings, id.warn("NetworkPolicy %s does not let %s", strings.Join(namesOf(policies), ", "), what).
-			withSymptom(symptom).withFix("add the NetworkPolicy allow-fission of docs/troubleshooting.md to this namespace"))
+			withSymptom(symptom).withFix("add the NetworkPolicy of docs/examples/allow-fission.yaml to this namespace"))
 	}
 	if !allowsIngress(ingress, remoteOf(fission.Executor), fetcherPort) {
 		blocked(ingress, "the executor reach function pods on port 8000", "specialization times out, so every cold start fails")

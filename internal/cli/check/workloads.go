@@ -105,5 +105,5 @@ func (t tenant) podSecurity(context.Context) []finding {
 	}
 	return []finding{id.warn("Pod Security enforces the restricted level, which Fission's fetcher does not meet by default").
 		withSymptom("function pods are refused (FailedCreate), so calls time out").
-		withFix("give each Environment the security contexts shown in docs/troubleshooting.md, or: kubectl label --overwrite namespace %s %s=baseline", t.Name, enforce)}
+		withFix("give each Environment the security contexts of docs/examples/restricted-environment.yaml, or: kubectl label --overwrite namespace %s %s=baseline", t.Name, enforce)}
 }
