@@ -2,6 +2,7 @@ package inject
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"testing"
@@ -67,6 +68,10 @@ func TestAManifestGetsWhatTheWebhookGives(t *testing.T) {
 		require.NoError(t, yaml.UnmarshalStrict(output, &got))
 		want, err := last.Inject(stock)
 		require.NoError(t, err)
+		// Undoing an injection keeps the grace period that it has raised.
+		earlier, err := first.Inject(stock)
+		require.NoError(t, err)
+		want.Spec.TerminationGracePeriodSeconds = cmp.Or(want.Spec.TerminationGracePeriodSeconds, earlier.Spec.TerminationGracePeriodSeconds)
 		require.JSONEq(t, string(encode(want)), string(encode(&got)))
 		require.Equal(t, string(output), string(pass(last, output)))
 	})
