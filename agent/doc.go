@@ -18,8 +18,9 @@
 //
 // # The way of a call
 //
-//  1. routerbridge accepts it, and asks routerbridge/routes whose it is. A static one goes to the Fission container.
+//  1. routerbridge accepts it, and asks routerbridge/routes whose it is. What matches no function goes to the Fission container.
 //  2. routerbridge/invoker authenticates it, and borrows the function's address through routerbridge/executorclient.
 //  3. If that has none at hand, it asks agent/executor, whose ledger finds a free slot or has a pod specialized.
+//     For a static function, routerbridge/fissionexecutor asks Fission's own executor instead.
 //  4. routerbridge/invoker sends the request there.
 package agent

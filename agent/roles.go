@@ -24,7 +24,7 @@ func newRole(s *sidecar.Sidecar, front fronting, calls invoker.Tracing) (sidecar
 		return newExecutorRole(s)
 	case s.Component == fission.Router:
 		return router.New(router.Dependencies{
-			FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Serving: s.Serving, Unsupported: s.Unsupported, FrontRoutes: front.routes, View: view, Tracing: calls,
+			FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Command: s.Fission.Command, Serving: s.Serving, Unsupported: s.Unsupported, FrontRoutes: front.routes, View: view, Tracing: calls,
 			Live: s.Live, Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,
 			Namespaces: s.Namespaces, Conditions: s.Conditions(), Tasks: s.Tasks,
 		})

@@ -22,8 +22,8 @@ const (
 	obstacleGrace = 2 * time.Second
 	// A function that does not start is tried again after firstRetry, and then ever less often.
 	firstRetry, longestRetry = time.Second, 30 * time.Second
-	// failureMemory is how long a failure is remembered while nobody calls.
-	failureMemory = 5 * time.Minute
+	// failureMemory is how long a failure is remembered while nobody calls. Its Event lasts as long, and may have to be cleared.
+	failureMemory = time.Hour
 )
 
 // function is the state of one Function. Its tenant's lock guards it.
@@ -43,6 +43,8 @@ type function struct {
 	retryAt  time.Time
 	refusal  *slots.Cause
 	warnedAt time.Time
+	// mustClear is true from a Warning that the function does not start until the Event FailureCleared.
+	mustClear bool
 
 	timer *time.Timer
 }
@@ -63,6 +65,9 @@ func (f *function) refresh(r resolver, pods []*corev1.Pod) {
 	}
 	if f.recipe.inputs != before {
 		f.recover()
+		if f.recipe.inputs != "" {
+			f.clearFailure("Function %s or one of its inputs has changed, so its next call tries again.")
+		}
 	}
 	f.refreshPods(pods)
 	f.refreshService(pods)
@@ -91,7 +96,10 @@ func (f *function) plan() {
 		}
 	}
 	f.noteDemand(len(plan.Start))
-	wakeTimes := []time.Time{plan.Next, f.reapUnready(now), f.warnedAt.Add(failureMemory)}
+	wakeTimes := []time.Time{plan.Next, f.reapUnready(now)}
+	if f.recipe.function != nil && f.duty != lendOnly {
+		wakeTimes = append(wakeTimes, f.warnedAt.Add(failureMemory))
+	}
 	if len(plan.Start) > 0 && f.duty != lendOnly {
 		wakeTimes = append(wakeTimes, f.start(plan.Start, now), f.retryAt)
 	}
@@ -170,7 +178,18 @@ func (f *function) start(calls []ledger.Call, now time.Time) time.Time {
 func (f *function) warn(ctx context.Context, cause *slots.Cause) {
 	if f.recipe.function != nil && cause.Reason != reasons.NotServed {
 		f.warnedAt = time.Now()
+		f.mustClear = f.mustClear || cause.Reason != reasons.RuntimeExited
 		f.warnings.Set(ctx, string(f.id.UID), report.Warning{About: *fission.Functions.Reference(f.recipe.function), Reason: cause.Reason, Message: cause.Message})
+	}
+}
+
+// clearFailure tells the commands status and check that the last Warning is over, because no object would show it once
+// the function is idle. The format takes the function's name.
+func (f *function) clearFailure(format string) {
+	if f.mustClear && f.recipe.function != nil {
+		f.mustClear, f.warnedAt = false, time.Time{}
+		f.warnings.Set(f.ctx, string(f.id.UID))
+		f.Reporter.Normal(f.ctx, fission.Functions.Reference(f.recipe.function), reasons.FailureCleared, fmt.Sprintf(format, f.id.Name))
 	}
 }
 

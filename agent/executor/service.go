@@ -59,6 +59,9 @@ func (f *function) refreshService(pods []*corev1.Pod) {
 	}
 	if s.lent != ready {
 		f.ledger.RemovePod(s.lent)
+		if ready != "" {
+			f.clearFailure("Function %s has a ready pod.")
+		}
 	}
 	if s.lent = ready; ready != "" {
 		// The name is what functions see in the Host header. Unlike an IP address, it never passes to another namespace.

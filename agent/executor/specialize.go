@@ -126,9 +126,7 @@ func (f *function) addPod(s *specialization) {
 	f.pods[id] = p
 	f.ledger.AddPod(id, addressOf(s.pod, fission.RuntimePort), false, time.Now())
 	f.metrics.coldStarts.WithLabelValues(f.namespace, f.namespace, f.id.Name).Inc()
-	if f.failures > 0 {
-		f.warnings.Set(f.ctx, string(f.id.UID))
-	}
+	f.clearFailure("Function %s has started a pod.")
 	f.recover()
 	f.refreshPods(nil)
 }

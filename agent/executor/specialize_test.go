@@ -123,6 +123,28 @@ func TestAFunctionThatDoesNotLoadIsRefusedAndTriedEverLessOften(t *testing.T) {
 	})
 }
 
+func TestAWarningIsClearedByAChangeOrAStartAndThenRecordedAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.addFunction("")
+		w.setOnLoad(func() string { return runtimeFailed + ": SyntaxError" })
+		for range 3 {
+			w.addPoolPod()
+		}
+		r := w.addRouter()
+		r.begin().refusal()
+		pass(50 * time.Minute)
+		w.patch("packages", "code", `{"spec":{"deployment":{"literal":"dHdv"}}}`)
+		pass(time.Second)
+		assert.Equal(t, []string{reasons.FunctionNotLoaded, reasons.FailureCleared}, w.reasons())
+
+		r.begin().refusal()
+		w.setOnLoad(nil)
+		pass(longestRetry)
+		r.begin().end()
+		assert.Equal(t, []string{reasons.FunctionNotLoaded, reasons.FailureCleared, reasons.FunctionNotLoaded, reasons.FailureCleared}, w.reasons())
+	})
+}
+
 func TestAFetchIsTriedAgainInTheSamePod(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.addFunction("")

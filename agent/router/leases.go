@@ -48,8 +48,8 @@ var termEnded = &proxy.Refusal{
 	Status: http.StatusConflict, Cause: proxy.Denied.Because("SenderReplaced"), Text: "nswatcher: another pod has taken over from the sender of this call",
 }
 
-// refuseEndedTerms rejects calls from a timer or watcher shard whose pod has lost its Lease to another. When its node
-// comes back, such a shard sends all its queued events, which its successor has already delivered.
+// refuseEndedTerms rejects calls from a timer or a shard whose pod has lost its Lease to another. When its node
+// comes back, such a pod sends all its queued events, which its successor has already delivered.
 func (l leases) refuseEndedTerms(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if sent := r.Header[heartbeat.TermHeader]; len(sent) > 0 {

@@ -17,18 +17,21 @@ const killedInUse = "the executor is killed with many functions in use"
 func executorKilled(t *testing.T, r *result) {
 	rows := slices.DeleteFunc(slices.Clone(faults.Matrix), func(row faults.Row) bool { return row.Name != killedInUse })
 	require.Len(t, rows, 1)
-	managed := measureFaults(t, r, rows)[killedInUse].managed
-	r.atMost("slowest managed call", managed.Slowest.Seconds(), 1, "s")
-	r.atMost("failed managed calls", float64(len(managed.Failures)), 0, "")
+	var slowest, failed float64
+	for _, managed := range measureFaults(t, r, rows)[killedInUse].managed {
+		slowest, failed = max(slowest, managed.Slowest.Seconds()), failed+float64(len(managed.Failures))
+	}
+	r.atMost("slowest managed call", slowest, 1, "s")
+	r.atMost("failed managed calls", failed, 0, "")
 }
 
 func otherFaults(t *testing.T, r *result) {
 	measureFaults(t, r, slices.DeleteFunc(slices.Clone(faults.Matrix), func(row faults.Row) bool { return row.Name == killedInUse }))
 }
 
-type outcomes struct{ stock, static, managed faults.Outcome }
+type outcomes struct{ stock, static, managed []faults.Outcome }
 
-// measureFaults runs each row once, since a row takes up to a minute.
+// measureFaults repeats each row, because the retries of Fission's router make single recoveries differ by a factor of two.
 func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outcomes {
 	measured := map[string]*outcomes{}
 	for _, row := range rows {
@@ -38,7 +41,7 @@ func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outco
 		on(t, name, install, func(t *testing.T) {
 			scene := faults.NewScene(t, install)
 			scene.Tenants, scene.StaticFunctions = tenants, staticFunctions
-			for _, row := range rows {
+			for _, row := range slices.Repeat(rows, *repeats) {
 				if row.OnStock {
 					t.Run(row.Name, func(t *testing.T) {
 						managed, static := row.Run(t, scene)
@@ -49,24 +52,32 @@ func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outco
 			}
 		})
 	}
-	runRows("stock", stock, 0, functionsInUse, func(o *outcomes, _, static faults.Outcome) { o.stock = static })
-	runRows("nswatcher", withNswatcher, functionsInUse, 1, func(o *outcomes, managed, static faults.Outcome) { o.managed, o.static = managed, static })
+	runRows("stock", stock, 0, functionsInUse, func(o *outcomes, _, static faults.Outcome) { o.stock = append(o.stock, static) })
+	runRows("nswatcher", withNswatcher, functionsInUse, 1, func(o *outcomes, managed, static faults.Outcome) {
+		o.managed, o.static = append(o.managed, managed), append(o.static, static)
+	})
 
 	for _, row := range rows {
 		o := measured[row.Name]
-		if o.stock.Calls == 0 {
+		if len(o.stock) == 0 {
 			continue
 		}
-		report := func(who string, outcome faults.Outcome) (slowest, recovery *series) {
+		report := func(who string, runs []faults.Outcome) (slowest, recovery *series) {
 			name := row.Name + ": " + who
-			r.series(name+", failed", "calls").add(float64(len(outcome.Failures)))
+			failed := r.series(name+", failed", "calls")
 			slowest, recovery = r.series(name+", slowest call", "s"), r.series(name+", recovery", "s")
-			slowest.add(outcome.Slowest.Seconds())
-			recovery.add(outcome.Recovery.Seconds())
+			for _, outcome := range runs {
+				failed.add(float64(len(outcome.Failures)))
+				slowest.add(outcome.Slowest.Seconds())
+				recovery.add(outcome.Recovery.Seconds())
+			}
 			return slowest, recovery
 		}
 		stockSlowest, stockRecovery := report("stock", o.stock)
-		report("static", o.static)
+		_, staticRecovery := report("static", o.static)
+		if stockRecovery.Median > 0 && row.Name != killedInUse { // That row has more static functions on stock Fission.
+			r.ratioAtMost(staticRecovery, stockRecovery, 1.25)
+		}
 		slowest, recovery := report("managed", o.managed)
 		if row.SlowestRatio > 0 {
 			r.ratioAtMost(slowest, stockSlowest, row.SlowestRatio)

@@ -32,8 +32,8 @@ func TestLogsFollowOneTenantThroughAllComponents(t *testing.T) {
 	follow.Stdout, follow.Stderr = output, output
 	require.NoError(t, follow.Start())
 	require.NoError(t, output.Close())
-	c.Run("timetrigger", "create", "--name", "tick", "--function", "absent", "--cron", "@every 1s")
-	lab.Eventually(t, "the timer's lines", func() error { return statusMatches(lab.ReadFile(t, output.Name()), fromShard("timer")) })
+	c.AddQuietWatchTrigger()
+	lab.Eventually(t, "the kubewatcher's lines", func() error { return statusMatches(lab.ReadFile(t, output.Name()), fromShard("kubewatcher")) })
 	require.NoError(t, follow.Process.Signal(os.Interrupt))
 	require.NoError(t, follow.Wait())
 }
@@ -41,11 +41,11 @@ func TestLogsFollowOneTenantThroughAllComponents(t *testing.T) {
 func TestAShardsNormalStopLogsNoError(t *testing.T) {
 	lab.Parallel(t)
 	c := cli.New(t, lab.Managed(t))
-	c.AddRareTimeTrigger()
-	c.WaitEvent("ShardStarted", "timer")
+	c.AddQuietWatchTrigger()
+	c.WaitEvent("ShardStarted", "kubewatcher")
 	logged := len(lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false"))
 	c.Unlabel()
-	c.WaitShards("timer", 0)
+	c.WaitShards("kubewatcher", 0)
 	c.WaitEvent("Offboarded", "")
 	afterwards := lab.Run(t, "nswatcher", "logs", c.Name, "--prefix=false")[logged:]
 	assert.Contains(t, afterwards, "Offboarded")

@@ -106,9 +106,11 @@ func TestDashboardsAndMetrics(t *testing.T) {
 
 	t.Run("every query of ours has data", func(t *testing.T) {
 		dashboards := manifest.RenderMonitoring[corev1.ConfigMap](t, "dashboards")
-		require.Len(t, dashboards.Data, 2)
+		require.Len(t, dashboards.Data, 3)
 		for _, dashboard := range dashboards.Data {
-			waitForData(t, dashboardQueries(t, dashboard, "$__rate_interval", "5m", "$slow", "1ms", "$tenant", ns.Name))
+			queries := dashboardQueries(t, dashboard, "$__rate_interval", "5m", "$__range", "1h", "$slow", "1ms", "$tenant", ns.Name)
+			// This test builds nothing. integration/chart runs that query.
+			waitForData(t, slices.DeleteFunc(queries, func(q dashboardQuery) bool { return strings.Contains(q.Expr, "_build_seconds") }))
 		}
 	})
 

@@ -119,6 +119,7 @@ func TestADeveloperSeesAFailureUntilItIsCured(t *testing.T) {
 	tenant.PutSecret("key", "value")
 	patchPackage("unbuilt", `{"status": {"buildstatus": "succeeded"}}`)
 	patchPackage("broken", fmt.Sprintf(`{"spec": {"deployment": {"literal": %q}}}`, base64.StdEncoding.EncodeToString([]byte("mended"))))
+	check.Await(t, "functions", "pass", "broken is Idle", asDeveloper...)
 	lab.WaitServed(t, broken.Path, "mended")
 	assert.Contains(t, check.Await(t, "functions", "pass", "broken is Running", asDeveloper...).Message, "its last failure was FunctionNotLoaded")
 	report = check.Run(t, asDeveloper...)

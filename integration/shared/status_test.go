@@ -23,7 +23,7 @@ import (
 func TestTheCommandsReachPodsByEitherWay(t *testing.T) {
 	lab.Parallel(t)
 	ns := lab.Managed(t)
-	ns.AddRareTimeTrigger()
+	ns.AddQuietWatchTrigger()
 	for _, way := range []string{"portforward", "proxy"} {
 		user := ns.Name + "-" + way
 		lab.Apply(t, fmt.Sprintf(`
@@ -46,7 +46,7 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: %[1]s}]
 			}
 			return nil
 		})
-		check.Run(t, ns.Name, "--as", user).One(t, "shards", "pass", "timer shard")
+		check.Run(t, ns.Name, "--as", user).One(t, "shards", "pass", "kubewatcher shard")
 	}
 }
 
@@ -62,18 +62,18 @@ func TestStatus(t *testing.T) {
 	lab.Parallel(t)
 	served, stranger := lab.Managed(t), lab.NewNamespace(t)
 	served.Serve(lab.Function{})
-	served.AddRareTimeTrigger()
+	served.AddQuietWatchTrigger()
 	blocked, _ := blockOnboarding(t)
 
 	t.Run("table", func(t *testing.T) {
 		lab.Eventually(t, "both rows", func() error {
 			return statusMatches(lab.Run(t, "nswatcher", "status", served.Name, blocked.Name),
 				`^NAMESPACE +READY +REASON +AGE +TRIGGERS +SHARDS +CALLS +ERRORS +IN-FLIGHT +MEMORY +REFUSED-TRIGGERS +FAILING-FUNCTIONS$`,
-				`^`+served.Name+` +True +Ready +\w+ +2 +timer +[1-9]\d* +0 +\d+ +[1-9]\d*Mi +<none> +<none>$`,
+				`^`+served.Name+` +True +Ready +\w+ +2 +kubewatcher +[1-9]\d* +0 +\d+ +[1-9]\d*Mi +<none> +<none>$`,
 				`^`+blocked.Name+` +False +QuotaExceeded +\w+ +0 +<none> +0 +0 +0 +0Mi +<none> +<none>$`,
 				`^`+served.Name+`/\w+ +Running +1/1 +<none>$`,
 				`^CALLS and ERRORS .* The newest started \w+ ago\.$`,
-				`^Capacity: .*timer [1-9]\d*Mi used, [1-9]\d*Mi free.* No namespace is waiting\.$`)
+				`^Capacity: .*kubewatcher [1-9]\d*Mi used, [1-9]\d*Mi free.* No namespace is waiting\.$`)
 		})
 		all := lab.Try(t, "nswatcher", "status")
 		assert.Contains(t, all.Stdout, served.Name)
@@ -89,7 +89,7 @@ func TestStatus(t *testing.T) {
 		require.Len(t, fromJSON.Items, 1)
 		assert.Equal(t, served.OnboardingTrace(), fromJSON.Items[0].Trace)
 		require.Len(t, fromJSON.Items[0].Shards, 1)
-		assert.Equal(t, lab.ComponentPod(t, "timer").Name, fromJSON.Items[0].Shards[0].Pod)
+		assert.Equal(t, lab.ComponentPod(t, "kubewatcher").Name, fromJSON.Items[0].Shards[0].Pod)
 	})
 
 	t.Run("a namespace that is not managed", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -54,15 +55,17 @@ func verifyWorkloads(config injection.Config, namespace string, workloads []*wor
 	return errors.Join(errs...)
 }
 
-// retryUntilTimeout retries attempt for up to hookTimeout, and logs the error whenever it changes.
+// retryUntilTimeout retries attempt for up to hookTimeout. Waiting for a rollout is normal, so it logs only once a minute,
+// and only the first cause. The last error has them all.
 func retryUntilTimeout(ctx context.Context, attempt func() error) error {
 	intervals := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond),
 		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(hookTimeout))
-	var last string
+	logged := time.Now()
 	return backoff.RetryNotify(attempt, backoff.WithContext(intervals, ctx), func(err error, _ time.Duration) {
-		if err.Error() != last {
-			last = err.Error()
-			slog.Info("waiting", "because", last)
+		if time.Since(logged) >= time.Minute {
+			logged = time.Now()
+			first, _, _ := strings.Cut(err.Error(), "\n")
+			slog.Info("still waiting", "because", first)
 		}
 	})
 }

@@ -20,7 +20,7 @@ const (
 	// EnvironmentAnnotation on a pool's pod has the EnvironmentDigest that it was made from.
 	EnvironmentAnnotation = names.AnnotationPrefix + "environment"
 	// InputsAnnotation on a function's pod has a digest of the code, Secrets and ConfigMaps that it runs with.
-	InputsAnnotation = names.AnnotationPrefix + "inputs"
+	InputsAnnotation = names.InputsAnnotation
 	// SpecAnnotation has a digest of the spec that was asked for, without what the API server has filled in.
 	SpecAnnotation = names.AnnotationPrefix + "spec"
 )

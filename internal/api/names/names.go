@@ -27,7 +27,7 @@ const (
 	TraceAnnotation = AnnotationPrefix + "trace-id"
 )
 
-// ShardLabel is the metric label that names the managed namespace. Series from the Fission container do not have it.
+// ShardLabel is the metric label that names the namespace. Series from the Fission container do not have it.
 const ShardLabel = "shard"
 
 // The ServiceAccounts that Fission gives to function pods and builder pods.

@@ -88,6 +88,7 @@ const (
 	FunctionNotLoaded = "FunctionNotLoaded"
 	PodNotReached     = "PodNotReached"
 	RuntimeExited     = "RuntimeExited"
+	FailureCleared    = "FailureCleared"
 )
 
 // The builds of a Package.

@@ -56,7 +56,7 @@ func (c *cluster) memoryBudget(context.Context) []finding {
 	for i := range pods {
 		component, _ := injection.FissionContainerOf(&pods[i])
 		sidecar := injection.SidecarOf(&pods[i])
-		if sidecar == nil || !component.ServesNamespaces || component == fission.Router || component == fission.Executor {
+		if sidecar == nil || !component.ServesNamespaces || component == fission.Router || component == fission.Executor || component == fission.Timer {
 			continue
 		}
 		limit := sidecar.Resources.Limits.Memory()

@@ -92,8 +92,8 @@ func TestAnEmptyClusterFailsOnlyAfterInstalling(t *testing.T) {
 }
 
 func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
-	a := audit{component: fission.Timer, account: contract.Account{Namespace: "functions", Name: "fission-timer"}}
-	rules := contract.Of(fission.Timer)
+	a := audit{component: fission.Kafka, account: contract.Account{Namespace: "functions", Name: "fission-kafka"}}
+	rules := contract.Of(fission.Kafka)
 	for _, scope := range []contract.Scope{contract.FissionNamespace, contract.Tenant} {
 		a.missing = append(a.missing, contract.Missing{Account: a.account, Permission: rules.In(scope).Permissions()[0]})
 	}
@@ -107,7 +107,7 @@ func TestFixRestoresOnlyTheRolesWithMissingPermissions(t *testing.T) {
 		require.NoError(t, yaml.UnmarshalStrict([]byte(document), &object))
 		objects, found = append(objects, object), append(found, object.Kind+" "+object.Metadata.Namespace+"/"+object.Metadata.Name)
 	}
-	require.Equal(t, []string{"Role functions/nswatcher-timer", "RoleBinding functions/nswatcher-timer", "ClusterRole /nswatcher-timer-tenant"}, found)
+	require.Equal(t, []string{"Role functions/nswatcher-kafka", "RoleBinding functions/nswatcher-kafka", "ClusterRole /nswatcher-kafka-tenant"}, found)
 	assert.Equal(t, rules.In(contract.FissionNamespace).PolicyRules(), objects[0].Rules)
 	assert.Equal(t, a.account.Subject(), objects[1].Subjects[0])
 }
