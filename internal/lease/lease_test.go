@@ -107,17 +107,21 @@ func TestAReleasedLeasePassesOnAtOnce(t *testing.T) {
 }
 
 func TestTheLeaseOfAHolderWithoutAFenceWaitsForItsPodToGo(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster, old, successor := pair(t, true)
-		old.cutOff.Store(true)
-		time.Sleep(10 * heartbeat.Lapse)
-		assert.True(t, old.IsLeader(), "a holder keeps its shards through an outage")
-		assert.False(t, successor.IsLeader())
+	for outage, poll := range map[time.Duration]time.Duration{2 * heartbeat.Lapse: successorPoll, 10 * heartbeat.Lapse: standbyPoll} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster, old, successor := pair(t, true)
+			old.cutOff.Store(true)
+			time.Sleep(outage)
+			synctest.Wait()
+			assert.True(t, old.IsLeader(), "a holder keeps its shards through an outage")
+			assert.False(t, successor.IsLeader())
 
-		require.NoError(t, cluster.CoreV1().Pods("fission").Delete(t.Context(), "old", metav1.DeleteOptions{}))
-		time.Sleep(2 * successorPoll)
-		assert.True(t, successor.IsLeader())
-	})
+			require.NoError(t, cluster.CoreV1().Pods("fission").Delete(t.Context(), "old", metav1.DeleteOptions{}))
+			time.Sleep(poll)
+			synctest.Wait()
+			assert.True(t, successor.IsLeader())
+		})
+	}
 }
 
 func TestADeletedExclusiveLeaseStaysWithItsHolder(t *testing.T) {
