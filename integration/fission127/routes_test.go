@@ -112,8 +112,7 @@ func checkTenantIngresses(t *testing.T) {
 }
 
 func checkStrictTenants(t *testing.T) {
-	// isolate.archives would replace pods, and has no effect here.
-	lab.Upgrade(t, lab.Install{Fission: "1.27", Values: "{isolation: strict, isolate: {archives: false}, routes: {maxInFlight: 5}}"})
+	lab.Upgrade(t, lab.Install{Fission: "1.27", Values: "{isolation: strict, routes: {maxInFlight: 5}}"})
 	ns, unlabelled := lab.Managed(t), lab.NewNamespace(t)
 	awaitConfined(t, ns)
 	awaitConfined(t, unlabelled)
@@ -125,5 +124,5 @@ func checkStrictTenants(t *testing.T) {
 	lab.Existing(t, "fission").WaitEvent("SettingsIgnored", "routes.maxInFlight")
 	report := check.Run(t)
 	report.One(t, "ignored", "warn", "routes.maxInFlight has no effect")
-	report.One(t, "isolation", "pass", "every part")
+	report.One(t, "isolation", "pass", "tenants are isolated")
 }
