@@ -32,6 +32,7 @@ kind: ClusterRole
 metadata: {name: %[1]s}
 rules:
   - {apiGroups: ["", apps, fission.io, coordination.k8s.io], resources: [namespaces, configmaps, pods, deployments, daemonsets, httptriggers, leases], verbs: [get, list]}
+  - {apiGroups: ["", fission.io], resources: [events, services, functions, environments, packages], verbs: [list]}
   - {apiGroups: [""], resources: [pods/%[2]s], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
