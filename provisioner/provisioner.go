@@ -84,7 +84,8 @@ func New(client kubernetes.Interface, o Options) *Provisioner {
 		p.accounts[d.Account] = account.objectCache
 		p.delegated, p.delegateBindings = append(p.delegated, account, role, bound.managedObject), append(p.delegateBindings, bound)
 	}
-	p.retired = p.bindingObject(contract.RetiredBinding, p.shapeFor(fission.Timer))
+	// Nothing has the empty shape, so such a RoleBinding always has its namespace reconciled.
+	p.retired = p.bindingObject(contract.RetiredBinding, bindingShape{})
 	p.all = slices.Concat(p.all, p.delegated, []managedObject{p.retired})
 	return p
 }
@@ -156,8 +157,10 @@ func (p *Provisioner) InPlace(ns *corev1.Namespace, components []fission.Compone
 	return !p.hasRetired(ns) && !slices.ContainsFunc(p.wanted(components), func(m managedObject) bool { return !m.cached(ns.Name).isUsable() })
 }
 
+// hasRetired is false for a copy from another namespace, which is never removed.
 func (p *Provisioner) hasRetired(ns *corev1.Namespace) bool {
-	return p.retired.get(ns.Name).isMadeFor(ns.UID)
+	found := p.retired.get(ns.Name)
+	return found.isMadeFor(ns.UID) || found.isMadeFor("")
 }
 
 // HasOurObjects reports, from the caches, whether the namespace has any object with nswatcher's label or annotation.

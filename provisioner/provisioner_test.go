@@ -248,6 +248,8 @@ func TestTheTimersRetiredBindingIsRemovedUnlessItIsSomeoneElses(t *testing.T) {
 			f.watch()
 			f.ensure()
 			retired := &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "nswatcher-timer"}}
+			f.shapeFor(fission.Timer).conform(retired)
+			changes := f.changes.Load()
 			if isOurs {
 				mark(retired, f.ns)
 			}
@@ -256,6 +258,9 @@ func TestTheTimersRetiredBindingIsRemovedUnlessItIsSomeoneElses(t *testing.T) {
 			require.NoError(f.t, err)
 			synctest.Wait()
 			assert.Equal(f.t, !isOurs, f.InPlace(f.ns, installed))
+			if isOurs {
+				assert.Greater(f.t, f.changes.Load(), changes)
+			}
 
 			assert.Zero(f.t, f.ensure(), "it is no repair")
 			_, err = bindings.Get(f.t.Context(), retired.Name, metav1.GetOptions{})
