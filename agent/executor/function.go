@@ -35,7 +35,7 @@ type function struct {
 	// pods has the ledger's pods, by their ID in it.
 	pods    map[types.UID]*specializedPod
 	service service
-	// demand is the number of pods that it needs from a pool that may go to zero.
+	// demand is the number of pods that it needs from its pool, which must then not go to zero.
 	demand int32
 
 	// failures counts the starts in a row that have failed. No pod is started before retryAt, and calls get refusal if it is set.

@@ -67,16 +67,17 @@ func (f *function) noteDemand(waiting int) {
 	if f.recipe.isShared() && len(f.pods) > 0 {
 		demand = 1
 	}
-	if !f.recipe.isPooled() || f.recipe.environment == nil || f.recipe.inputs == "" && len(f.pods) == 0 || f.idle.poolsAfter == 0 {
+	if !f.recipe.isPooled() || f.recipe.environment == nil || (f.recipe.inputs == "" && len(f.pods) == 0) {
 		demand = 0
 	}
-	if demand > f.demand {
+	before := f.demand
+	if f.demand = demand; demand == before || f.idle.poolsAfter == 0 {
+		return
+	}
+	if demand > before {
 		f.poolUse(f.recipe.environment).wantedAt = time.Now()
 	}
-	if demand != f.demand {
-		f.demand = demand
-		f.workloadWork.Add(f.namespace)
-	}
+	f.workloadWork.Add(f.namespace)
 }
 
 // refill follows a cold start. Until then a pool that was at zero starts only the pods that calls wait for, so that those start sooner.

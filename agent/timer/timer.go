@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -22,9 +21,6 @@ import (
 	"nswatcher/internal/report"
 	"nswatcher/queue"
 )
-
-// lastCalls is how long a stopping sidecar waits for running calls. It covers Fission's default function timeout.
-const lastCalls = 65 * time.Second
 
 // Dependencies are what the role works with.
 type Dependencies struct {
@@ -78,7 +74,7 @@ func (r *role) startScheduler() (drain func(context.Context)) {
 	r.Tasks.Go(func(context.Context) error {
 		r.Lease.WhileLeader(scheduling, func(ctx context.Context) { r.scheduler.lead(ctx, r.Lease.Term()) })
 		close(stopped)
-		r.scheduler.awaitCalls(lastCalls)
+		r.scheduler.awaitCalls(fission.LongestUsualCall)
 		return nil
 	})
 	return func(context.Context) {

@@ -171,3 +171,6 @@ func (e *EnvironmentSpec) PoolReplicas() int32 {
 		return max(e.PoolSize, 0)
 	}
 }
+
+// LongestUsualCall covers a call with Fission's default timeout. A stopping timer waits that long for its last ones.
+const LongestUsualCall = 65 * time.Second

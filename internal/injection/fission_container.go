@@ -105,7 +105,12 @@ func addDrain(pod *corev1.Pod, container *corev1.Container, routes settings.Rout
 	addPreStop(container, corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: slices.Clone(drainCommand)}})
 	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: sharedVolume, MountPath: names.SharedDir, ReadOnly: true})
 
-	needed := int64(math.Ceil((routes.DrainDelay.Duration + routes.DrainTimeout.Duration + sidecarStop).Seconds()))
+	allowToStop(pod, routes.DrainDelay.Duration+routes.DrainTimeout.Duration)
+}
+
+// allowToStop raises the pod's grace period, so that its sidecar can wait that long for running calls.
+func allowToStop(pod *corev1.Pod, wait time.Duration) {
+	needed := int64(math.Ceil((wait + sidecarStop).Seconds()))
 	if gracePeriodOf(pod) < needed {
 		pod.Spec.TerminationGracePeriodSeconds = &needed
 	}

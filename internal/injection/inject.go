@@ -66,6 +66,9 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	if c.takesOverPorts(container) && component.Scraped && component.ServesNamespaces && moveMetrics(container) {
 		flags = append(flags, frontMetricsFlag)
 	}
+	if c.takesOverPorts(container) && component == fission.Timer {
+		allowToStop(pod, fission.LongestUsualCall)
+	}
 	if c.filtersAPI(component, container) {
 		flags = append(flags, frontAPIFlag)
 	}

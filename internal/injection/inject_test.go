@@ -88,6 +88,11 @@ func TestTheRouterMovesBehindTheBridge(t *testing.T) {
 	assert.Subset(t, sidecar.Args, []string{frontRoutesFlag, frontMetricsFlag})
 }
 
+func TestTheTimerGetsTimeForItsLastCalls(t *testing.T) {
+	pod, _, _ := injected(t, configOf(t, "{}"), stockPod(fission.Timer))
+	assert.EqualValues(t, 70, gracePeriodOf(pod))
+}
+
 func TestNoPortMovesWhereFissionServesNamespacesItself(t *testing.T) {
 	tenancy := stockPod(fission.Router)
 	tenancy.Spec.Containers[0].Env = []corev1.EnvVar{{Name: fission.TenancyModeEnv, Value: "dynamic"}}

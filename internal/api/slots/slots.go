@@ -19,9 +19,10 @@ const (
 	// Audience is that of the router's ServiceAccount token, which is therefore of no use at the API server.
 	Audience = "nswatcher-executor"
 
-	// Heartbeat is the longest pause between two messages, and Timeout is the pause after which a stream counts as broken.
+	// Heartbeat is the longest pause between two messages.
 	Heartbeat = time.Second
-	Timeout   = 5 * time.Second
+	// Timeout is the pause after which a stream counts as broken.
+	Timeout = 5 * time.Second
 )
 
 // FromRouter is a router's message.
