@@ -86,17 +86,17 @@ func TestRoutingAnswers429ToAStaticCallThatGetsNoTurn(t *testing.T) {
 	require.NoError(t, lab.Answers(function.Path, http.StatusOK, ""), "Fission's executor has been told that the pod is free")
 }
 
-func TestRoutingLeavesAHostTemplateToFissionsRouter(t *testing.T) {
+// The trigger has a very long path, because Fission's webhook refuses a host template.
+func TestRoutingLeavesAnUnusualStaticTriggerToFissionsRouter(t *testing.T) {
 	lab.Parallel(t)
 	pair := routing.NewPair(t, lab.Echo)
-	path := "/" + pair.Name + "/hosted"
-	pair.Static.Trigger("", fv1.HTTPTriggerSpec{RelativeURL: path, Host: "{shop}.example.com", FunctionReference: lab.Ref(pair.Name)})
+	path := "/" + pair.Name + "/" + strings.Repeat("x", 1024)
+	pair.Static.Trigger("", fv1.HTTPTriggerSpec{RelativeURL: path, FunctionReference: lab.Ref(pair.Name)})
 	pair.WaitServed(t, "")
 
-	request := "GET " + path + "\nHost: toys.example.com"
-	stock := routing.SendRaw(t, pair.Stock, pair.Static, request)
-	assert.Equal(t, "toys", stock.Seen.Header.Get("X-Fission-Params-Shop"))
-	assert.Equal(t, stock.BehindTheBridge(), routing.SendRaw(t, pair.Bridge, pair.Static, request))
+	stock := routing.SendRaw(t, pair.Stock, pair.Static, "GET "+path)
+	assert.Equal(t, http.StatusOK, stock.Status)
+	assert.Equal(t, stock.BehindTheBridge(), routing.SendRaw(t, pair.Bridge, pair.Static, "GET "+path))
 }
 
 func TestRoutingTellsFissionsExecutorWhichStaticPodsAreBusy(t *testing.T) {
