@@ -30,8 +30,8 @@ func warnOfCaveats(ctx context.Context, s *sidecar.Sidecar, untested string) {
 		if untested != "" {
 			current = append(current, report.Warning{About: *podReference(s), Reason: reasons.UntestedFission, Message: untested + "."})
 		}
-		if s.Serving != fission.ByShards {
-			if ignored := s.Live.Get().OnlyForShards(); len(ignored) > 0 {
+		if s.Serving != fission.BySidecars {
+			if ignored := s.Live.Get().OnlyForSidecars(); len(ignored) > 0 {
 				current = append(current, report.Warning{About: *podReference(s), Reason: reasons.SettingsIgnored, Message: fmt.Sprintf(
 					"These Helm values have no effect, because Fission's own components serve every namespace in this install: %s. Remove them.", strings.Join(ignored, ", "))})
 			}

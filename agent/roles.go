@@ -32,7 +32,7 @@ func newRole(s *sidecar.Sidecar, front fronting, calls invoker.Tracing) (sidecar
 		return pruner.New(pruner.Dependencies{
 			Fission: s.Fission, Serving: s.Serving, FrontArchives: front.archives, Live: s.Live, Config: s.Config, Lease: s.Lease, Tasks: s.Tasks,
 		})
-	case s.Component == fission.Timer && s.Serving == fission.ByShards:
+	case s.Component == fission.Timer && s.Serving == fission.BySidecars:
 		return timer.New(timer.Dependencies{
 			FissionNamespace: s.Pod.Namespace, Command: s.Fission.Command,
 			Client: s.Client, Config: s.Config, Reporter: s.Reporter, Queue: s.Queue, Lease: s.Lease,

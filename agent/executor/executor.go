@@ -66,7 +66,7 @@ type Executor struct {
 // New registers the executor's watches and tasks.
 func New(d Dependencies) (_ *Executor, err error) {
 	e := &Executor{Dependencies: d, metrics: newMetrics(), tokens: newRouterTokens(d.Client, d.Pod.Namespace)}
-	if err := e.watch(); err != nil || d.Serving != fission.ByShards {
+	if err := e.watch(); err != nil || d.Serving != fission.BySidecars {
 		return e, err
 	}
 	patch, err := os.ReadFile(template.PatchFile)
@@ -84,7 +84,7 @@ func New(d Dependencies) (_ *Executor, err error) {
 
 // Extend adds the executor's part to the sidecar's role.
 func (e *Executor) Extend(role sidecar.Role) sidecar.Role {
-	if e.Serving == fission.ByShards {
+	if e.Serving == fission.BySidecars {
 		role.Drain, role.Metrics, role.StandbyMetrics = e.stop, e.metrics.registry, e.standbyMetrics
 	}
 	return role

@@ -43,7 +43,7 @@ func (e *Executor) watch() (err error) {
 	e.Deployments = mirror.New(mirror.Select(e.Client.AppsV1().RESTClient(), "deployments", "", fission.FunctionSelector, ""), &appsv1.Deployment{}, trimDeployment)
 	e.Pods = mirror.New(mirror.Select(core, "pods", "", fission.FunctionSelector, ""), &corev1.Pod{}, TrimPod)
 	e.Tasks.Watch(e.Deployments, e.Pods)
-	if e.Serving != fission.ByShards {
+	if e.Serving != fission.BySidecars {
 		e.Tasks.WatchInBackground(e.Functions, e.Environments, e.Packages)
 		return nil
 	}

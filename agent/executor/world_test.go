@@ -144,7 +144,7 @@ func (w *world) lead() {
 	}
 	client := kubernetes.NewForConfigOrDie(config)
 	e := &Executor{metrics: newMetrics(), tokens: newRouterTokens(client, "fission"), Dependencies: Dependencies{
-		Pod: sidecar.Pod{Name: name, Namespace: "fission", UID: name}, Serving: fission.ByShards, Client: client, Config: config,
+		Pod: sidecar.Pod{Name: name, Namespace: "fission", UID: name}, Serving: fission.BySidecars, Client: client, Config: config,
 		Live: w.live, Reporter: report.Reporter{Recorder: w}, Namespaces: lifecycle.NewNamespaces(settings.Default(), "fission"), Tasks: &sidecar.Tasks{},
 		Lease: lease.New(lease.Options{
 			Client: client, Namespace: "fission", Name: "executor", Pod: name, Beat: func() heartbeat.Beat { return heartbeat.Beat{} }, Changed: func() {},

@@ -207,7 +207,7 @@ func TestTheRecordSaysWhetherFissionServesTheNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, stop := newModel(t)
 		defer stop()
-		m.Serving = fission.ByShards
+		m.Serving = fission.BySidecars
 		m.Namespaces.SetStatic([]string{"a"}, nil)
 		for name, want := range map[string]bool{"a": true, "b": false} {
 			m.edit(name, func(ns *corev1.Namespace) { ns.Labels = m.Live.Get().Labels() })

@@ -9,7 +9,7 @@ import (
 // watchNeeds watches the objects that give a component work. Onboarding does not wait for these
 // watches, so a kind that cannot be read delays only its own component.
 func (r *role) watchNeeds() error {
-	if r.Serving != fission.ByShards {
+	if r.Serving != fission.BySidecars {
 		return nil
 	}
 	r.needs = []fission.NeedWatch{r.Executor.Packages}
@@ -30,7 +30,7 @@ func (r *role) watchNeeds() error {
 // container cannot be made to wait, so without shards all components are bound at once.
 func (r *role) componentsFor(namespace string) []fission.Component {
 	installed := r.Install.Components()
-	if r.Serving != fission.ByShards {
+	if r.Serving != fission.BySidecars {
 		return installed
 	}
 	needs := fission.NeedsIn(r.needs, namespace)

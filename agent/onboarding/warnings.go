@@ -40,8 +40,8 @@ func (r *role) annotationWarnings(namespace *corev1.Namespace, phase lifecycle.P
 	case phase != lifecycle.Managed:
 		return nil
 	case r.Serving == fission.ByTenants:
-		ignored = ignoredAnnotations(namespace, settings.AnnotationsOnlyForShards(namespace.Annotations), byFission)
-	case r.Serving != fission.ByShards:
+		ignored = ignoredAnnotations(namespace, settings.AnnotationsOnlyForSidecars(namespace.Annotations), byFission)
+	case r.Serving != fission.BySidecars:
 		return ignoredAnnotations(namespace, all, byFission)
 	}
 	warnings := make([]report.Warning, len(faults))
@@ -67,7 +67,7 @@ func (r *role) functionWarnings(namespace string, phase lifecycle.Phase) []repor
 		return nil
 	}
 	pools := fission.OwnPools
-	if r.Serving != fission.ByShards {
+	if r.Serving != fission.BySidecars {
 		pools = fission.SharedPools
 	} else if phase == lifecycle.Static {
 		pools = fission.OwnPoolsOnceMigrated

@@ -38,12 +38,12 @@ func TestAnAnnotationThatChangesNothingGetsOneWarning(t *testing.T) {
 		serving          fission.Serving
 		want             string
 	}{
-		"good":                  {annotations: good, labelled: true, serving: fission.ByShards},
-		"not ours":              {annotations: bad, serving: fission.ByShards},
+		"good":                  {annotations: good, labelled: true, serving: fission.BySidecars},
+		"not ours":              {annotations: bad, serving: fission.BySidecars},
 		"none":                  {labelled: true, static: true, serving: fission.ByTenants},
-		"bad":                   {annotations: bad, labelled: true, serving: fission.ByShards, want: `^Warning AnnotationRefused .*max-in-flight is "lots"`},
-		"static":                {annotations: good, labelled: true, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*suspended.* own list`},
-		"static, unlabelled":    {annotations: bad, static: true, serving: fission.ByShards, want: `^Warning AnnotationIgnored .*max-in-flight.* own list`},
+		"bad":                   {annotations: bad, labelled: true, serving: fission.BySidecars, want: `^Warning AnnotationRefused .*max-in-flight is "lots"`},
+		"static":                {annotations: good, labelled: true, static: true, serving: fission.BySidecars, want: `^Warning AnnotationIgnored .*suspended.* own list`},
+		"static, unlabelled":    {annotations: bad, static: true, serving: fission.BySidecars, want: `^Warning AnnotationIgnored .*max-in-flight.* own list`},
 		"a tenant's suspension": {annotations: good, labelled: true, serving: fission.ByTenants},
 		"a tenant's limit":      {annotations: map[string]string{settings.MaxInFlightAnnotation: "1"}, labelled: true, serving: fission.ByTenants, want: `^Warning AnnotationIgnored .*max-in-flight`},
 		"provisioning only":     {annotations: good, labelled: true, serving: fission.ProvisionOnly, want: `^Warning AnnotationIgnored .*every namespace in this install`},

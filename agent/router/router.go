@@ -85,7 +85,7 @@ func New(d Dependencies) (sidecar.Role, error) {
 		return role, err
 	}
 	rules := routes.Rules{Routes: d.Live.Get().RoutesInForce(), LoginPath: loginPath}
-	if d.Serving != fission.ByShards {
+	if d.Serving != fission.BySidecars {
 		table := routes.NewTable(rules, func(string) {})
 		d.Live.Follow(func(now settings.Settings) { table.SetRoutes(now.RoutesInForce()) })
 		r.bridge = routerbridge.New(table, nil, containerAddress)

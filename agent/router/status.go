@@ -52,7 +52,7 @@ func (r *role) routed(namespace *corev1.Namespace, phase lifecycle.Phase) (condi
 		return current, false
 	case phase == lifecycle.Managed && r.Namespaces.Tenant(namespace.Name).Suspended && r.canWithdraw(namespace.Name):
 		return r.suspended(namespace), true
-	case phase == lifecycle.Static || r.Serving != fission.ByShards:
+	case phase == lifecycle.Static || r.Serving != fission.BySidecars:
 		return condition.True(condition.Routed, reasons.TriggerSetRegistered, "Fission's own router serves this namespace's HTTPTriggers."), true
 	case r.managed == nil:
 		return condition.False(condition.Routed, reasons.RouterNotFronted,

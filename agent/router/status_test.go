@@ -35,20 +35,20 @@ func TestWantedConditions(t *testing.T) {
 		has     has
 		want    []string
 	}{
-		"nothing before provisioning": {fission.ByShards, lifecycle.Managed, nil, nil},
-		"provisioned":                 {fission.ByShards, lifecycle.Managed, has{provisioned}, ready},
-		"static":                      {fission.ByShards, lifecycle.Static, has{provisioned}, ready},
+		"nothing before provisioning": {fission.BySidecars, lifecycle.Managed, nil, nil},
+		"provisioned":                 {fission.BySidecars, lifecycle.Managed, has{provisioned}, ready},
+		"static":                      {fission.BySidecars, lifecycle.Static, has{provisioned}, ready},
 		"a tenant":                    {fission.ByTenants, lifecycle.Managed, has{provisioned}, ready},
-		"our own stale failure":       {fission.ByShards, lifecycle.Managed, has{provisioned, condition.False(condition.Shard(fission.Router), "ShardFailed", "")}, ready},
-		"blocked from the start":      {fission.ByShards, lifecycle.Managed, has{blocked}, []string{"FissionReady False QuotaExceeded"}},
-		"blocked later":               {fission.ByShards, lifecycle.Managed, has{blocked, routed}, []string{ready[0], "FissionReady False QuotaExceeded"}},
+		"our own stale failure":       {fission.BySidecars, lifecycle.Managed, has{provisioned, condition.False(condition.Shard(fission.Router), "ShardFailed", "")}, ready},
+		"blocked from the start":      {fission.BySidecars, lifecycle.Managed, has{blocked}, []string{"FissionReady False QuotaExceeded"}},
+		"blocked later":               {fission.BySidecars, lifecycle.Managed, has{blocked, routed}, []string{ready[0], "FissionReady False QuotaExceeded"}},
 		"a silent sidecar": {
-			fission.ByShards, lifecycle.Managed, has{provisioned, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
+			fission.BySidecars, lifecycle.Managed, has{provisioned, condition.Unknown(condition.Sidecars, "SidecarSilent", "")},
 			[]string{ready[0], "FissionReady Unknown SidecarSilent"},
 		},
 		"unsupported": {fission.NotServed, lifecycle.Managed, has{provisioned}, []string{"FissionRouted False UnsupportedFission", "FissionReady False UnsupportedFission"}},
-		"leaving":     {fission.ByShards, lifecycle.Leaving, has{provisioned, routed}, []string{"FissionRouted False RoutesWithdrawn", "FissionReady False RoutesWithdrawn"}},
-		"offboarded":  {fission.ByShards, lifecycle.Ignored, has{routed}, nil},
+		"leaving":     {fission.BySidecars, lifecycle.Leaving, has{provisioned, routed}, []string{"FissionRouted False RoutesWithdrawn", "FissionReady False RoutesWithdrawn"}},
+		"offboarded":  {fission.BySidecars, lifecycle.Ignored, has{routed}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			role := roleServing(c.serving)
@@ -62,7 +62,7 @@ func TestWantedConditions(t *testing.T) {
 }
 
 func TestTheConditionsOfASuspendedNamespace(t *testing.T) {
-	role := roleServing(fission.ByShards)
+	role := roleServing(fission.BySidecars)
 	namespace := &corev1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{settings.SuspendedAnnotation: "true", settings.SuspendedReasonAnnotation: "unpaid"}},
 		Status:     corev1.NamespaceStatus{Conditions: []condition.Condition{condition.True(condition.Provisioned, "Provisioned", "")}},

@@ -58,7 +58,7 @@ func BenchmarkFiveThousandNamespaces(b *testing.B) {
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
 	s, err := sidecar.New(ctx, sidecar.Options{
-		Component: fission.Timer, Settings: settings.Default(), Serving: fission.ByShards,
+		Component: fission.Timer, Settings: settings.Default(), Serving: fission.BySidecars,
 		Pod: sidecar.Pod{Name: "timer", Namespace: "fission"}, Config: &rest.Config{Host: apiServer.URL, QPS: -1},
 	})
 	require.NoError(b, err)

@@ -33,16 +33,16 @@ func TestWhenConnectorsCannotDeliver(t *testing.T) {
 		router  corev1.Pod
 		want    bool
 	}{
-		"served":                                {serving: fission.ByShards, phase: lifecycle.Managed, router: injected},
-		"suspended":                             {fission.ByShards, lifecycle.Managed, suspended, injected, true},
-		"offboarding":                           {fission.ByShards, lifecycle.Leaving, leaving, injected, true},
-		"an offboarding that may yet be paused": {serving: fission.ByShards, phase: lifecycle.Leaving, router: injected},
-		"a router without the sidecar":          {serving: fission.ByShards, phase: lifecycle.Managed, router: stock, want: true},
-		"one that has ended":                    {serving: fission.ByShards, phase: lifecycle.Managed, router: evicted},
+		"served":                                {serving: fission.BySidecars, phase: lifecycle.Managed, router: injected},
+		"suspended":                             {fission.BySidecars, lifecycle.Managed, suspended, injected, true},
+		"offboarding":                           {fission.BySidecars, lifecycle.Leaving, leaving, injected, true},
+		"an offboarding that may yet be paused": {serving: fission.BySidecars, phase: lifecycle.Leaving, router: injected},
+		"a router without the sidecar":          {serving: fission.BySidecars, phase: lifecycle.Managed, router: stock, want: true},
+		"one that has ended":                    {serving: fission.BySidecars, phase: lifecycle.Managed, router: evicted},
 		"an unsupported Fission":                {serving: fission.NotServed, phase: lifecycle.Managed, router: injected, want: true},
 		"provisioning only":                     {fission.ProvisionOnly, lifecycle.Leaving, leaving, stock, false},
-		"static":                                {fission.ByShards, lifecycle.Leaving, leaving, stock, false},
-		"never managed":                         {serving: fission.ByShards, phase: lifecycle.Ignored, router: stock},
+		"static":                                {fission.BySidecars, lifecycle.Leaving, leaving, stock, false},
+		"never managed":                         {serving: fission.BySidecars, phase: lifecycle.Ignored, router: stock},
 	} {
 		client, namespaces := fake.NewSimpleClientset(&c.router), lifecycle.NewNamespaces(settings.Default(), "fission")
 		namespaces.SetStatic([]string{"static"}, nil)

@@ -76,12 +76,12 @@ func New(d Dependencies) (_ sidecar.Role, err error) {
 			return role, err
 		}
 	}
-	if d.Serving == fission.ByShards || r.connectors != nil {
+	if d.Serving == fission.BySidecars || r.connectors != nil {
 		if err := r.watchNeeds(); err != nil {
 			return role, err
 		}
 	}
-	if d.Serving != fission.ByShards {
+	if d.Serving != fission.BySidecars {
 		return role, nil
 	}
 	if d.Component == fission.BuilderMgr {

@@ -11,8 +11,8 @@ type Serving string
 
 // The serving modes.
 const (
-	// ByShards runs function pods from the executor's sidecar, and a stock Fission process for each namespace's builds and triggers.
-	ByShards Serving = "shards"
+	// BySidecars runs function pods from the executor's sidecar, and a stock Fission process for each namespace's builds and triggers.
+	BySidecars Serving = "shards"
 	// ByTenants keeps a FissionTenant, which Fission's own controller acts on.
 	ByTenants Serving = "tenants"
 	// ProvisionOnly only provisions RBAC, for a build of Fission that watches namespaces itself.
@@ -50,7 +50,7 @@ func ServingFor(text, tenancyMode string) (_ Serving, note string) {
 		if v.Minor() == 21 {
 			note = fmt.Sprintf("nswatcher has not been run with Fission %s, which lies between the tested versions 1.20 and 1.22", text)
 		}
-		return ByShards, note
+		return BySidecars, note
 	case v.LessThan(firstWithTenants) || v.Major() != firstWithTenants.Major():
 		return NotServed, fmt.Sprintf("Fission %s is not supported, so only static namespaces are served: use 1.20.5 to 1.22, or 1.27 or later with tenancy.mode=dynamic", text)
 	case tenancyMode != "dynamic":

@@ -15,10 +15,10 @@ func TestWhichVersionsAreServed(t *testing.T) {
 		note          string
 	}{
 		{"v1.20.4", "", NotServed, "is not supported"},
-		{"v1.20.5", "", ByShards, ""},
-		{"1.21.0", "", ByShards, "has not been run"},
-		{"v1.22.0", "", ByShards, ""},
-		{"v1.22.13", "", ByShards, ""},
+		{"v1.20.5", "", BySidecars, ""},
+		{"1.21.0", "", BySidecars, "has not been run"},
+		{"v1.22.0", "", BySidecars, ""},
+		{"v1.22.13", "", BySidecars, ""},
 		{"v1.23.0", "", NotServed, "is not supported"},
 		{"v1.26.9", "dynamic", NotServed, "is not supported"},
 		{"v1.27.0", "static", NotServed, "tenancy.mode=dynamic"},

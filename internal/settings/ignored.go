@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// OnlyForShards names the values that differ from their defaults and have an effect only where shards serve namespaces.
-func (s Settings) OnlyForShards() []string {
+// OnlyForSidecars names the values that differ from their defaults and have an effect only where the sidecars serve namespaces.
+func (s Settings) OnlyForSidecars() []string {
 	defaults := Default()
 	isSet := map[string]bool{
 		"shards.memoryBudget":      !s.Shards.MemoryBudget.Equal(defaults.Shards.MemoryBudget),
@@ -27,17 +27,17 @@ func (s Settings) OnlyForShards() []string {
 	return slices.Sorted(maps.Keys(isSet))
 }
 
-// AnnotationsOnlyForShards lists those of a Namespace's annotations that have an effect only where shards serve it.
-func AnnotationsOnlyForShards(annotations map[string]string) []string {
+// AnnotationsOnlyForSidecars lists those of a Namespace's annotations that have an effect only where the sidecars serve it.
+func AnnotationsOnlyForSidecars(annotations map[string]string) []string {
 	return slices.DeleteFunc([]string{MaxInFlightAnnotation, MaxCallsPerSecondAnnotation, MemoryCapAnnotation, PoolIdleAfterAnnotation}, func(key string) bool {
 		_, isSet := annotations[key]
 		return !isSet
 	})
 }
 
-// IgnoredAnnotations is AnnotationsOnlyForShards for a namespace in which no tenant annotation has an effect.
+// IgnoredAnnotations is AnnotationsOnlyForSidecars for a namespace in which no tenant annotation has an effect.
 func IgnoredAnnotations(annotations map[string]string) []string {
-	ignored := AnnotationsOnlyForShards(annotations)
+	ignored := AnnotationsOnlyForSidecars(annotations)
 	if _, isSet := annotations[SuspendedAnnotation]; isSet {
 		ignored = append(ignored, SuspendedAnnotation)
 	}

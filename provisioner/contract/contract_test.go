@@ -65,7 +65,7 @@ func TestExecutorMayNotGetEveryAccount(t *testing.T) {
 }
 
 func TestAuditNamesEachSinglePermission(t *testing.T) {
-	permissions := Of(fission.Executor).For(fission.ByShards).Permissions()
+	permissions := Of(fission.Executor).For(fission.BySidecars).Permissions()
 	for taken := -1; taken < len(permissions); taken++ {
 		held := map[Scope][]rbacv1.PolicyRule{}
 		for i, permission := range permissions {
@@ -90,7 +90,7 @@ func TestAuditNamesEachSinglePermission(t *testing.T) {
 			return true, review, nil
 		})
 
-		missing, err := Audit(t.Context(), client, fission.Executor, fission.ByShards, "fission")
+		missing, err := Audit(t.Context(), client, fission.Executor, fission.BySidecars, "fission")
 		require.NoError(t, err)
 		if taken < 0 {
 			require.Empty(t, missing)

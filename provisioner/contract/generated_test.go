@@ -94,7 +94,7 @@ func TestTheDocsListEachPermission(t *testing.T) {
 			}
 			if r.Only != "" {
 				r.Reason += " (" + map[fission.Serving]string{
-					fission.ByShards: "Fission 1.20 to 1.22", fission.ByTenants: "Fission 1.27", fission.ProvisionOnly: "`mode: provision-only`",
+					fission.BySidecars: "Fission 1.20 to 1.22", fission.ByTenants: "Fission 1.27", fission.ProvisionOnly: "`mode: provision-only`",
 				}[r.Only] + ")"
 			}
 			fmt.Fprintf(&tables, "| %s | %s | %s | %s |\n", r.Scope.Where(), strings.ReplaceAll(r.Verbs, " ", ", "), resources, r.Reason)

@@ -16,7 +16,7 @@ import (
 // capacity reports namespaces that are waiting for memory. It reads their conditions, so it needs no access to pods/proxy.
 func (c *cluster) capacity(context.Context) []finding {
 	const id check = "capacity"
-	if c.serving() != fission.ByShards {
+	if c.serving() != fission.BySidecars {
 		return nil
 	}
 	namespaces, err := c.namespaces()
@@ -44,7 +44,7 @@ func (c *cluster) capacity(context.Context) []finding {
 // memoryBudget warns of each component whose sidecar's memory limit is too low for shards.memoryBudget.
 func (c *cluster) memoryBudget(context.Context) []finding {
 	const id check = "memory-budget"
-	if c.serving() != fission.ByShards {
+	if c.serving() != fission.BySidecars {
 		return nil
 	}
 	pods, err := c.pods()

@@ -138,7 +138,7 @@ func (c *cluster) fissionSettings(context.Context) []finding {
 				withFix("remove hostNetwork from extraCoreComponentPodConfig in Fission's Helm values"))
 		}
 	}
-	if serving := c.serving(); serving == fission.ByShards || serving == fission.NotServed {
+	if serving := c.serving(); serving == fission.BySidecars || serving == fission.NotServed {
 		if isTrue(executor.env("ENABLE_ISTIO")) {
 			findings = append(findings, check("istio").warn("enableIstio is on, which managed namespaces do not support").
 				withSymptom("nswatcher calls poolmgr pods by their IP address and makes no Service for the mesh, so such functions may fail").

@@ -31,12 +31,12 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	}
 	const because = "because Fission's own components serve every namespace"
 	verb := "has"
-	isUpgrade := c.serving() == fission.ByShards
+	isUpgrade := c.serving() == fission.BySidecars
 	if isUpgrade {
 		verb = "would have"
 	}
 	var findings []finding
-	for _, value := range c.injected.Settings.OnlyForShards() {
+	for _, value := range c.injected.Settings.OnlyForSidecars() {
 		findings = append(findings, ignoredCheck.warn("the value %s %s no effect, %s", value, verb, because).withFix("remove it from nswatcher's Helm values"))
 	}
 	namespaces, err := c.namespaces()
@@ -44,7 +44,7 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 		return append(findings, ignoredCheck.unknown("which annotations are in use", err))
 	}
 	for _, namespace := range namespaces {
-		keys := settings.AnnotationsOnlyForShards(namespace.Annotations)
+		keys := settings.AnnotationsOnlyForSidecars(namespace.Annotations)
 		if serving == fission.ProvisionOnly {
 			keys = append(settings.IgnoredAnnotations(namespace.Annotations), slices.DeleteFunc([]string{routes.ConfineAnnotation, routes.HostsAnnotation}, func(key string) bool { return namespace.Annotations[key] == "" })...)
 		}

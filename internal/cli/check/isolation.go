@@ -32,7 +32,7 @@ func (c *cluster) isolation(ctx context.Context) []finding {
 
 func (c *cluster) disabledIsolation() []finding {
 	isolated, serving := c.injected.Settings.Isolated(), c.serving()
-	hasBridge := serving == fission.ByShards
+	hasBridge := serving == fission.BySidecars
 	executor, found := c.workload(fission.Executor)
 	signsRequests := found && slices.ContainsFunc(executor.fissionContainer.Env, func(v corev1.EnvVar) bool { return v.Name == "FISSION_INTERNAL_AUTH_SECRET" })
 	var findings []finding
@@ -83,7 +83,7 @@ func (c *cluster) podSpecsEnforced(ctx context.Context) []finding {
 
 // isolationBypasses finds open ports through which a tenant's pod can bypass an enabled isolate.* setting.
 func (c *cluster) isolationBypasses(ctx context.Context) []finding {
-	isolated, hasBridge := c.injected.Settings.Isolated(), c.serving() == fission.ByShards
+	isolated, hasBridge := c.injected.Settings.Isolated(), c.serving() == fission.BySidecars
 	type bypass struct {
 		component fission.Component
 		port      int32

@@ -40,7 +40,7 @@ func (c *cluster) loadRoutes(ctx context.Context) (_ *routes.Table, hasClaims bo
 // handovers names the requests that change hands in an upgrade from a release in which the most specific trigger won.
 func (c *cluster) handovers(ctx context.Context) []finding {
 	const id check = "route-handovers"
-	if !c.pre || c.installErr != nil || c.serving() != fission.ByShards {
+	if !c.pre || c.installErr != nil || c.serving() != fission.BySidecars {
 		return nil
 	}
 	table, hasClaims, err := c.loadRoutes(ctx)

@@ -16,7 +16,7 @@ import (
 func (c *cluster) standbys(ctx context.Context) []finding {
 	const id check = "standbys"
 	wanted := c.injected.Settings.Standbys.Replicas
-	if wanted == 0 || c.serving() != fission.ByShards {
+	if wanted == 0 || c.serving() != fission.BySidecars {
 		return nil
 	}
 	deployment, err := c.client.AppsV1().Deployments(c.fissionNamespace).Get(ctx, names.Standbys, metav1.GetOptions{})

@@ -60,7 +60,7 @@ func (c *cluster) checkTenant(ctx context.Context, name string) []finding {
 
 // componentsFor uses the same rule as the executor's sidecar: with shards, a component gets a RoleBinding only in namespaces that use it.
 func (c *cluster) componentsFor(ctx context.Context, namespace string) ([]fission.Component, error) {
-	if c.serving() != fission.ByShards {
+	if c.serving() != fission.BySidecars {
 		return c.installed(), nil
 	}
 	var needs []fission.Need

@@ -18,7 +18,7 @@ func (t tenant) httpTriggers(ctx context.Context) []finding {
 	if t.serving() == fission.ByTenants {
 		return append(t.httpTriggerFunctions(ctx), t.unconfinedTriggers(ctx)...)
 	}
-	if t.serving() != fission.ByShards {
+	if t.serving() != fission.BySidecars {
 		return t.httpTriggerFunctions(ctx)
 	}
 	table, _, err := t.loadRoutes(ctx)

@@ -19,7 +19,7 @@ import (
 const shardsCheck check = "shards"
 
 func (t tenant) shards(ctx context.Context) []finding {
-	if t.serving() != fission.ByShards {
+	if t.serving() != fission.BySidecars {
 		return nil
 	}
 	pods, err := t.cluster.pods()
