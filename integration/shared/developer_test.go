@@ -33,7 +33,7 @@ func TestDeveloperRoles(t *testing.T) {
 	elsewhere.Namespace = lab.Static(t)
 	elsewhere.RequireForbidden("functions", "function", "list")
 
-	// These look beyond the namespace, and need the lists that docs/reference/features.md names.
+	// These look beyond the namespace, and need the lists that docs/teams.md names.
 	route := []string{"httptrigger", "create", "--name", "route", "--function", function, "--url", "/" + function}
 	upload := []string{"package", "create", "--name", "large", "--env", env, "--code", tenant.File(strings.Repeat("x", 1<<20))}
 	pods := []string{"function", "pods", "--name", function}

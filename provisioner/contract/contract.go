@@ -1,6 +1,6 @@
 // Package contract lists every permission that nswatcher grants, with its reason, and audits a cluster against that list.
 // After a change, `go test ./provisioner/contract -update` rewrites the chart's files/contract.yaml
-// and the tables of docs/reference/permissions.md.
+// and the lists of docs/reference/permissions.md.
 package contract
 
 import (

@@ -84,34 +84,55 @@ func TestTheDocsListEachPermission(t *testing.T) {
 	prose, _, found := strings.Cut(string(page), marker)
 	require.True(t, found)
 
-	var tables strings.Builder
-	table := func(title string, rules Rules) {
-		fmt.Fprintf(&tables, "\n### %s\n\n| where | verbs | resources | reason |\n|---|---|---|---|\n", title)
-		for _, r := range rules {
-			resources := strings.ReplaceAll(strings.ReplaceAll(r.Resources, ".rbac.authorization.k8s.io", ""), " ", ", ")
-			if len(r.Names) > 0 {
-				resources += " named `" + strings.Join(r.Names, "`, `") + "`"
+	var lists strings.Builder
+	section := func(title string, rules Rules) {
+		fmt.Fprintf(&lists, "\n## %s\n", title)
+		for _, scope := range Scopes {
+			if inScope := rules.In(scope); len(inScope) > 0 {
+				where := scope.Where()
+				fmt.Fprintf(&lists, "\n%s:\n\n%s", strings.ToUpper(where[:1])+where[1:], listOf(inScope))
 			}
-			if r.Only != "" {
-				r.Reason += " (" + map[fission.Serving]string{
-					fission.BySidecars: "Fission 1.20 to 1.22", fission.ByTenants: "Fission 1.27", fission.ProvisionOnly: "`mode: provision-only`",
-				}[r.Only] + ")"
-			}
-			fmt.Fprintf(&tables, "| %s | %s | %s | %s |\n", r.Scope.Where(), strings.ReplaceAll(r.Verbs, " ", ", "), resources, r.Reason)
 		}
 	}
-	table("Every component", sidecarRules(fission.Component{Name: "COMPONENT", ServesNamespaces: true}))
-	tables.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it. The storage service has no cluster-wide permission of this table, and records Events only in Fission's namespace.\n")
+	section("Every component", sidecarRules(fission.Component{Name: "COMPONENT", ServesNamespaces: true}))
+	lists.WriteString("\nA component with permissions in managed namespaces may also read its own `nswatcher-COMPONENT-tenant` ClusterRole, to audit it. The storage service has none of these cluster-wide, and records Events only in Fission's namespace.\n")
 	for _, c := range fission.Components {
-		table(c.Account(), Of(c)[len(sidecarRules(c)):])
+		section(c.Account(), Of(c)[len(sidecarRules(c)):])
 	}
 	for _, d := range Delegates {
-		table(d.Account, d.Rules)
+		section(d.Account, d.Rules)
 	}
 	var injector Rules
 	for _, feature := range injectorFeatures {
 		injector = append(injector, OfInjector(feature)...)
 	}
-	table(names.Injector, injector)
-	requireCurrent(t, path, prose+marker+tables.String())
+	section(names.Injector, injector)
+	requireCurrent(t, path, prose+marker+lists.String())
+}
+
+// listOf gives the rules as a Markdown list, with one item for each reason.
+func listOf(rules Rules) string {
+	var reasons []string
+	grants, lastVerbs := map[string][]string{}, map[string]string{}
+	for _, r := range rules {
+		reason := r.Reason + map[fission.Serving]string{
+			fission.BySidecars: " (Fission 1.20 to 1.22)", fission.ByTenants: " (Fission 1.27)", fission.ProvisionOnly: " (`provision-only`)",
+		}[r.Only]
+		if grants[reason] == nil {
+			reasons = append(reasons, reason)
+		}
+		grant := strings.ReplaceAll(strings.ReplaceAll(r.Resources, ".rbac.authorization.k8s.io", ""), " ", ", ")
+		if len(r.Names) > 0 {
+			grant += " (`" + strings.Join(r.Names, "`, `") + "`)"
+		}
+		if r.Verbs != lastVerbs[reason] {
+			grant = "**" + strings.ReplaceAll(r.Verbs, " ", ", ") + "** " + grant
+		}
+		grants[reason], lastVerbs[reason] = append(grants[reason], grant), r.Verbs
+	}
+	var list strings.Builder
+	for _, reason := range reasons {
+		fmt.Fprintf(&list, "- %s: %s\n", strings.Join(grants[reason], ", "), reason)
+	}
+	return list.String()
 }
