@@ -17,6 +17,7 @@ spec:
       valuesObject:
         image:
           registry: registry.example.com/platform
+          tag: 0.1.0
   destination:
     server: https://kubernetes.default.svc
     namespace: fission

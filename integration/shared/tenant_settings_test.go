@@ -64,17 +64,19 @@ func TestSettingsSuspendOneTenant(t *testing.T) {
 	const refusal = "nswatcher: This namespace is suspended: the bill is unpaid.\n"
 	require.NoError(t, router.Answers(path, http.StatusServiceUnavailable, refusal))
 
-	ticks := len(r.CallsThat(cli.IsTick))
+	c.WaitObjects(0, "pods")
 	ns.Annotate(settingsSuspended, "no more")
 	assert.Equal(t, corev1.EventTypeWarning, ns.WaitEvent("AnnotationRefused", settingsSuspended).Type)
 	// This is longer than the lab's grace period for offboarding.
-	lab.Consistently(t, 5*time.Second, "the suspension to hold", func() error { return router.Answers(path, http.StatusServiceUnavailable, refusal) })
-	assert.Len(t, r.CallsThat(cli.IsTick), ticks)
+	lab.Consistently(t, 5*time.Second, "the suspension to hold", func() error {
+		require.Empty(t, lab.Pods(t, ns.Name, ""), "a tick has started a pod")
+		return router.Answers(path, http.StatusServiceUnavailable, refusal)
+	})
 	assert.Equal(t, before, objects())
 
 	ns.Kubectl("annotate", "namespace", ns.Name, settingsSuspended+"-")
 	ns.WaitReady()
 	require.NoError(t, router.Answers(path, http.StatusOK, "recorded"))
-	r.WaitCalls(ticks+1, cli.IsTick)
+	r.WaitCalls(1, cli.IsTick)
 	assert.Equal(t, before, objects())
 }

@@ -83,15 +83,15 @@ func bodyOf(t *testing.T, reply *http.Response) string {
 const postHeader = "POST /first HTTP/1.1\r\nHost: pod\r\nContent-Length: 6\r\n\r\n"
 
 func TestMirrorRepliesBeforeTheBodyIsSent(t *testing.T) {
-	conn, send := converse(t, "!mirror")
-	reply := send(postHeader) //nolint:bodyclose // bodyOf closes it.
+	conn, send := converse(t, "!mirror") //nolint:bodyclose // It returns no reply.
+	reply := send(postHeader)            //nolint:bodyclose // bodyOf closes it.
 	_, err := io.WriteString(conn, "secret")
 	require.NoError(t, err)
 	assert.Equal(t, "secret", bodyOf(t, reply))
 }
 
 func TestUnreadHandsABodyToTheNextRequest(t *testing.T) {
-	_, send := converse(t, "!unread")
+	_, send := converse(t, "!unread")                                                                  //nolint:bodyclose // It returns no reply.
 	assert.Equal(t, "POST /first", bodyOf(t, send(postHeader+"secret")))                               //nolint:bodyclose // bodyOf closes it.
 	assert.Equal(t, "secretGET /second", bodyOf(t, send("GET /second HTTP/1.1\r\nHost: pod\r\n\r\n"))) //nolint:bodyclose // bodyOf closes it.
 }

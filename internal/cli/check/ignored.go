@@ -23,7 +23,7 @@ func (c *cluster) plannedServing() fission.Serving {
 	return serving
 }
 
-// ignoredSettings lists each value and annotation in use that has no effect without shards.
+// ignoredSettings lists each value and annotation in use that has no effect where Fission serves the namespaces.
 func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	serving := c.plannedServing()
 	if serving != fission.ByTenants && serving != fission.ProvisionOnly {
@@ -55,7 +55,7 @@ func (c *cluster) ignoredSettings(ctx context.Context) []finding {
 	if isUpgrade && !errors.Is(c.installErr, install.ErrNotInstalled) {
 		findings = append(findings, c.triggersServedAfterUpgrade(ctx)...)
 	}
-	return orPass(findings, ignoredCheck.pass("no value or annotation in use depends on shards"))
+	return orPass(findings, ignoredCheck.pass("every value and annotation in use has its effect"))
 }
 
 // triggersServedAfterUpgrade finds the triggers that the router bridge refuses today. Fission 1.27 would serve them, because
