@@ -77,11 +77,11 @@ func TestWarmPodsOutliveTheExecutor(t *testing.T) {
 		})
 	})
 
-	t.Run("a quota blocks a first timer, and the sidecar is killed", func(t *testing.T) {
+	t.Run("a quota blocks a first watch trigger, and the sidecar is killed", func(t *testing.T) {
 		blocked := lab.Managed(t)
 		function := blocked.Serve(lab.Function{})
 		lab.ImposeQuota(t, blocked, "count/rolebindings.rbac.authorization.k8s.io=0")
-		cli.New(t, blocked).Run("timetrigger", "create", "--name", "first", "--function", function.Name, "--cron", "@yearly")
+		cli.New(t, blocked).Run("watch", "create", "--name", "first", "--function", function.Name, "--type", "replicationcontroller")
 		blocked.WaitEvent("QuotaExceeded", "")
 		calls := lab.Steady(t, function.Path, function.Code)
 
