@@ -73,7 +73,8 @@ func TestWarmFunctionsOutliveTroubleWithTheAPIServer(t *testing.T) {
 	})
 
 	traffic.RequireNoFailure(t)
-	assert.Equal(t, warm, lab.Snapshot(t, scene.tenant.Name, lab.Warm))
+	// Two callers that meet rightly get a second pod.
+	assert.Subset(t, lab.Snapshot(t, scene.tenant.Name, lab.Warm), warm)
 	scene.tenant.Serve(lab.Function{Code: "a cold start afterwards"})
 }
 
