@@ -88,5 +88,7 @@ func checkValuesOf(t *testing.T, release lab.Install) {
 	config := t.TempDir() + "/injection.json"
 	require.NoError(t, os.WriteFile(config, []byte(configMap.Data["injection.json"]), 0o600))
 	injected := lab.Command{Args: []string{"nswatcher", "inject", "--config", config}, Stdin: manifest.RenderFission(t, "helm", "1.22", "").Run(t)}.Run(t)
-	assert.Equal(t, "128Mi", manifest.Sidecar(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
+	// The values of 7ee9f10 have a request for the executor, and those of d5dae35 leave it to the default.
+	want := map[string]string{"7ee9f10": "48Mi", "d5dae35": "128Mi"}[release.Release]
+	assert.Equal(t, want, manifest.Sidecar(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
 }
