@@ -61,10 +61,15 @@ func (l *load) measure(t *testing.T, url string) {
 	l.latency.addTime(latency)
 }
 
-func (l *load) wrk(t *testing.T, url string, connections int, figure string) string {
+func (l *load) run(t *testing.T, url string, connections int) string {
 	t.Helper()
 	args := []string{"wrk", "--threads=1", "--duration=" + strconv.Itoa(loadSeconds), "--latency", "--connections=" + strconv.Itoa(connections)}
-	output := lab.Run(t, slices.Concat(args, l.flags, []string{url})...)
+	return lab.Run(t, slices.Concat(args, l.flags, []string{url})...)
+}
+
+func (l *load) wrk(t *testing.T, url string, connections int, figure string) string {
+	t.Helper()
+	output := l.run(t, url, connections)
 	require.NotContains(t, output, "Non-2xx")
 	require.NotContains(t, output, "Socket errors")
 	match := regexp.MustCompile(figure).FindStringSubmatch(output)
@@ -76,7 +81,8 @@ func (l *load) wrk(t *testing.T, url string, connections int, figure string) str
 func measureInTurn(t *testing.T, targets ...target) {
 	t.Helper()
 	for _, target := range targets {
-		target.wrk(t, target.url, target.connections, `(\d+) requests in`) // lets the pools and the routers grow to the load
+		// This lets the pools and the routers grow to the load. A call that waits for a new pod may outlast wrk's timeout.
+		target.run(t, target.url, target.connections)
 	}
 	awaitQuiet(t)
 	for range 2 {
