@@ -114,7 +114,7 @@ func (b *Bridge) serveStatic(w http.ResponseWriter, r *http.Request) {
 
 // serveManaged calls the function, unless the namespace is suspended or at a limit. See invoker.Route for before.
 func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.Target, before func(invoker.Outcome) bool) {
-	reply, route := &statusWriter{ResponseWriter: w}, invocationOf(to, r)
+	reply, route := &proxy.StatusWriter{ResponseWriter: w}, invocationOf(to, r)
 	var counts *tenantCounts
 	var admitted time.Time
 	route.BeforeReply = before
@@ -130,16 +130,16 @@ func (b *Bridge) serveManaged(w http.ResponseWriter, r *http.Request, to routes.
 	// This is deferred because the proxy panics to abort an interrupted reply.
 	defer func() {
 		if !admitted.IsZero() {
-			counts.end(reply.status, time.Since(admitted))
+			counts.end(reply.Status, time.Since(admitted))
 			b.scrapes.noteUsage()
 		}
 	}()
 	outcome := b.invoker.Invoke(reply, r, route)
-	if reply.status == 0 && outcome != invoker.Answered {
-		reply.status = http.StatusServiceUnavailable // The caller is held, and this attempt has failed.
+	if reply.Status == 0 && outcome != invoker.Answered {
+		reply.Status = http.StatusServiceUnavailable // The caller is held, and this attempt has failed.
 	}
 	isRefusedByTenant := counts != nil && admitted.IsZero()
-	if failures := failuresByOutcome[outcome]; failures != nil && !isRefusedByTenant && (reply.status >= http.StatusInternalServerError || outcome == invoker.Stranded) {
+	if failures := failuresByOutcome[outcome]; failures != nil && !isRefusedByTenant && (reply.Status >= http.StatusInternalServerError || outcome == invoker.Stranded) {
 		failures.Inc()
 	}
 }

@@ -164,17 +164,3 @@ func (t *tenantCounts) end(status int, took time.Duration) {
 		t.failed.Inc()
 	}
 }
-
-// statusWriter notes the status of the reply.
-type statusWriter struct {
-	http.ResponseWriter
-	status int
-}
-
-func (w *statusWriter) WriteHeader(status int) {
-	w.status = status
-	w.ResponseWriter.WriteHeader(status)
-}
-
-// Unwrap lets the proxy flush and hijack.
-func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -13,6 +13,7 @@ import (
 
 	"nswatcher/agent/shard/apifilter"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/proxy"
 )
 
 // Rule follows the builds of one shard process, which has exited when ctx ends. The process updates a Package when its
@@ -40,7 +41,7 @@ func (k *Keeper) Rule(ctx context.Context, namespace string) apifilter.Rule {
 				current.Interruptions = last.Interruptions
 			}
 			k.running.begin(ctx, namespace, current.Run)
-			reply := &statusWriter{ResponseWriter: w}
+			reply := &proxy.StatusWriter{ResponseWriter: w}
 			// The shard does not build unless it has had the whole reply. The proxy panics to abort one.
 			isAccepted := false
 			defer func() {
@@ -49,7 +50,7 @@ func (k *Keeper) Rule(ctx context.Context, namespace string) apifilter.Rule {
 				}
 			}()
 			update.forward(next, reply, r, current)
-			isAccepted = reply.status == http.StatusOK
+			isAccepted = reply.Status == http.StatusOK
 		})
 	}
 }
@@ -83,15 +84,3 @@ func (u packageUpdate) forward(next http.Handler, w http.ResponseWriter, r *http
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	next.ServeHTTP(w, r)
 }
-
-type statusWriter struct {
-	http.ResponseWriter
-	status int
-}
-
-func (w *statusWriter) WriteHeader(status int) {
-	w.status = status
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
