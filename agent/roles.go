@@ -60,6 +60,10 @@ func newExecutorRole(s *sidecar.Sidecar) (sidecar.Role, error) {
 		if err := refresher.Start(s.Tasks); err != nil {
 			return sidecar.Role{}, err
 		}
+		suspender := &tenancy.Suspender{
+			Client: s.Client, Namespaces: s.Namespaces, Lease: s.Lease, Packages: functionPods.Packages, Deployments: functionPods.Deployments, Pods: functionPods.Pods,
+		}
+		suspender.Start(s.Tasks)
 	}
 	return onboarding.New(onboarding.Dependencies{
 		FissionNamespace: s.Pod.Namespace, Env: s.Fission.Getenv, Serving: s.Serving, Unsupported: s.Unsupported, Executor: functionPods,

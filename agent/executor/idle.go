@@ -90,7 +90,7 @@ func (n *tenant) refill(environment *fission.Environment) {
 
 // sizePools returns the most replicas that each Environment's pool may have. It leaves out the pools that stay full.
 func (n *tenant) sizePools(environments []*fission.Environment) map[types.UID]int32 {
-	if n.idle = n.idleRulesIn(n.namespace); n.idle.poolsAfter == 0 {
+	if n.idle.poolsAfter == 0 {
 		clear(n.pools)
 		return nil
 	}

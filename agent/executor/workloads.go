@@ -72,14 +72,18 @@ func (w *writer) reconcile(ctx context.Context) error {
 	}
 	environments := w.Environments.In(w.namespace)
 	var sizes map[types.UID]int32
-	w.locked(func() { sizes = w.sizePools(environments) })
+	idle := w.idleRulesIn(w.namespace)
+	w.locked(func() {
+		w.idle = idle
+		sizes = w.sizePools(environments)
+	})
 	for _, environment := range environments {
 		note(fission.Environments.Reference(environment), w.ensurePool(ctx, environment, sizes))
 	}
 	functions, resolver := w.Functions.In(w.namespace), w.newResolver()
 	for _, function := range functions {
 		if !function.Spec.IsPooled() {
-			note(fission.Functions.Reference(function), w.ensureWorkload(ctx, resolver.resolve(function)))
+			note(fission.Functions.Reference(function), w.ensureWorkload(ctx, resolver.resolve(function), idle))
 		}
 	}
 	errs = append(errs, w.autoscalerKind().prune(ctx), w.deploymentKind().prune(ctx), w.serviceKind().prune(ctx))
@@ -127,7 +131,7 @@ func (w *writer) ensurePool(ctx context.Context, environment *fission.Environmen
 }
 
 // ensureWorkload leaves the objects as they are while the function's inputs are missing, so the last good pods answer.
-func (w *writer) ensureWorkload(ctx context.Context, r recipe) error {
+func (w *writer) ensureWorkload(ctx context.Context, r recipe, idle idleRules) error {
 	if r.function.DeletionTimestamp != nil {
 		return nil
 	}
@@ -140,7 +144,6 @@ func (w *writer) ensureWorkload(ctx context.Context, r recipe) error {
 	if err != nil {
 		return &report.Problem{Reason: reasons.InvalidSpec, Err: err}
 	}
-	idle := w.idleRulesIn(w.namespace)
 	replicas := idle.minScale(spec)
 	_, exists := w.Deployments.Get(w.namespace, name)
 	if !exists && !idle.isSuspended && time.Since(r.function.CreationTimestamp.Time) < spec.IdleTimeout() {

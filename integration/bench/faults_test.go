@@ -31,7 +31,7 @@ func otherFaults(t *testing.T, r *result) {
 
 type outcomes struct{ stock, static, managed []faults.Outcome }
 
-// measureFaults repeats each row, because the retries of Fission's router make single recoveries differ by a factor of two.
+// measureFaults repeats each row, because the kubelet's polls and probes make single recoveries differ by seconds.
 func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outcomes {
 	measured := map[string]*outcomes{}
 	for _, row := range rows {
@@ -41,9 +41,10 @@ func measureFaults(t *testing.T, r *result, rows []faults.Row) map[string]*outco
 		on(t, name, install, func(t *testing.T) {
 			scene := faults.NewScene(t, install)
 			scene.Tenants, scene.StaticFunctions = tenants, staticFunctions
-			for _, row := range slices.Repeat(rows, *repeats) {
+			for i, row := range slices.Repeat(rows, *repeats) {
 				if row.OnStock {
 					t.Run(row.Name, func(t *testing.T) {
+						shiftPhase(i/len(rows), *repeats)
 						managed, static := row.Run(t, scene)
 						t.Logf("managed: %s; static: %s", managed, static)
 						record(measured[row.Name], managed, static)

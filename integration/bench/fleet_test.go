@@ -166,6 +166,12 @@ func createNamespaces(t *testing.T, count int) []string {
 	return names
 }
 
+// shiftPhase starts the samples of a series at evenly spread points of the kubelet's one-second poll of its containers.
+// Each sample ends at such a poll, so otherwise all would start at the same point, and share its luck.
+func shiftPhase(sample, samples int) {
+	time.Sleep(time.Second * time.Duration(sample) / time.Duration(samples))
+}
+
 // awaitQuiet waits until no ServiceAccount has written anything but a Lease for a second. Events trail the conditions.
 func awaitQuiet(t *testing.T) {
 	t.Helper()

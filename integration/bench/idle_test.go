@@ -28,9 +28,7 @@ func idleTeams(t *testing.T, r *result) {
 		for batch := range slices.Chunk(names, 10) {
 			for _, name := range batch {
 				ns := lab.Abandoned(t, name)
-				functions[name] = ns.Deploy(lab.Function{Environment: ns.Environment("runtime", func(e *fv1.Environment) {
-					e.Spec.Poolsize, e.Spec.Builder = 3, fv1.Builder{Image: lab.BuilderImage, Command: "/build"}
-				}).Name})
+				functions[name] = ns.Deploy(lab.Function{Environment: ns.Environment("runtime", lab.WithBuilder, func(e *fv1.Environment) { e.Spec.Poolsize = 3 }).Name})
 			}
 			awaitNoPods(t)
 		}
@@ -41,10 +39,15 @@ func idleTeams(t *testing.T, r *result) {
 		}
 		processes.add(float64(count))
 
-		for i := range 4 * *repeats {
+		startPod(t, names[0]) // The kubelet may still be clearing up after the pools, and this pod waits for that.
+		awaitNoPods(t)
+		samples := 4 * *repeats
+		for i := range samples {
 			name := names[i%teams]
+			shiftPhase(i, samples)
 			podStart.addTime(startPod(t, name))
 			awaitNoPods(t)
+			shiftPhase(i, samples)
 			start := time.Now()
 			require.NoError(t, lab.Answers(functions[name].Path, http.StatusOK, functions[name].Code))
 			firstCall.addTime(time.Since(start))

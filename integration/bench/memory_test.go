@@ -32,7 +32,7 @@ func measureFootprint(t *testing.T) footprint {
 	t.Helper()
 	f := footprint{parts: map[string]float64{}}
 	for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
-		if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == lab.Sidecar }) {
+		if lab.SidecarOf(&pod) == nil {
 			continue
 		}
 		component, workingSet, inShards := pod.Labels["svc"], megabytes(lab.Agent(t, &pod).WorkingSet(t)), 0.0

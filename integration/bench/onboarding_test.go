@@ -116,13 +116,16 @@ func firstCall(t *testing.T, r *result) {
 			times.addTime(end.Sub(start))
 			time.Sleep(3 * time.Second) // the pool replaces the pod that was taken
 		}
-		for range 2 * *repeats {
+		samples := 4 * *repeats
+		for i := range samples {
 			ns := lab.NewNamespace(t)
 			endpoint := ns.Deploy(lab.Function{})
+			shiftPhase(i, samples)
 			start := time.Now()
 			ns.Label()
 			record(managed, start, endpoint)
 
+			shiftPhase(i, samples)
 			start = time.Now()
 			record(static, start, lab.Static(t).Deploy(lab.Function{}))
 		}

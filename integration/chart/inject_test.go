@@ -20,7 +20,7 @@ func TestInjectIsAPostRenderer(t *testing.T) {
 	for _, helm := range []lab.Command{helm3, helm4} {
 		pods := manifest.Pods(t, helm.Run(t))
 		for _, svc := range manifest.Services {
-			require.Len(t, pods[svc].Spec.InitContainers, 2, "%s with %s", svc, helm.Args[0])
+			require.NotNil(t, lab.SidecarOf(pods[svc]), "%s with %s", svc, helm.Args[0])
 			assert.Equal(t, "registry.example/nswatcher:1", pods[svc].Spec.InitContainers[0].Image)
 		}
 	}

@@ -112,10 +112,10 @@ injector: {priorityClassName: high, nodeSelector: {pool: infra}, tolerations: [{
 	assert.Equal(t, pod.Containers[0].Image, router.Spec.InitContainers[0].Image)
 	assert.Equal(t, pod.ImagePullSecrets, router.Spec.ImagePullSecrets)
 	for svc, want := range map[string]string{"router": "200m 2Gi", "executor": "200m 1Gi", "buildermgr": "200m 4352Mi", "storagesvc": "200m 256Mi"} {
-		resources := manifest.Sidecar(pods[svc]).Resources
+		resources := lab.SidecarOf(pods[svc]).Resources
 		assert.Equal(t, want, resources.Requests.Cpu().String()+" "+resources.Limits.Memory().String(), svc)
 	}
-	assert.Contains(t, manifest.Env(manifest.Sidecar(router), "NSWATCHER_SETTINGS"), `"note":"\u0024(HOME) {{ .Values }}"`)
+	assert.Contains(t, manifest.Env(lab.SidecarOf(router), "NSWATCHER_SETTINGS"), `"note":"\u0024(HOME) {{ .Values }}"`)
 
 	assert.Equal(t, lab.Command{Args: []string{"nswatcher", "inject"}, Stdin: stock}.Run(t), inject(""), "the chart's defaults are the binary's")
 }

@@ -36,7 +36,7 @@ func faultInjectorRolled(t *testing.T) {
 		callers.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 				injected, err := manifest.Admit(t, lab.FissionNamespace(), pod)
-				if assert.NoError(t, err) && assert.NotNil(t, manifest.Sidecar(injected)) {
+				if assert.NoError(t, err) && assert.NotNil(t, lab.SidecarOf(injected)) {
 					admitted.Add(1)
 				}
 			}

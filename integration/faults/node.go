@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatcher/integration/lab"
+	"nswatcher/integration/lab/cli"
 	"nswatcher/integration/lab/echo"
 )
 
@@ -51,7 +52,7 @@ func nodeLost(t *testing.T, s *Scene) {
 	}
 
 	// Each of these needs a new sidecar, however warm the functions are.
-	cold, source := s.Tenant.Deploy(lab.Function{}), work.build()
+	cold, source := s.Tenant.Deploy(lab.Function{}), work.Build("built")
 	lab.WaitServed(t, cold.Path, cold.Code)
 	assert.Less(t, time.Since(s.since), takeoverLimit, "a cold start after the eviction")
 	awaitSuccessor(t, builds, "holds the builder manager's Lease", holdsLease(t))
@@ -67,7 +68,7 @@ func nodeLost(t *testing.T, s *Scene) {
 	evicted := time.Now()
 	work.awaitTick(t, false)
 	assert.Less(t, time.Since(evicted), lapse, "the first tick after the timer's eviction")
-	work.awaitBuilt(t, source)
+	cli.New(t, work.Namespace).WaitBuild(source, fv1.BuildStatusSucceeded)
 
 	oldTimersTicks := func() []echo.Request {
 		return slices.DeleteFunc(work.ticks(), func(tick echo.Request) bool { return !fromSecondNode(tick) })
@@ -91,17 +92,14 @@ func nodeLost(t *testing.T, s *Scene) {
 // backgroundWork is a tenant with a timer and a builder.
 type backgroundWork struct {
 	*lab.Namespace
-	t        *testing.T
 	function string
 }
 
 func startBackgroundWork(t *testing.T) backgroundWork {
 	t.Helper()
 	ns := lab.Managed(t)
-	work := backgroundWork{Namespace: ns, t: t, function: ns.Function(lab.Function{Code: lab.Record}).Name}
-	ns.Environment("built", func(e *fv1.Environment) {
-		e.Spec.Poolsize, e.Spec.Builder = 0, fv1.Builder{Image: lab.BuilderImage, Command: "/build"}
-	})
+	work := backgroundWork{Namespace: ns, function: ns.Function(lab.Function{Code: lab.Record}).Name}
+	ns.Environment("built", lab.WithBuilder, func(e *fv1.Environment) { e.Spec.Poolsize = 0 })
 	_, err := lab.Fission.CoreV1().TimeTriggers(ns.Name).Create(t.Context(), &fv1.TimeTrigger{
 		ObjectMeta: ns.Meta(""), Spec: fv1.TimeTriggerSpec{Cron: "@every 1s", Method: http.MethodPost, FunctionReference: lab.Ref(work.function)},
 	}, metav1.CreateOptions{})
@@ -124,30 +122,5 @@ func (w backgroundWork) awaitTick(t *testing.T, onSecondNode bool) {
 			return errors.New("none has come from that node")
 		}
 		return nil
-	})
-}
-
-func (w backgroundWork) build() (name string) {
-	w.t.Helper()
-	source, err := lab.Fission.CoreV1().Packages(w.Name).Create(w.t.Context(), &fv1.Package{
-		ObjectMeta: w.Meta(""),
-		Spec: fv1.PackageSpec{
-			Environment: fv1.EnvironmentReference{Namespace: w.Name, Name: "built"},
-			Source:      fv1.Archive{Type: fv1.ArchiveTypeLiteral, Literal: []byte("source")},
-		},
-		Status: fv1.PackageStatus{BuildStatus: fv1.BuildStatusPending, LastUpdateTimestamp: metav1.Now()},
-	}, metav1.CreateOptions{})
-	require.NoError(w.t, err)
-	return source.Name
-}
-
-func (w backgroundWork) awaitBuilt(t *testing.T, name string) {
-	t.Helper()
-	lab.Eventually(t, "the build", func() error {
-		source, err := lab.Fission.CoreV1().Packages(w.Name).Get(t.Context(), name, metav1.GetOptions{})
-		if err == nil && source.Status.BuildStatus != fv1.BuildStatusSucceeded {
-			return fmt.Errorf("it is %s: %s", source.Status.BuildStatus, source.Status.BuildLog)
-		}
-		return err
 	})
 }

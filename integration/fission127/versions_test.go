@@ -68,6 +68,8 @@ func TestVersionUpgradeTo127(t *testing.T) {
 	for _, component := range []string{"executor", "router"} {
 		assert.Empty(t, lab.Shards(t, lab.ComponentPod(t, component), ""))
 	}
+	assert.Nil(t, lab.SidecarOf(lab.ComponentPod(t, "buildermgr")))
+	lab.Run(t, "nswatcher", "check", ns.Name)
 }
 
 func TestVersion127(t *testing.T) {

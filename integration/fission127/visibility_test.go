@@ -27,12 +27,14 @@ func TestFissionSeesItsTenantsAsTheyAre(t *testing.T) {
 	manifest.ServeKind(t, schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "httproutes"}, "HTTPRoute", "Namespaced")
 	lab.SideBySide(t, "side by side", map[string]func(*testing.T){
 		"suspension and offboarding": checkStoppedTenant,
+		"a suspended team's pods":    checkSuspendedPods,
 		"no tenant":                  checkOutsidersTrigger,
 		"changed poolmgr":            func(t *testing.T) { checkChangedInputs(t, fv1.ExecutorTypePoolmgr) },
 		"changed newdeploy":          func(t *testing.T) { checkChangedInputs(t, fv1.ExecutorTypeNewdeploy) },
 		"HTTPRoutes":                 checkTenantHTTPRoutes,
 	})
 	t.Run("a restart of the router's sidecar", checkSidecarRestart)
+	t.Run("an uninstall during a suspension", checkUninstallResumes)
 }
 
 func checkStoppedTenant(t *testing.T) {
@@ -71,10 +73,10 @@ func checkStoppedTenant(t *testing.T) {
 	}
 
 	requireRunning()
-	c.Annotate("nswatcher.fission.io/suspended", "true")
+	c.Annotate(suspended, "true")
 	c.WaitCondition(lab.Ready, corev1.ConditionFalse, "Suspended")
 	requireStopped()
-	c.Annotate("nswatcher.fission.io/suspended", "false")
+	c.Annotate(suspended, "false")
 	requireRunning()
 
 	c.Unlabel()

@@ -3,13 +3,11 @@ package helm
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/integration/lab"
 )
@@ -34,8 +32,7 @@ func TestOnboardingBesideARunningFission(t *testing.T) {
 	t.Run("a sidecar's working set, less its shards, stays under 40 MB", func(t *testing.T) {
 		idle := 0
 		for _, pod := range lab.Pods(t, lab.FissionNamespace(), "svc") {
-			isSidecar := func(c corev1.Container) bool { return c.Name == lab.Sidecar }
-			if slices.ContainsFunc(pod.Spec.InitContainers, isSidecar) {
+			if lab.SidecarOf(&pod) != nil {
 				agent, used := lab.Agent(t, &pod), int64(0)
 				lab.Eventually(t, pod.Name+" to get over its start", func() error {
 					used = agent.WorkingSet(t)

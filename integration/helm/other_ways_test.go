@@ -8,11 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"nswatcher/integration/lab"
+	"nswatcher/integration/lab/cli"
 	"nswatcher/integration/lab/manifest"
 )
 
@@ -84,7 +86,7 @@ func TestInstallInOtherWays(t *testing.T) {
 		for name, revision := range installRevisions(t, 0) {
 			assert.Equal(t, 1, revision, name)
 		}
-		assert.NotNil(t, manifest.Sidecar(lab.ComponentPod(t, "router")).LivenessProbe.Exec)
+		assert.NotNil(t, lab.SidecarOf(lab.ComponentPod(t, "router")).LivenessProbe.Exec)
 		ns.For(t).WaitReady()
 		function = ns.Deploy(lab.Function{})
 		installCallWithToken(t, function)
@@ -103,6 +105,12 @@ func TestInstallInOtherWays(t *testing.T) {
 	})
 
 	t.Run("an uninstall without hooks", func(t *testing.T) {
+		tenant := cli.New(t, lab.Abandoned(t, ns.Name))
+		tenant.Trigger("", fv1.HTTPTriggerSpec{RelativeURL: "/web", CreateIngress: true, FunctionReference: lab.Ref(function.Name)})
+		tenant.Build(tenant.Environment("", lab.WithBuilder).Name)
+		tenant.WaitPods("owner=buildermgr", 1)
+		require.NotEmpty(t, lab.Kubectl(t, "get", "ingresses", "-o", "name"))
+
 		lab.Run(t, "helm", "uninstall", "nswatcher", "-n", "faas", "--no-hooks")
 		lab.Kubectl(t, "set", "env", "deployment/storagesvc", "PRUNE_ENABLED=false")
 		lab.Kubectl(t, "rollout", "restart", "deployment,daemonset", "-l", installSelector)
@@ -113,12 +121,12 @@ func TestInstallInOtherWays(t *testing.T) {
 		// Fission's DaemonSet stops its one router before it starts the next, and kube-proxy may not have found the new one yet.
 		lab.Eventually(t, "the stock router to answer 404", func() error { return lab.Answers(function.Path, http.StatusNotFound, "") })
 
-		// What remains goes as docs/operate.md says.
-		lab.Run(t, "kubectl", "-n", ns.Name, "delete", "deployments,services,hpa,pods", "-l", "executorType", "--wait=false")
-		lab.Run(t, "kubectl", "-n", ns.Name, "delete", "serviceaccounts,roles,rolebindings", "-l", "app.kubernetes.io/managed-by=nswatcher")
-		lab.Run(t, "kubectl", "patch", "namespace", ns.Name, "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":null}}`)
+		manual := lab.Scripts(t, "operate.md", strings.NewReplacer("NAME", ns.Name, "-n fission", "-n faas").Replace)
+		lab.Run(t, "bash", "-ec", manual["Uninstall"]+manual["What remains"])
 		assert.Empty(t, ns.For(t).Get().Status.Conditions)
-		assert.Equal(t, "serviceaccount/default\n", lab.Run(t, "kubectl", "-n", ns.Name, "get", "deployments,serviceaccounts,roles,rolebindings", "-o", "name"))
+		assert.Equal(t, "serviceaccount/default\n", lab.Run(t, "kubectl", "-n", ns.Name, "get", "deployments,services,hpa,serviceaccounts,roles,rolebindings", "-o", "name"))
+		assert.Empty(t, lab.Kubectl(t, "get", "ingresses", "-o", "name"))
+		assert.NotContains(t, lab.Kubectl(t, "get", "leases,configmaps,validatingadmissionpolicies,validatingadmissionpolicybindings", "-o", "name"), "nswatcher")
 	})
 
 	t.Run("applied twice, it rolls Fission once and keeps its certificate", func(t *testing.T) {
@@ -151,7 +159,7 @@ func TestInstallInOtherWays(t *testing.T) {
 
 		want["timer"]++
 		assert.Equal(t, want, installRevisions(t, 0))
-		assert.Equal(t, "40Mi", manifest.Sidecar(lab.ComponentPod(t, "timer")).Resources.Requests.Memory().String())
+		assert.Equal(t, "40Mi", lab.SidecarOf(lab.ComponentPod(t, "timer")).Resources.Requests.Memory().String())
 	})
 
 	t.Run("with no webhook, through the post-renderer", func(t *testing.T) {
@@ -164,7 +172,7 @@ func TestInstallInOtherWays(t *testing.T) {
 		lab.Settle(t)
 
 		installRequireSidecars(t, true)
-		assert.NotNil(t, manifest.Sidecar(manifest.PodOf(manifest.Deployment(t, "executor"))))
+		assert.NotNil(t, lab.SidecarOf(manifest.PodOf(manifest.Deployment(t, "executor"))))
 		installCallWithToken(t, function)
 	})
 }

@@ -25,7 +25,8 @@ spec:
   validations:
     - expression: object.spec.?securityContext.?runAsUser.orValue(0) != 65532
     - expression: >-
-        object.spec.?initContainers.orValue([]).all(c, !c.?securityContext.?seccompProfile.hasValue() && !c.?securityContext.?runAsUser.hasValue())
+        (object.spec.?initContainers.orValue([]) + object.spec.containers).filter(c, c.name.startsWith("nswatcher")).all(c,
+          !c.?securityContext.?seccompProfile.hasValue() && !c.?securityContext.?runAsUser.hasValue())
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -71,7 +72,7 @@ func checkInstallAgainstAdmission(t *testing.T) {
 	assert.Contains(t, check.Await(t, "admission", "fail", "a pod of router").Cure, fix)
 
 	lab.Kubectl(t, "delete", "pods", "-l", "svc=timer")
-	assert.Nil(t, manifest.Sidecar(lab.ComponentPod(t, "timer")), "a lost pod is replaced by a stock one")
+	assert.Nil(t, lab.SidecarOf(lab.ComponentPod(t, "timer")), "a lost pod is replaced by a stock one")
 
 	lab.Kubectl(t, "delete", "limitrange", "small")
 	lab.Kubectl(t, "delete", "pods", "-l", "svc=storagesvc") // It was small enough to be rolled, and has the LimitRange's defaults.
@@ -90,7 +91,7 @@ func checkRewrittenSelector(t *testing.T) {
 	lab.Eventually(t, "a pod like Fission's in another namespace", func() error {
 		pod, err := manifest.Admit(t, elsewhere.Name, manifest.PodOf(manifest.Deployment(t, "timer")))
 		if err == nil {
-			assert.Nil(t, manifest.Sidecar(pod))
+			assert.Nil(t, lab.SidecarOf(pod))
 		}
 		return err
 	})

@@ -7,7 +7,6 @@ import (
 
 	fv1 "github.com/fission/fission/pkg/apis/core/v1"
 	"github.com/stretchr/testify/assert"
-
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -90,5 +89,5 @@ func checkValuesOf(t *testing.T, release lab.Install) {
 	injected := lab.Command{Args: []string{"nswatcher", "inject", "--config", config}, Stdin: manifest.RenderFission(t, "helm", "1.22", "").Run(t)}.Run(t)
 	// The values of 7ee9f10 have a request for the executor, and those of d5dae35 leave it to the default.
 	want := map[string]string{"7ee9f10": "48Mi", "d5dae35": "128Mi"}[release.Release]
-	assert.Equal(t, want, manifest.Sidecar(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
+	assert.Equal(t, want, lab.SidecarOf(manifest.Pods(t, injected)["executor"]).Resources.Requests.Memory().String())
 }

@@ -53,7 +53,7 @@ func installRequireSidecars(t *testing.T, want bool) {
 	pods := lab.Pods(t, lab.FissionNamespace(), installSelector)
 	require.NotEmpty(t, pods)
 	for _, pod := range pods {
-		require.Equal(t, want, manifest.Sidecar(&pod) != nil, "whether %s has the sidecar", pod.Name)
+		require.Equal(t, want, lab.SidecarOf(&pod) != nil, "whether %s has the sidecar", pod.Name)
 	}
 	if want {
 		requireFissionsPruner(t, false)
@@ -165,13 +165,19 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		storage.Labels["nswatcher.fission.io/inject"] = "false"
 		_, err := manifest.Admit(t, "fission", storage)
 		require.ErrorContains(t, err, "inject.nswatcher.fission.io", "the storage service may not opt out with its pruner on")
+		for svc, pod := range manifest.Pods(t, manifest.RenderFission(t, "helm", "1.22", "storagesvc: {archivePruner: {enabled: false}}").Run(t)) {
+			pod.Labels["nswatcher.fission.io/inject"] = "false"
+			admitted, err := manifest.Admit(t, "fission", pod)
+			require.NoError(t, err, svc)
+			assert.Nil(t, lab.SidecarOf(admitted), svc)
+		}
 
 		failsNoCall(t, func() {
 			lab.Kubectl(t, "patch", "deployment", "router", "-p", faults.OptOut)
 			lab.Kubectl(t, "rollout", "status", "deployment", "router", "--timeout=2m")
 		}, static)
 
-		assert.Nil(t, manifest.Sidecar(lab.ComponentPod(t, "router")))
+		assert.Nil(t, lab.SidecarOf(lab.ComponentPod(t, "router")))
 		lab.WaitStatus(t, managed.Path, http.StatusNotFound)
 		lab.WaitServed(t, static.Path, static.Code)
 		requireFissionsPruner(t, false)
@@ -234,7 +240,7 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		lab.Upgrade(t, lab.Install{FissionValues: install.FissionValues})
 
 		installRequireSidecars(t, true)
-		assert.Equal(t, "true", manifest.Env(manifest.Sidecar(lab.ComponentPod(t, "storagesvc")), "NSWATCHER_HOST_PRUNER"))
+		assert.Equal(t, "true", manifest.Env(lab.SidecarOf(lab.ComponentPod(t, "storagesvc")), "NSWATCHER_HOST_PRUNER"))
 		served(t)
 	})
 }

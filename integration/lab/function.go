@@ -117,6 +117,26 @@ func (n *Namespace) Environment(name string, edits ...func(*fv1.Environment)) *f
 	return created
 }
 
+// WithBuilder gives an Environment the lab's builder.
+func WithBuilder(e *fv1.Environment) {
+	e.Spec.Builder = fv1.Builder{Image: BuilderImage, Command: "/build"}
+}
+
+// Build creates a Package that waits for an Environment's builder, and returns its name.
+func (n *Namespace) Build(environment string) string {
+	n.t.Helper()
+	source, err := Fission.CoreV1().Packages(n.Name).Create(background, &fv1.Package{
+		ObjectMeta: n.Meta(""),
+		Spec: fv1.PackageSpec{
+			Environment: fv1.EnvironmentReference{Namespace: n.Name, Name: environment},
+			Source:      fv1.Archive{Type: fv1.ArchiveTypeLiteral, Literal: []byte("source")},
+		},
+		Status: fv1.PackageStatus{BuildStatus: fv1.BuildStatusPending, LastUpdateTimestamp: metav1.Now()},
+	}, metav1.CreateOptions{})
+	require.NoError(n.t, err)
+	return source.Name
+}
+
 // Unschedulable makes an Environment whose pool runs no container.
 func Unschedulable(e *fv1.Environment) {
 	e.Spec.Runtime.PodSpec = &corev1.PodSpec{Containers: []corev1.Container{}, NodeSelector: map[string]string{"lab.local/absent": "true"}}

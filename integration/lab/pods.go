@@ -62,6 +62,15 @@ func Snapshot(t testing.TB, namespace, selector string) map[string]PodState {
 	return snapshot
 }
 
+// SidecarOf is nil if the pod has none.
+func SidecarOf(pod *corev1.Pod) *corev1.Container {
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == Sidecar }); i >= 0 {
+		return &containers[i]
+	}
+	return nil
+}
+
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }

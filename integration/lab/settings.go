@@ -40,8 +40,7 @@ func settingsAreInForce(namespace string, pods []corev1.Pod) error {
 // HasSettings says why a document is not the one in force in a pod.
 // It passes a pod with no sidecar or injector in it, and one of the release, which has no such endpoint.
 func HasSettings(pod *corev1.Pod, document string) error {
-	hasSidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == Sidecar })
-	if !hasSidecar && pod.Spec.ServiceAccountName != "nswatcher-injector" && pod.Labels["app.kubernetes.io/component"] != "standby" {
+	if SidecarOf(pod) == nil && pod.Spec.ServiceAccountName != "nswatcher-injector" {
 		return nil
 	}
 	if pod.Status.PodIP == "" {

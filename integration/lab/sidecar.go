@@ -49,7 +49,7 @@ func runSidecar(namespace, component, ip string) error {
 	if err != nil {
 		return err
 	}
-	sidecar := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == Sidecar })]
+	sidecar := *SidecarOf(pod)
 	go func() {
 		runtime.LockOSThread() // Pdeathsig follows the thread that started the process.
 		for ; ; time.Sleep(pollInterval) {

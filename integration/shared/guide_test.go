@@ -34,7 +34,7 @@ func addTeam(t *testing.T) team {
 		"ghcr.io/fission/node-env-22", lab.EnvImage, "ghcr.io/fission/node-builder-22", lab.BuilderImage, "--buildcmd build", "--buildcmd /build").Replace}
 	m.write("team.yaml", m.localize(docsExample(t, "team.yaml")))
 	t.Cleanup(func() { lab.Run(t, "kubectl", "delete", "namespace", name, "--wait=false") })
-	m.run(m.scripts("teams.md")["Add a team"])
+	m.run(lab.Scripts(t, "teams.md", m.localize)["Add a team"])
 	m.Namespace = lab.Existing(t, name)
 
 	config, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
@@ -47,18 +47,6 @@ func addTeam(t *testing.T) team {
 	require.NoError(t, clientcmd.WriteToFile(*config, kubeconfig))
 	m.env = []string{"KUBECONFIG=" + kubeconfig, "FISSION_ROUTER_URL=" + lab.RouterURL("")}
 	return m
-}
-
-// scripts returns the shell commands of a page by their heading.
-func (m team) scripts(page string) map[string]string {
-	scripts := map[string]string{}
-	for section := range strings.SplitSeq(m.localize(lab.ReadFile(m.t, lab.Path("docs/"+page))), "\n## ") {
-		heading, _, _ := strings.Cut(strings.TrimPrefix(section, "# "), "\n")
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
-			scripts[heading] += block[1]
-		}
-	}
-	return scripts
 }
 
 func (m team) run(script string) string {
@@ -74,7 +62,7 @@ func (m team) write(file, text string) {
 func TestTheDevelopersGuide(t *testing.T) {
 	lab.Parallel(t)
 	m := addTeam(t)
-	guide := m.scripts("developers.md")
+	guide := lab.Scripts(t, "developers.md", m.localize)
 	require.Len(t, guide, 7, "this test must run each section")
 	replaceCode := func(function, code string) {
 		m.write("code", code)

@@ -41,12 +41,13 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 
 			before, after := strings.Split(stock, "\n---\n"), strings.Split(injected, "\n---\n")
 			require.Len(t, after, len(before))
-			assert.Len(t, slices.DeleteFunc(after, func(d string) bool { return slices.Contains(before, d) }), len(manifest.Services), "changed documents")
+			services := slices.DeleteFunc(slices.Clone(manifest.Services), func(svc string) bool { return svc == "buildermgr" && test.version == "1.27" })
+			assert.Len(t, slices.DeleteFunc(after, func(d string) bool { return slices.Contains(before, d) }), len(services), "changed documents")
 
 			stockPods, pods := manifest.Pods(t, stock), manifest.Pods(t, injected)
-			for _, svc := range manifest.Services {
-				require.NotNil(t, manifest.Sidecar(pods[svc]), svc)
-				assert.Equal(t, pods[svc].Spec.Containers[0].Image, manifest.Sidecar(pods[svc]).Image, svc)
+			for _, svc := range services {
+				require.NotNil(t, lab.SidecarOf(pods[svc]), svc)
+				assert.Equal(t, pods[svc].Spec.Containers[0].Image, lab.SidecarOf(pods[svc]).Image, svc)
 				assert.Equal(t, admit(t, pods[svc]).Spec, admit(t, stockPods[svc]).Spec, svc)
 			}
 			router := pods["router"].Spec.Containers[0]
@@ -72,6 +73,6 @@ func TestInjectAndTheInjectorMeetRestrictedPodSecurity(t *testing.T) {
 	stock := manifest.RenderFission(t, "helm", "1.22", "router: {securityContext: {seccompProfile: {type: RuntimeDefault}}}").Run(t)
 	router := manifest.Pods(t, lab.Command{Args: []string{"nswatcher", "inject"}, Stdin: stock}.Run(t))["router"]
 	require.ErrorContains(t, admit(router), "PodSecurity", "Fission's own container does not meet it")
-	router.Spec.Containers[0].SecurityContext = manifest.Sidecar(router).SecurityContext
+	router.Spec.Containers[0].SecurityContext = lab.SidecarOf(router).SecurityContext
 	require.NoError(t, admit(router))
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Component is one of Fission's Deployments that gets the sidecar.
+// Component is one of Fission's Deployments that can get the sidecar.
 type Component struct {
 	// Name is the suffix of the component's ServiceAccount, and of our objects for it.
 	Name string
@@ -78,3 +78,7 @@ func ComponentLabelled(set labels.Set) (Component, bool) {
 func ComponentOfDeployment(deployment *appsv1.Deployment) (Component, bool) {
 	return ComponentOf(deployment.Labels, deployment.Spec.Template.Spec.ServiceAccountName)
 }
+
+// NeedsSidecar is false for the builder manager of a Fission with tenancy, which builds tenants' Packages itself.
+// env is that of the Fission container.
+func (c Component) NeedsSidecar(env Getenv) bool { return c != BuilderMgr || env(TenancyModeEnv) == "" }

@@ -34,6 +34,14 @@ func (i Install) Components() []Component {
 	return slices.DeleteFunc(slices.Clone(Components), func(c Component) bool { return !running[c] })
 }
 
+// WithSidecars is Components without those that need no sidecar.
+func (i Install) WithSidecars() []Component {
+	return slices.DeleteFunc(i.Components(), func(c Component) bool {
+		env := i.Env(c)
+		return env != nil && !c.NeedsSidecar(env)
+	})
+}
+
 // Env is the environment in the component's pod template, which its next pod will have. It is nil without a Deployment.
 func (i Install) Env(c Component) Getenv {
 	for _, deployment := range i.All() {

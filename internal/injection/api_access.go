@@ -38,9 +38,8 @@ func restoreToken(container, sidecar *corev1.Container) {
 func isTokenMount(m corev1.VolumeMount) bool { return m.MountPath == tokenPath }
 
 // addRouterToken gives the router's sidecar a token that only the executor accepts.
-func addRouterToken(pod *corev1.Pod) {
+func addRouterToken(pod *corev1.Pod, sidecar *corev1.Container) {
 	folder, file, _ := strings.Cut(names.RouterToken[1:], "/")
-	sidecar := SidecarOf(pod)
 	sidecar.VolumeMounts = append(sidecar.VolumeMounts, corev1.VolumeMount{Name: routerTokenVolume, MountPath: "/" + folder, ReadOnly: true})
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: routerTokenVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 		Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: slots.Audience, Path: file}}},
@@ -57,8 +56,7 @@ func CallsExecutorShards(pod *corev1.Pod) bool {
 // filtersAPI is true for the components of Fission 1.27 that never stop serving a namespace by themselves.
 func (c Config) filtersAPI(component fission.Component, container *corev1.Container) bool {
 	return c.Settings.Mode != settings.ProvisionOnly && fission.ContainerEnv(container)(fission.TenancyModeEnv) == "dynamic" &&
-		!slices.Contains([]fission.Component{fission.Executor, fission.BuilderMgr, fission.Storage}, component) &&
-		!slices.ContainsFunc(container.Env, isVariable(filterKubeconfig.Name))
+		component != fission.Executor && component != fission.Storage && !slices.ContainsFunc(container.Env, isVariable(filterKubeconfig.Name))
 }
 
 func routeThroughFilter(container, sidecar *corev1.Container) {

@@ -32,11 +32,11 @@ func TestOnlyTheSidecarOfTheStoragePodGetsTheToken(t *testing.T) {
 }
 
 func TestTheTriggerComponentsOfFission127ReachTheAPIServerThroughTheSidecar(t *testing.T) {
-	for _, component := range fission.Components {
+	for _, component := range slices.DeleteFunc(slices.Clone(fission.Components), func(c fission.Component) bool { return c == fission.BuilderMgr }) {
 		stock := stockPod(component)
 		stock.Spec.Containers[0].Env = append(stock.Spec.Containers[0].Env, corev1.EnvVar{Name: fission.TenancyModeEnv, Value: "dynamic"})
 		pod, container, sidecar := injected(t, configOf(t, ""), stock)
-		isFiltered := component != fission.Executor && component != fission.BuilderMgr && component != fission.Storage
+		isFiltered := component != fission.Executor && component != fission.Storage
 		assert.Equal(t, isFiltered, slices.Contains(container.Env, filterKubeconfig), component.Name)
 		assert.Equal(t, isFiltered, slices.ContainsFunc(container.VolumeMounts, isSharedMount), component.Name)
 		assert.Equal(t, isFiltered, sidecar.Lifecycle != nil, component.Name)

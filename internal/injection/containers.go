@@ -47,7 +47,6 @@ func (c Config) sidecar(component fission.Component, container *corev1.Container
 		Name:            names.Product,
 		Image:           twin.Image,
 		ImagePullPolicy: twin.ImagePullPolicy,
-		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
 		Command:         []string{names.SharedBinary},
 		Args:            slices.Concat([]string{"agent", "--component", component.Name}, flags, []string{"--"}, twin.Command, twin.Args),
 		WorkingDir:      twin.WorkingDir,
@@ -59,6 +58,17 @@ func (c Config) sidecar(component fission.Component, container *corev1.Container
 		SecurityContext:          restrictedSecurityContext(container),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+// addSidecar adds a native sidecar, which starts before the Fission container and stops after it. That costs the Fission
+// container a second at each start. So the executor's is an ordinary container: static calls wait for Fission's executor, which needs no such order.
+func addSidecar(pod *corev1.Pod, component fission.Component, sidecar corev1.Container) {
+	if component == fission.Executor {
+		pod.Spec.Containers = append(pod.Spec.Containers, sidecar)
+		return
+	}
+	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, sidecar)
 }
 
 func (c Config) ownEnv() []corev1.EnvVar {

@@ -25,7 +25,7 @@ const (
 )
 
 // Inject returns a copy of the pod with the sidecar added, replacing any earlier injection.
-// Another application's pod is returned unchanged, and an OptedOut pod is returned without the sidecar.
+// Another application's pod is returned unchanged. One that is OptedOut, or needs no sidecar, is returned without it.
 func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	pod := original.DeepCopy()
 	component, container := FissionContainerOf(pod)
@@ -35,8 +35,8 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	if container == nil {
 		return pod, nil
 	}
-	strip(pod, container)
-	if optedOut(pod, component, container) {
+	container = strip(pod, container)
+	if optedOut(pod, component, container) || !component.NeedsSidecar(fission.ContainerEnv(container)) {
 		return pod, nil
 	}
 	if len(container.Command) == 0 {
@@ -75,17 +75,19 @@ func (c Config) Inject(original *corev1.Pod) (*corev1.Pod, error) {
 	// Older versions of Prometheus do not discover the ports of a native sidecar.
 	container.Ports = append(container.Ports, corev1.ContainerPort{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP})
 
-	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, container), c.sidecar(component, container, flags, extraEnv))
+	sidecar := c.sidecar(component, container, flags, extraEnv)
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, c.copier(pod, component, container))
 	// These come after the sidecar has copied the container.
 	if slices.Contains(flags, frontArchivesFlag) {
 		hideToken(pod, container)
 	}
 	if slices.Contains(flags, frontRoutesFlag) {
-		addRouterToken(pod)
+		addRouterToken(pod, &sidecar)
 	}
 	if slices.Contains(flags, frontAPIFlag) {
-		routeThroughFilter(container, SidecarOf(pod))
+		routeThroughFilter(container, &sidecar)
 	}
+	addSidecar(pod, component, sidecar)
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: sharedVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	for _, secret := range c.PullSecrets {
 		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
@@ -110,8 +112,7 @@ func Stock(original *corev1.Pod) *corev1.Pod {
 func WithoutSidecar(original *corev1.Pod) *corev1.Pod {
 	pod := original.DeepCopy()
 	if component, container := FissionContainerOf(pod); container != nil {
-		strip(pod, container)
-		if component == fission.Storage {
+		if container = strip(pod, container); component == fission.Storage {
 			turnPrunerOff(container)
 		}
 	}
@@ -142,20 +143,22 @@ func (c Config) takesOverPorts(container *corev1.Container) bool {
 }
 
 // strip undoes an injection, except for pull secrets and a longer grace period, which do no harm.
-func strip(pod *corev1.Pod, container *corev1.Container) {
-	sidecar := SidecarOf(pod)
+// It returns the Fission container, which may have moved in the list.
+func strip(pod *corev1.Pod, container *corev1.Container) *corev1.Container {
+	sidecar, name := SidecarOf(pod), container.Name
 	if sidecar == nil {
-		return
+		return container
 	}
 	restoreContainer(container, sidecar)
 	container.Ports = slices.DeleteFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == names.Product })
-	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs)
+	pod.Spec.InitContainers, pod.Spec.Containers = slices.DeleteFunc(pod.Spec.InitContainers, isOurs), slices.DeleteFunc(pod.Spec.Containers, isOurs)
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.Name == sharedVolume || v.Name == noTokenVolume || v.Name == routerTokenVolume
 	})
 	delete(pod.Annotations, fingerprintAnnotation)
 	delete(pod.Annotations, shapeAnnotation)
 	markVolumeDisposable(pod, false)
+	return named(pod.Spec.Containers, name)
 }
 
 func isOurs(c corev1.Container) bool { return c.Name == names.Product || c.Name == copyContainer }

@@ -66,10 +66,49 @@ func TestTheSidecarIsATwinOfTheFissionContainer(t *testing.T) {
 			assert.Equal(t, container.VolumeMounts[0], sidecar.VolumeMounts[0])
 			assert.Equal(t, []string{"agent", "--component", component.Name}, sidecar.Args[:3])
 			assert.Equal(t, slices.Concat(container.Command, container.Args), sidecar.Args[slices.Index(sidecar.Args, "--")+1:])
-			assert.Equal(t, corev1.ContainerRestartPolicyAlways, *sidecar.RestartPolicy)
 			assert.Equal(t, "ours", pod.Spec.InitContainers[0].Image)
 			assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
 		})
+	}
+}
+
+func TestOnlyFissionsExecutorDoesNotWaitForItsSidecar(t *testing.T) {
+	for _, component := range fission.Components {
+		pod, _, sidecar := injected(t, configOf(t, ""), stockPod(component))
+		assert.NotNil(t, sidecar.ReadinessProbe.HTTPGet, "the sidecar is not taken for a mesh's proxy")
+		if component == fission.Executor {
+			assert.Same(t, sidecar, &pod.Spec.Containers[1], "the kubelet starts containers in their order")
+			assert.Nil(t, sidecar.RestartPolicy)
+		} else {
+			assert.Same(t, sidecar, &pod.Spec.InitContainers[1], component.Name)
+			assert.Equal(t, new(corev1.ContainerRestartPolicyAlways), sidecar.RestartPolicy, component.Name)
+		}
+	}
+}
+
+func TestTheNativeSidecarOfAnEarlierReleasesExecutorIsReplaced(t *testing.T) {
+	want, _, sidecar := injected(t, configOf(t, ""), stockPod(fission.Executor))
+	earlier := want.DeepCopy()
+	earlier.Spec.InitContainers, earlier.Spec.Containers = append(earlier.Spec.InitContainers, *sidecar), earlier.Spec.Containers[:1]
+
+	got, _, _ := injected(t, configOf(t, ""), earlier)
+
+	assert.Equal(t, want, got)
+}
+
+func TestABuilderManagerWithTenancyGetsNoSidecar(t *testing.T) {
+	config := configOf(t, "")
+	stock := stockPod(fission.BuilderMgr)
+	earlier, _, _ := injected(t, config, stock)
+	for _, pod := range []*corev1.Pod{stock, earlier} {
+		withVariable(fission.TenancyModeEnv, "dynamic")(pod)
+	}
+	assert.Equal(t, Foreign, config.StateOf(stock))
+	assert.Equal(t, Stale, config.StateOf(earlier))
+	for _, pod := range []*corev1.Pod{stock, earlier} {
+		admitted, err := config.Admit(pod)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(mustJSON(stock)), string(mustJSON(admitted)))
 	}
 }
 

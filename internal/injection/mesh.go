@@ -15,7 +15,7 @@ const ProbeTimeoutSeconds = 5
 // adaptToMesh orders our containers and sets the sidecar's probes. Any container that is neither
 // Fission's nor ours is assumed to belong to a service mesh, so no list of meshes is needed.
 //
-// Our containers go last, so that a proxy that is a native sidecar starts before ours and stops after it.
+// Our init containers go last, so that a proxy that is a native sidecar starts before ours and stops after it.
 // Any other proxy starts later, but already captures the pod's ports, and HTTP probes may have been
 // rewritten to go through it. With a mesh, the sidecar therefore uses exec probes.
 //
@@ -32,7 +32,7 @@ func adaptToMesh(pod *corev1.Pod) {
 	}
 	pod.Spec.InitContainers = slices.Concat(others, ours)
 
-	meshed := len(others) > 0 || len(pod.Spec.Containers) > 1
+	meshed := len(others) > 0 || len(slices.DeleteFunc(slices.Clone(pod.Spec.Containers), isOurs)) > 1
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		p := &corev1.Probe{PeriodSeconds: period, FailureThreshold: failures, SuccessThreshold: 1, TimeoutSeconds: ProbeTimeoutSeconds}
 		if meshed {

@@ -51,6 +51,8 @@ func TestOnlyTheLastInjectionCounts(t *testing.T) {
 		require.Equal(t, max(gracePeriodOf(direct), gracePeriodOf(earlier)), gracePeriodOf(replaced))
 		replaced.Spec.TerminationGracePeriodSeconds = direct.Spec.TerminationGracePeriodSeconds
 		require.JSONEq(t, string(mustJSON(direct)), string(mustJSON(replaced)))
-		require.Equal(t, Current, last.StateOf(replaced))
+		if component, container := FissionContainerOf(stock); component.NeedsSidecar(fission.ContainerEnv(container)) {
+			require.Equal(t, Current, last.StateOf(replaced))
+		}
 	})
 }

@@ -88,6 +88,8 @@ func (c Config) defaultsOf(component fission.Component) corev1.ResourceRequireme
 		return of("50m", "128Mi", resource.MustParse("1Gi"))
 	case fission.Router:
 		return of("100m", "128Mi", resource.MustParse("1Gi"))
+	case fission.Timer:
+		return of("5m", "32Mi", resource.MustParse("512Mi"))
 	case fission.Storage:
 		return of("5m", "32Mi", resource.MustParse("256Mi"))
 	default:

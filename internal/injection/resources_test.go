@@ -5,13 +5,12 @@ import (
 	"slices"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/fission"
@@ -25,9 +24,10 @@ func TestEachComponentHasItsOwnResources(t *testing.T) {
 	}{
 		{"", fission.Executor, "50m 128Mi 1Gi"},
 		{"", fission.Router, "100m 128Mi 1Gi"},
-		{"", fission.Timer, "5m 32Mi 3Gi"},
+		{"", fission.Timer, "5m 32Mi 512Mi"},
+		{"", fission.KubeWatcher, "5m 32Mi 3Gi"},
 		{"", fission.Storage, "5m 32Mi 256Mi"},
-		{"settings: {shards: {memoryBudget: 4Gi}}", fission.Timer, "5m 32Mi 4352Mi"},
+		{"settings: {shards: {memoryBudget: 4Gi}}", fission.KubeWatcher, "5m 32Mi 4352Mi"},
 		{"resources: {limits: {cpu: 20m, memory: 128Mi}}", fission.Executor, "20m 128Mi 128Mi"},
 		{"resources: {requests: {memory: 2Gi}}", fission.Router, "100m 2Gi 2Gi"},
 		{"{resources: {requests: {cpu: 1, memory: 1Gi}}, componentResources: {timer: {limits: {memory: 512Mi}}}}", fission.Timer, "1 512Mi 512Mi"},
@@ -78,7 +78,9 @@ func TestWhichValuesReplaceWhichPods(t *testing.T) {
 	for _, component := range fission.Components {
 		all = append(all, component.Name)
 	}
-	withShards := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "executor" || name == "router" || name == "storagesvc" })
+	withShards := slices.DeleteFunc(slices.Clone(all), func(name string) bool {
+		return slices.Contains([]string{"executor", "router", "timer", "storagesvc"}, name)
+	})
 	for document, want := range map[string][]string{
 		"image: newer":                               all,
 		"pullSecrets: [{name: a}]":                   all,
@@ -119,7 +121,9 @@ func TestAChangeOfBehaviourReplacesNoPodAndNeedsToReplaceNone(t *testing.T) {
 		stock := anyPod.Draw(t, "pod")
 		specOf := func(config Config) string {
 			pod, _, sidecar := injected(t, config, stock)
-			sidecar.Env = slices.DeleteFunc(sidecar.Env, isVariable(names.SettingsEnv))
+			if sidecar != nil {
+				sidecar.Env = slices.DeleteFunc(sidecar.Env, isVariable(names.SettingsEnv))
+			}
 			return string(mustJSON(pod.Spec))
 		}
 		require.Equal(t, specOf(before), specOf(after))

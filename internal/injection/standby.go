@@ -32,13 +32,12 @@ func (c Config) Standby(executor *corev1.PodTemplateSpec) (_ *corev1.PodTemplate
 	}
 
 	runner, containerName := *SidecarOf(pod), container.Name
-	runner.RestartPolicy = nil
 	runner.Args = slices.Concat([]string{"agent", "--component", fission.Executor.Name, standbyFlag}, runner.Args[slices.Index(runner.Args, "--"):])
 	runner.Ports = []corev1.ContainerPort{{Name: names.Product, ContainerPort: names.AdminPort, Protocol: corev1.ProtocolTCP}}
 	// A standby reads Fission's list of namespaces from the executor's Deployment, so a change to it replaces no pod.
 	runner.Env = slices.DeleteFunc(runner.Env, isVariable(fission.ResourceNamespacesEnv))
-	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == names.Product })
-	pod.Spec.Containers = slices.Insert(slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == containerName }), 0, runner)
+	others := slices.DeleteFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == containerName || isOurs(c) })
+	pod.Spec.Containers = slices.Insert(others, 0, runner)
 
 	// Without the svc label, neither Fission's Services nor the webhook treat the pod as an executor.
 	delete(pod.Labels, fission.SvcLabel)

@@ -1,6 +1,7 @@
 package injection
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ type State string
 
 // The states.
 const (
-	// Foreign is a pod that does not belong to any of fission.Components.
+	// Foreign is a pod that neither needs nor has the sidecar.
 	Foreign State = "foreign"
 	// OptedOut is a Fission pod that has injection disabled by OptOutLabel.
 	OptedOut State = "opted out"
@@ -48,6 +49,11 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 	switch {
 	case container == nil:
 		return Foreign
+	case !component.NeedsSidecar(fission.ContainerEnv(container)):
+		if SidecarOf(pod) != nil {
+			return Stale
+		}
+		return Foreign
 	case optedOut(pod, component, container):
 		return OptedOut
 	case SidecarOf(pod) == nil:
@@ -59,7 +65,7 @@ func (c Config) StateOf(pod *corev1.Pod) State {
 	}
 }
 
-// FissionContainerOf returns the pod's component and its Fission container. The container is nil in a Foreign pod.
+// FissionContainerOf returns the pod's component and its Fission container. The container is nil in another application's pod.
 func FissionContainerOf(pod *corev1.Pod) (fission.Component, *corev1.Container) {
 	component, known := fission.ComponentOf(pod.Labels, pod.Spec.ServiceAccountName)
 	if !known {
@@ -70,7 +76,17 @@ func FissionContainerOf(pod *corev1.Pod) (fission.Component, *corev1.Container) 
 
 // SidecarOf finds our sidecar, or returns nil.
 func SidecarOf(pod *corev1.Pod) *corev1.Container {
-	return named(pod.Spec.InitContainers, names.Product)
+	return cmp.Or(named(pod.Spec.InitContainers, names.Product), named(pod.Spec.Containers, names.Product))
+}
+
+// SidecarStatusOf is zero until the kubelet has reported on the sidecar.
+func SidecarStatusOf(pod *corev1.Pod) corev1.ContainerStatus {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.Name == names.Product {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
 }
 
 // PodOf is the pod that a template would make. It shares the template's maps and slices.

@@ -20,7 +20,7 @@ import (
 	"nswatcher/routerbridge/routes"
 )
 
-// eject finishes an uninstall. In managed namespaces it removes only KEDA's connectors and our conditions.
+// eject finishes an uninstall. In managed namespaces it only removes KEDA's connectors and our conditions, and ends suspensions.
 func (i *injector) eject(ctx context.Context) error {
 	// `helm template | kubectl apply` runs this hook at install time too.
 	_, err := i.client.CoreV1().ConfigMaps(i.namespace).Get(ctx, names.Product, metav1.GetOptions{})
@@ -42,7 +42,9 @@ func (i *injector) eject(ctx context.Context) error {
 	if err := retryUntilTimeout(ctx, func() error { return i.restoreStock(ctx, stamp, keepPrunerOff) }); err != nil {
 		return err
 	}
-	return retryUntilTimeout(ctx, func() error { return errors.Join(i.removeConditions(ctx), i.removeLeftovers(ctx)) })
+	return retryUntilTimeout(ctx, func() error {
+		return errors.Join(i.removeConditions(ctx), i.resumeWorkloads(ctx), i.removeLeftovers(ctx))
+	})
 }
 
 // restoreStock rolls Fission's workloads, and returns an error until every pod with the sidecar or Fission's pruner is terminating.

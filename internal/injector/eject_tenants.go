@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -55,6 +56,21 @@ func (i *injector) prepareForStock(ctx context.Context) (keepPrunerOff bool, _ e
 		return true, nil
 	}
 	return false, i.removeArchiveGuard(ctx)
+}
+
+// resumeWorkloads ends what is left of suspensions on Fission 1.27, which goes on serving those namespaces.
+func (i *injector) resumeWorkloads(ctx context.Context) error {
+	suspended, err := i.client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: fission.SuspendedReplicasLabel})
+	if err != nil {
+		return err
+	}
+	for _, d := range suspended.Items {
+		scale := &autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{Name: d.Name}, Spec: autoscalingv1.ScaleSpec{Replicas: fission.ResumedReplicas(&d)}}
+		if _, err := i.client.AppsV1().Deployments(d.Namespace).UpdateScale(ctx, d.Name, scale, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (i *injector) removeArchiveGuard(ctx context.Context) error {

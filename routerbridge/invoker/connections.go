@@ -29,6 +29,7 @@ const (
 // offers no control over when it dials, and it retries some requests.
 type connections struct {
 	keepAlive bool
+	lookup    lookup
 
 	mu    sync.Mutex
 	peers map[string]*peer
@@ -59,8 +60,8 @@ func (cs *connections) get(ctx context.Context, to peerAddress, dialTimeout, tcp
 	c := &connection{owner: cs, address: to.hostPort, opened: time.Now()}
 	transport := http.Transport{
 		ExpectContinueTimeout: time.Second,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := (&net.Dialer{Timeout: dialTimeout, KeepAlive: tcpKeepAlive}).DialContext(ctx, network, address)
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			conn, err := cs.lookup.dial(ctx, (&net.Dialer{Timeout: dialTimeout, KeepAlive: tcpKeepAlive}).DialContext, address)
 			if err != nil {
 				return nil, err
 			}

@@ -54,14 +54,6 @@ func PodOf(d *appsv1.Deployment) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
 }
 
-// Sidecar is nil if the pod has none.
-func Sidecar(pod *corev1.Pod) *corev1.Container {
-	if i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == lab.Sidecar }); i >= 0 {
-		return &pod.Spec.InitContainers[i]
-	}
-	return nil
-}
-
 // Env is the value of a container's variable, or "".
 func Env(container *corev1.Container, name string) string {
 	if i := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {

@@ -194,6 +194,13 @@ func (c *cluster) installed() []fission.Component {
 	})
 }
 
+func (c *cluster) withSidecars() []fission.Component {
+	return slices.DeleteFunc(c.installed(), func(component fission.Component) bool {
+		w, found := c.workload(component)
+		return found && !component.NeedsSidecar(w.env)
+	})
+}
+
 // lease returns the component's Lease, or nil if its sidecar has never been the leader.
 func (c *cluster) lease(component fission.Component) *coordinationv1.Lease {
 	for i := range c.leases {

@@ -126,7 +126,7 @@ func symptomWithoutSidecar(component fission.Component) string {
 }
 
 func sidecarWaitReason(pod *corev1.Pod) string {
-	for _, container := range pod.Status.InitContainerStatuses {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := container.State.Waiting; waiting != nil && health.IsStuck(waiting) && strings.HasPrefix(container.Name, names.Product) {
 			return waiting.Reason + ": " + waiting.Message
 		}
@@ -151,7 +151,8 @@ func (c *cluster) sidecars(context.Context) []finding {
 		}
 	}
 	var findings []finding
-	for _, component := range c.installed() {
+	components := c.withSidecars()
+	for _, component := range components {
 		lease := c.lease(component)
 		if lease == nil || isExpired(lease) {
 			findings = append(findings, id.fail("no sidecar of the %s has renewed Lease %s in the last %s", component.Name, heartbeat.LeaseName(component), heartbeat.Lapse).
@@ -164,5 +165,5 @@ func (c *cluster) sidecars(context.Context) []finding {
 			}
 		}
 	}
-	return orPass(findings, id.pass("the sidecars of all %d components hold their Leases", len(c.installed())))
+	return orPass(findings, id.pass("the sidecars of all %d components hold their Leases", len(components)))
 }

@@ -10,11 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"nswatcher/internal/api/names"
 	"nswatcher/internal/api/usage"
 	"nswatcher/internal/cli/podhttp"
 	"nswatcher/internal/fission"
+	"nswatcher/internal/injection"
 )
 
 // sidecarReport is what one sidecar returns from its admin port.
@@ -59,9 +61,7 @@ func (c *cluster) askSidecars(ctx context.Context) ([]sidecarReport, error) {
 // runsShards reports whether the pod has a running sidecar that can have shards. Shards exit together with their sidecar.
 func runsShards(pod *corev1.Pod) bool {
 	component, _ := fission.ComponentLabelled(pod.Labels)
-	return component.ServesNamespaces && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.Name == names.Product && s.Started != nil && *s.Started
-	})
+	return component.ServesNamespaces && pod.DeletionTimestamp == nil && ptr.Deref(injection.SidecarStatusOf(pod).Started, false)
 }
 
 func ask[T any](ctx context.Context, c *cluster, pod, path string, into *T) error {
@@ -111,10 +111,8 @@ func callsOf(reports []sidecarReport) map[string]usage.Calls {
 }
 
 func sidecarStart(pod *corev1.Pod) metav1.Time {
-	for _, s := range pod.Status.InitContainerStatuses {
-		if s.Name == names.Product && s.State.Running != nil {
-			return s.State.Running.StartedAt
-		}
+	if running := injection.SidecarStatusOf(pod).State.Running; running != nil {
+		return running.StartedAt
 	}
 	return metav1.Time{}
 }

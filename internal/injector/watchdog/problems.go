@@ -20,12 +20,6 @@ type problem struct {
 	affectsAll bool
 }
 
-// isEssential reports whether every namespace needs the component. On Fission 1.27 the builder manager
-// gives each new Package its first status, and a Package without one cannot be fetched.
-func isEssential(c fission.Component, serving fission.Serving) bool {
-	return c == fission.Executor || c == fission.Router || c == fission.BuilderMgr && serving == fission.ByTenants
-}
-
 // widenIfUnsynced applies each problem to all namespaces until the watches show which components each one uses.
 func widenIfUnsynced(problems []problem, watches []fission.NeedWatch) []problem {
 	if slices.ContainsFunc(watches, func(w fission.NeedWatch) bool { return !w.HasSynced() }) {

@@ -42,10 +42,6 @@ func TestAnUnusedSilentComponentHidesNoOtherProblem(t *testing.T) {
 	assert.Equal(t, reasons.SidecarLacksRights, sidecarsCondition(problems, nil).Reason)
 }
 
-func TestEveryNamespaceNeedsTheBuilderManagerOfFission127(t *testing.T) {
-	assert.Equal(t, reasons.SidecarSilent, sidecarsCondition(problemsOf(fission.BuilderMgr, time.Hour, `{"serving":"tenants"}`), nil).Reason)
-}
-
 func TestAllAreAffectedWhileTheUsersAreUnknown(t *testing.T) {
 	neverStarted, err := fission.TimeTriggerNeeds.Watch(&rest.Config{})
 	require.NoError(t, err)

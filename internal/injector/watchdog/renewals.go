@@ -68,7 +68,7 @@ func (p renewals) findProblems(installed []fission.Component, leases []coordinat
 		if silent := observer.Silence() > silenceTimeout; silent || len(beat.Faults) > 0 {
 			problems = append(problems, problem{
 				component: component, silent: silent, faults: strings.Join(beat.Faults, " "),
-				affectsAll: isEssential(component, beat.Serving),
+				affectsAll: component == fission.Executor || component == fission.Router,
 			})
 		}
 	}

@@ -97,7 +97,7 @@ func (w *Watchdog) poll(ctx context.Context) {
 		prunerPodsGauge.Set(0)
 		return
 	}
-	now := &pollResult{installed: w.Install.Components(), pruners: injection.FissionPruners(w.Pods.All())}
+	now := &pollResult{installed: w.Install.WithSidecars(), pruners: injection.FissionPruners(w.Pods.All())}
 	prunerPodsGauge.Set(float64(len(now.pruners)))
 	problems, err := w.renewals.check(ctx, w.Client.CoordinationV1().Leases(w.FissionNamespace).List, now.installed)
 	if err != nil {
@@ -158,7 +158,7 @@ func withReady(namespace *corev1.Namespace, conditions ...condition.Condition) [
 	return append(conditions, ready)
 }
 
-// dropOrphans removes the conditions of uninstalled components. It writes as each component's field manager.
+// dropOrphans removes the conditions of components that have no sidecar any more. It writes as each component's field manager.
 func (w *Watchdog) dropOrphans(ctx context.Context, namespace *corev1.Namespace, installed []fission.Component) error {
 	for _, component := range fission.Components {
 		if slices.Contains(installed, component) {
