@@ -37,9 +37,9 @@ func TestANameIsLookedUpOnceASecondAndAfterAFailure(t *testing.T) {
 		}
 
 		assert.Equal(t, name, dialled(name))
-		time.Sleep(lookupLifetime - 1)
+		time.Sleep(lookupLifetime - time.Nanosecond)
 		assert.Equal(t, first, dialled(name))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, name, dialled(name), "use does not keep an answer alive")
 
 		service = second
