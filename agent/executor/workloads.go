@@ -72,10 +72,10 @@ func (w *writer) reconcile(ctx context.Context) error {
 	}
 	environments := w.Environments.In(w.namespace)
 	var sizes map[types.UID]int32
-	idle := w.idleRulesIn(w.namespace)
+	var idle idleRules
 	w.locked(func() {
-		w.idle = idle
-		sizes = w.sizePools(environments)
+		w.idle = w.idleRulesIn(w.namespace) // This may come before the tenant's own sync.
+		idle, sizes = w.idle, w.sizePools(environments)
 	})
 	for _, environment := range environments {
 		note(fission.Environments.Reference(environment), w.ensurePool(ctx, environment, sizes))

@@ -66,16 +66,16 @@ func checkInstallAgainstAdmission(t *testing.T) {
 	router := manifest.Deployment(t, "router").Generation
 	lab.Run(t, append([]string{"helm", "install", "nswatcher", lab.Path("charts/nswatcher"), "-n", "fission"}, lab.ChartFlags(t)...)...)
 	home := lab.Existing(t, "fission")
-	assert.Contains(t, home.WaitEvent("InjectionRefused", "timer").Message, fix)
+	assert.Contains(t, home.WaitEvent("InjectionRefused", "kubewatcher").Message, fix)
 	assert.Contains(t, home.WaitEvent("InjectionRefused", "router").Message, fix)
 	assert.Equal(t, router, manifest.Deployment(t, "router").Generation, "the router was rolled")
 	assert.Contains(t, check.Await(t, "admission", "fail", "a pod of router").Cure, fix)
 
-	lab.Kubectl(t, "delete", "pods", "-l", "svc=timer")
-	assert.Nil(t, lab.SidecarOf(lab.ComponentPod(t, "timer")), "a lost pod is replaced by a stock one")
+	lab.Kubectl(t, "delete", "pods", "-l", "svc=kubewatcher")
+	assert.Nil(t, lab.SidecarOf(lab.ComponentPod(t, "kubewatcher")), "a lost pod is replaced by a stock one")
 
 	lab.Kubectl(t, "delete", "limitrange", "small")
-	lab.Kubectl(t, "delete", "pods", "-l", "svc=storagesvc") // It was small enough to be rolled, and has the LimitRange's defaults.
+	lab.Kubectl(t, "delete", "pods", "-l", "svc in (storagesvc,timer)") // They were small enough to be rolled, and have the LimitRange's defaults.
 	lab.Upgrade(t, lab.Install{})
 	installRequireSidecars(t, true)
 }
