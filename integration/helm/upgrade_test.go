@@ -114,11 +114,11 @@ func TestInstallFromUpgradeToUninstall(t *testing.T) {
 		want := installRevisions(t, 0)
 		want["timer"]++
 
-		install.Values += "\nsidecar: {componentResources: {timer: {limits: {memory: 512Mi}}}}"
+		install.Values += "\nsidecar: {componentResources: {timer: {limits: {memory: 384Mi}}}}"
 		lab.Upgrade(t, install)
 
 		assert.Equal(t, want, installRevisions(t, 0))
-		assert.Equal(t, "536870912", lab.Agent(t, lab.ComponentPod(t, "timer")).Env["NSWATCHER_MEMORY_LIMIT"])
+		assert.Equal(t, "402653184", lab.Agent(t, lab.ComponentPod(t, "timer")).Env["NSWATCHER_MEMORY_LIMIT"])
 	})
 
 	t.Run("two replicas renew the certificate and refuse no pod", func(t *testing.T) {
