@@ -75,6 +75,14 @@ func imitate(t *testing.T, request lab.APIRequest, writer string) func(context.C
 		return func(ctx context.Context, namespace string) error {
 			return create(ctx, rbac.RoleBindings(namespace), binding.DeepCopy())
 		}
+	case "networkpolicies":
+		policies := lab.Kube.NetworkingV1().NetworkPolicies
+		policy, err := policies(request.Namespace).Get(t.Context(), request.Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		policy.ObjectMeta = meta
+		return func(ctx context.Context, namespace string) error {
+			return create(ctx, policies(namespace), policy.DeepCopy())
+		}
 	case "events":
 		event, err := core.Events(request.Namespace).Get(t.Context(), request.Name, metav1.GetOptions{})
 		require.NoError(t, err)

@@ -14,6 +14,7 @@ func largeObjects(t *testing.T, r *result) {
 	for _, set := range []struct{ packages, bytes int }{{0, 0}, {1500, 200_000}, {15_000, 20_000}} {
 		peak := r.series(fmt.Sprintf("peak of a sidecar, %d Packages of %d KB", set.packages, set.bytes/1000), "MB")
 		on(t, fmt.Sprint(set.packages), withNswatcher, func(t *testing.T) {
+			lab.Dirty(t) // Otherwise the deletion of its Packages would run into the next benchmark.
 			ns, code := lab.Managed(t), bytes.Repeat([]byte("x"), set.bytes)
 			for range set.packages {
 				ns.LiteralPackage(code)
