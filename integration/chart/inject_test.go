@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,6 +22,7 @@ func TestInjectIsAPostRenderer(t *testing.T) {
 		pods := manifest.Pods(t, helm.Run(t))
 		for _, svc := range manifest.Services {
 			require.NotNil(t, lab.SidecarOf(pods[svc]), "%s with %s", svc, helm.Args[0])
+			require.Len(t, slices.Concat(pods[svc].Spec.InitContainers, pods[svc].Spec.Containers), 3, "%s with %s", svc, helm.Args[0])
 			assert.Equal(t, "registry.example/nswatcher:1", pods[svc].Spec.InitContainers[0].Image)
 		}
 	}

@@ -13,7 +13,7 @@ const lookupLifetime = time.Second
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
 // lookup remembers where the name of a function's Service leads. Go's resolver has no cache, and asking
-// DNS for each connection costs more than the rest of a call.
+// DNS for each connection doubles a warm call's latency.
 type lookup struct{ last atomic.Pointer[answer] }
 
 type answer struct {
